@@ -1,0 +1,1 @@
+"""The `dualbr` command: one module for each subcommand."""

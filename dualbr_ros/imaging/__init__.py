@@ -1,0 +1,1 @@
+"""How the two cameras form their images: the rig, its timing and the forward model."""

@@ -1,0 +1,1 @@
+"""From a GS and an RS image to the sharp frames behind them."""
