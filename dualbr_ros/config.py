@@ -1,0 +1,18 @@
+"""Finding the shipped configuration in a checkout, a pip installation or a colcon workspace."""
+
+from pathlib import Path
+
+
+def config_path(name: str) -> Path:
+    """The shipped file `config/<name>`, such as `rigs/realbr.yaml`.
+
+    pip and colcon both put it in a `share/` above the package. The ament index would know only of
+    colcon's, and only while the workspace is sourced.
+    """
+    above = Path(__file__).resolve().parents[1:]
+    if (above[0] / "package.xml").is_file():
+        return above[0] / "config" / name
+    for prefix in above:
+        if (folder := prefix / "share" / "dualbr_ros" / "config").is_dir():
+            return folder / name
+    raise FileNotFoundError(f"no share/dualbr_ros/config above {above[0]}: reinstall dualbr_ros")
