@@ -72,6 +72,12 @@ class Scan:
     sweep: float  # negative for a bottom-up scan
     row_exposure: float
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """The first and the last instant that either view shows."""
+        bottom = self.top + self.sweep
+        return min(0.0, self.top, bottom), max(1.0, self.top, bottom)
+
 
 class Rig(Settings):
     """A GS camera and an RS camera that watch the same moment. All times are in seconds."""
