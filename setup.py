@@ -1,10 +1,53 @@
+"""The package's metadata, for pip and for colcon. `constraints.txt` pins the versions."""
+
+from pathlib import Path
+
 from setuptools import find_packages, setup
 
+NAME = "dualbr_ros"
+SHARED = [*Path("launch").glob("*.launch.py"), *Path("config").rglob("*.*"), Path("package.xml")]
+
 setup(
-    name="dualbr_ros",
+    name=NAME,
     version="0.1.0",
+    description="Sharp high-rate frames from a global-shutter and a rolling-shutter camera",
     license="Apache-2.0",
     python_requires=">=3.10",
-    packages=find_packages(include=["dualbr_ros*"]),
-    entry_points={"console_scripts": ["dualbr = dualbr_ros.cli.main:main"]},
+    packages=find_packages(include=[f"{NAME}*"]),
+    package_data={"": ["*.safetensors", "*.html", "*.css", "*.js", "*.j2"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        *((f"share/{NAME}/{path.parent}", [str(path)]) for path in sorted(SHARED)),
+    ],
+    install_requires=[
+        "jinja2>=3",
+        "mcap>=1.2",
+        "numba>=0.60",
+        "numpy>=1.26",
+        "opencv-python-headless>=4.8",
+        "pydantic>=2.5",
+        "rosbags>=0.11",
+        "ruamel.yaml>=0.18",
+        "safetensors>=0.4",
+        "torch>=2.6",
+        "tqdm>=4.60",
+    ],
+    extras_require={
+        # Community builds of ROS 2 for a machine that has none. Never beside a sourced ROS.
+        "ros": [
+            "ros-jazzy-rclpy[fastrtps]==7.1.6",
+            "ros-jazzy-diagnostic-msgs==5.3.6",
+            "ros-jazzy-sensor-msgs==5.3.6",
+        ],
+        "train": ["tensorboard>=2.14"],
+        "dev": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "scikit-image"],
+    },
+    entry_points={
+        "console_scripts": [
+            "dualbr = dualbr_ros.cli.main:main",
+            "camera_node = dualbr_ros.nodes.__main__:camera",
+            "player_node = dualbr_ros.nodes.__main__:player",
+            "reconstruct_node = dualbr_ros.nodes.__main__:reconstruct",
+        ]
+    },
 )

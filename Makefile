@@ -1,0 +1,42 @@
+# `make install`, `make demo` and `make test`. Each sets up .venv first when it has to.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+# With a sourced ROS, .venv sits on top of it. Without one, it gets rclpy and Fast DDS as wheels.
+ifdef ROS_DISTRO
+  RUNTIME := $(ROS_DISTRO)
+  VENV_OPTIONS := --system-site-packages
+  EXTRAS := train,dev
+else
+  RUNTIME := wheels
+  EXTRAS := train,dev,ros
+endif
+INSTALLED := $(VENV)/installed-with-$(RUNTIME)
+OTHER_RUNTIME := $(filter-out $(INSTALLED),$(wildcard $(VENV)/installed-with-*))
+
+.PHONY: install demo test lock
+install: $(INSTALLED)
+
+demo: install
+	$(BIN)/dualbr demo --out out/demo
+
+# A sourced ROS brings pytest plugins that do not load in a current pytest.
+test: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest
+
+# Pin what setup.py has gained, and keep the other pins. Needs uv.
+lock:
+	uv pip compile setup.py --all-extras --universal --python-version 3.10 --quiet \
+	  --no-annotate --custom-compile-command "make lock" --output-file constraints.txt
+
+$(INSTALLED): setup.py constraints.txt
+	$(if $(OTHER_RUNTIME),$(error $(OTHER_RUNTIME) is for another ROS: remove $(VENV) first))
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
+	$(BIN)/pip install --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	touch $@
