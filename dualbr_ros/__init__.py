@@ -1,6 +1,20 @@
 """Sharp, straight, high-rate frames from one global-shutter and one rolling-shutter image."""
 
-from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.rig import Rig
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["InputError", "Rig"]
+from dualbr_ros.errors import InputError
+
+if TYPE_CHECKING:
+    from dualbr_ros.imaging.rig import Rig
+    from dualbr_ros.reconstruct.reconstructor import Moment, Reconstructor
+
+__all__ = ["InputError", "Moment", "Reconstructor", "Rig"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: `ros2 launch` imports this package under a Python that lacks torch."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "imaging.rig" if name == "Rig" else "reconstruct.reconstructor"
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)

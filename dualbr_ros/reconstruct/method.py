@@ -14,10 +14,13 @@ class Estimate:
     velocity: Tensor  # H×W×2 float32, in pixels per second
     confidence: Tensor  # H×W float32, 0 to 1
     disparity: Tensor | None = None  # H×W float32, in pixels
+    explained: Tensor | None = None  # one bool, from a method that can fall back to the GS image
 
 
 class Method(Protocol):
     """Turns pairs into frames, in the order in which they were taken."""
+
+    description: str  # what it is, for a log
 
     def __call__(self, gs: Tensor, rs: Tensor, *, follows: bool) -> Estimate:
         """Reconstruct one pair of H×W×C uint8 images, with C of 1 or 3 and the RS view unmirrored.
