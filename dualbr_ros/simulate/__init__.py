@@ -1,0 +1,6 @@
+"""Made-up footage with exact truth: a 3-D scene, high-speed video, and the paper's degradations."""
+
+from dualbr_ros.simulate.scenarios import SCENARIOS, Scenario
+from dualbr_ros.simulate.simulator import Instant, Simulator
+
+__all__ = ["SCENARIOS", "Instant", "Scenario", "Simulator"]
