@@ -1,0 +1,168 @@
+"""ROS image messages to arrays and back, for nodes and bags alike.
+
+A message is anything with the fields of `sensor_msgs/Image` or `CompressedImage`, so those of
+rclpy and of `rosbags` both work, and ROS is never imported.
+"""
+
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.rig import MAX_SIDE
+
+SENSOR_BITS = (10, 12, 16)  # what cameras put in a 16-bit image
+
+
+class _Encoding(NamedTuple):
+    dtype: str
+    channels: int
+    to_bgr: int | None = None  # OpenCV's conversion, or None for BGR and grey
+
+
+_COLOURS = {
+    "mono": (1, None),
+    "bgr": (3, None),
+    "rgb": (3, cv2.COLOR_RGB2BGR),
+    "bgra": (4, cv2.COLOR_BGRA2BGR),
+    "rgba": (4, cv2.COLOR_RGBA2BGR),
+    # ROS names a mosaic after its first two rows and columns, OpenCV after its second and third.
+    "bayer_rggb": (1, cv2.COLOR_BayerBG2BGR),
+    "bayer_bggr": (1, cv2.COLOR_BayerRG2BGR),
+    "bayer_gbrg": (1, cv2.COLOR_BayerGR2BGR),
+    "bayer_grbg": (1, cv2.COLOR_BayerGB2BGR),
+}
+_CAMERA_ENCODINGS = {
+    **{f"{name}8": _Encoding("u1", *layout) for name, layout in _COLOURS.items()},
+    **{f"{name}16": _Encoding("u2", *layout) for name, layout in _COLOURS.items()},
+    **dict.fromkeys(("yuv422", "uyvy"), _Encoding("u1", 2, cv2.COLOR_YUV2BGR_UYVY)),
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), _Encoding("u1", 2, cv2.COLOR_YUV2BGR_YUY2)),
+    "8UC1": _Encoding("u1", 1),
+    "8UC3": _Encoding("u1", 3),
+    "16UC1": _Encoding("u2", 1),
+}
+_ENCODINGS = _CAMERA_ENCODINGS | {"32FC1": _Encoding("f4", 1), "32FC2": _Encoding("f4", 2)}
+
+
+class ImageDecoder:
+    """Turns the images of one camera into uint8 arrays: H×W×3 BGR, or H×W if it has no colour.
+
+    `bits` is how many of a 16-bit image's bits are in use. By default it is read off all the
+    values seen so far, so that a dark frame does not change the scale: use one decoder a camera.
+    """
+
+    def __init__(self, bits: int | None = None) -> None:
+        self._bits = bits
+        self._bits_seen = 0
+
+    def __call__(self, message: Any) -> np.ndarray:
+        """Decode an `Image` or a `CompressedImage`. The result may share the message's memory."""
+        if hasattr(message, "format"):
+            return self.decompress(message.data, message.format)
+        if message.encoding not in _CAMERA_ENCODINGS:
+            raise _unknown(message.encoding)
+        return self._develop(image_array(message), message.encoding)
+
+    def decompress(self, data: Any, description: str = "") -> np.ndarray:
+        """Decode the bytes of an image file. `description` is a `CompressedImage`'s `format`."""
+        buffer = np.frombuffer(data, np.uint8)
+        try:
+            pixels = cv2.imdecode(buffer, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+        except cv2.error:
+            pixels = None
+        if pixels is None:
+            raise InputError(f"{buffer.size} bytes are not a whole {description or 'known'} image")
+        if pixels.dtype not in (np.uint8, np.uint16):
+            raise InputError(f"the image holds {pixels.dtype} values, not 8-bit or 16-bit ones")
+        _check_size(*pixels.shape[:2])
+        # The format reads "<the camera's encoding>; <codec> compressed <the stored encoding>".
+        original, _, stored = description.partition(";")
+        if pixels.ndim == 2 and original.startswith("bayer") and original in _CAMERA_ENCODINGS:
+            return self._develop(pixels, original)
+        swapped = pixels.ndim == 3 and "compressed rgb" in stored
+        return self._develop(pixels, "rgb8" if swapped else "bgr8")
+
+    def _develop(self, pixels: np.ndarray, encoding: str) -> np.ndarray:
+        if pixels.dtype == np.uint16:
+            pixels = np.minimum(pixels >> (self._depth(pixels) - 8), 255).astype(np.uint8)
+        conversion = _ENCODINGS[encoding].to_bgr
+        if conversion is None:
+            return np.ascontiguousarray(pixels)
+        try:
+            return cv2.cvtColor(pixels, conversion)
+        except cv2.error:
+            height, width = pixels.shape[:2]
+            raise InputError(f"a {encoding} image cannot be {width}×{height}") from None
+
+    def _depth(self, pixels: np.ndarray) -> int:
+        if self._bits:
+            return self._bits
+        self._bits_seen |= int(np.bitwise_or.reduce(pixels, axis=None))
+        if self._bits_seen & 0xF == 0:  # the driver has already moved its bits to the top
+            return 16
+        return next(bits for bits in SENSOR_BITS if self._bits_seen < 1 << bits)
+
+
+def image_array(message: Any) -> np.ndarray:
+    """The values of an `Image` as they are, in this machine's byte order and without padding."""
+    if message.encoding not in _ENCODINGS:
+        raise _unknown(message.encoding)
+    kind, channels, _ = _ENCODINGS[message.encoding]
+    dtype = np.dtype((">" if message.is_bigendian else "<") + kind)
+    height, width, step = message.height, message.width, message.step
+    _check_size(height, width)
+    name = f"a {width}×{height} {message.encoding} image"
+    pixel_bytes = channels * dtype.itemsize
+    if step < width * pixel_bytes:
+        raise InputError(f"{name} needs a step of at least {width * pixel_bytes}, not {step}")
+    if len(message.data) < height * step:
+        raise InputError(f"{name} needs {height * step} bytes, but has {len(message.data)}")
+    strides = (step, pixel_bytes, dtype.itemsize)
+    pixels: np.ndarray = np.ndarray((height, width, channels), dtype, message.data, 0, strides)
+    pixels = pixels.astype(kind, copy=False)
+    return pixels[..., 0] if channels == 1 else pixels
+
+
+def image_fields(image: np.ndarray) -> dict[str, Any]:
+    """The fields of the `Image` that holds this array, but for its header. `data` is an array."""
+    height, width = image.shape[:2]
+    layout = _Encoding(image.dtype.str[1:], image.size // (height * width))
+    encoding = next((name for name, known in _ENCODINGS.items() if known == layout), None)
+    if encoding is None:
+        raise InputError(f"no image encoding holds {image.dtype} values of shape {image.shape}")
+    data = np.ascontiguousarray(image, "<" + layout.dtype).reshape(-1).view(np.uint8)
+    return {
+        "height": height,
+        "width": width,
+        "encoding": encoding,
+        "is_bigendian": 0,
+        "step": data.size // height,
+        "data": data,
+    }
+
+
+def fill_image(message: Any, image: np.ndarray) -> Any:
+    """Put an array into a new rclpy `Image`, and return that message."""
+    fields = image_fields(image)
+    message.data.frombytes(memoryview(fields.pop("data")))  # assigning checks byte by byte
+    for name, value in fields.items():
+        setattr(message, name, value)
+    return message
+
+
+def header_stamp_ns(message: Any) -> int:
+    """The stamp in a message's header."""
+    return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
+
+
+def _check_size(height: int, width: int) -> None:
+    if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE):
+        raise InputError(f"an image of {width}×{height} is empty or over {MAX_SIDE} pixels a side")
+
+
+def _unknown(encoding: str) -> InputError:
+    return InputError(
+        f"the encoding {encoding!r:.40} is not supported: use mono, bgr, rgb, bgra, rgba or "
+        "bayer_* with 8 or 16 bits, yuv422, yuv422_yuy2, 8UC1, 8UC3 or 16UC1"
+    )

@@ -1,0 +1,1 @@
+"""Bags, videos, image folders and data sets, all as one stream of pairs."""
