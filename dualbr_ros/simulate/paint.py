@@ -75,7 +75,9 @@ class Painter:
             canvas.circle(middle, middle, radius, YELLOW, line=0.1)
         for angle in np.arange(0, 2 * np.pi, 0.2):
             along = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-            dash = np.array([[0, 0], [0.08, 0], [0.08, 0.4], [0, 0.4]]) + (np.mean(lane), 0)
+            dash = np.array([[0, 0], [0.08, 0], [0.08, 0.4], [0, 0.4]]) + np.array(
+                [np.mean(lane), 0]
+            )
             canvas.polygon(dash @ along + middle, WHITE)
         for x, y in uniform(0, side, (90, 2)):
             self._marker(canvas, x, y, 0.24)
@@ -156,7 +158,7 @@ class Painter:
             canvas.rectangle(0, y, girth, 0.01, _shade(colour, 1.2))
         diamond = np.array([[0, -1], [1, 0], [0, 1], [-1, 0]]) * 0.11
         for x in np.arange(0.2, girth - 0.2, 0.6):
-            canvas.polygon(diamond + (x, height / 2), WHITE)
+            canvas.polygon(np.add(diamond, (x, height / 2)), WHITE)
             canvas.text(x - 0.1, height * 0.25, 0.08, self._code(), BLACK)
         return self._weather(canvas, 0.06)
 
@@ -197,7 +199,7 @@ class Painter:
         step = min(height, 0.15)
         stripe = np.array([[0, height], [step, height], [step + height, 0], [height, 0]])
         for x in np.arange(-height, width, 2 * step):
-            canvas.polygon(stripe + (x, y), BLACK)
+            canvas.polygon(np.add(stripe, (x, y)), BLACK)
 
     def _weather(self, canvas: Canvas, contrast: float) -> np.ndarray:
         """The picture with stains and grain."""

@@ -17,10 +17,10 @@ MIP_LEVELS = 7
 MIP_BIAS = -0.6  # sharper than one texel a pixel, as several rays are averaged for each pixel
 SEAM = 1e-6  # faces overlap by this share of their size, so that no ray slips between two
 
-# Where rays pass through a pixel: a rotated grid, there and back, so that it favours no instant.
-_GRID = np.array([[-1, -3], [3, -1], [1, 3], [-3, 1]]) / 8
-SUBPIXELS = np.concatenate([_GRID, _GRID[::-1]])
-RAYS_PER_PIXEL = len(_GRID)
+# A pixel's rays: x and y on a rotated grid, and how far each rounds its mip level up, so that
+# together they blend two levels. Longer exposures go there and back, which favours no instant.
+RAYS = np.array([[-1, -3, 1], [3, -1, 5], [1, 3, 3], [-3, 1, 7]]) / 8
+RAY_CYCLE = np.concatenate([RAYS, RAYS[::-1]])
 
 # A texel is three lanes of linear light in one integer, so one multiplication blends all three.
 _LIGHT_BITS, _WEIGHT_BITS = 14, 7
@@ -40,7 +40,7 @@ class Atlas(NamedTuple):
     @classmethod
     def of(cls, textures: Sequence[np.ndarray]) -> "Atlas":
         """Pack 8-bit BGR pictures."""
-        levels = np.empty((len(textures), MIP_LEVELS, 3), np.int64)
+        levels = np.empty((len(textures), MIP_LEVELS, 3), np.int32)
         sizes = np.array([texture.shape[1::-1] for texture in textures])
         levels[..., 1:] = np.maximum(sizes[:, None] >> np.arange(MIP_LEVELS)[:, None], 2)
         counts = levels[..., 1] * levels[..., 2]
@@ -59,6 +59,21 @@ def _pack(light: np.ndarray, texels: np.ndarray) -> None:
     for i in range(len(light)):
         blue, green, red = np.int64(light[i, 0]), np.int64(light[i, 1]), np.int64(light[i, 2])
         texels[i] = blue | green << _LANE_BITS | red << 2 * _LANE_BITS
+
+
+@njit(cache=True)
+def project(cameras: np.ndarray, bodies: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """`cameras[:, bodies, :3] @ faces`, which NumPy is slow at for so many small matrices."""
+    projected = np.empty((len(cameras), len(faces), 3, 3))
+    for instant in range(len(cameras)):
+        for face in range(len(faces)):
+            body = bodies[face]
+            for entry in range(9):
+                row, column, total = entry // 3, entry % 3, 0.0
+                for i in range(4):
+                    total += cameras[instant, body, row, i] * faces[face, i, column]
+                projected[instant, face, row, column] = total
+    return projected
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -81,11 +96,12 @@ def expose(
     rows = _rows_covered(faces, width, height)
     rays = np.empty((faces.shape[1], 3, 3))
     nearness, seen = np.empty(width, np.float32), np.empty(width, np.int32)
-    scratch = np.empty((3, width), np.int32)
+    places = np.empty((4, width), np.int32)
     for y in range(height):
         candidates = np.flatnonzero((rows[:, 0] <= y) & (y <= rows[:, 1]))
         for sample in range(samples):
-            dx, dy = SUBPIXELS[sample % len(SUBPIXELS)]
+            dx, dy, rounding = RAY_CYCLE[sample % len(RAY_CYCLE)]
+            coarseness = 4 ** (MIP_BIAS + rounding)
             _cast_row(faces, candidates, instants[y, sample], dx, y + dy, rays, nearness, seen)
             start = 0
             while start < width:
@@ -95,8 +111,8 @@ def expose(
                 if face >= 0:
                     gain = np.float32(weights[y, sample] * brightness[face] / _WHITE)
                     levels = atlas.levels[textures[face]]
-                    _locate(rays[face], levels, start, nearness[start:stop], scratch)
-                    _shade(atlas.texels, levels, scratch, gain, image[y, start:stop])
+                    _locate(rays[face], levels, coarseness, start, nearness[start:stop], places)
+                    _shade(atlas.texels, places, gain, image[y, start:stop])
                 start = stop
     return image
 
@@ -119,8 +135,10 @@ def _rows_covered(faces: np.ndarray, width: int, height: int) -> np.ndarray:
     rows = np.empty((faces.shape[1], 2))
     for face in range(faces.shape[1]):
         top, bottom = np.inf, -np.inf
-        ever_ahead = ever_right = ever_left = False
-        for m in faces[:, face]:
+        ever_facing = ever_ahead = ever_right = ever_left = False
+        for instant in range(len(faces)):
+            m = faces[instant, face]
+            ever_facing |= _determinant(m) > 0
             for u, v in ((0, 0), (0, 1), (1, 0), (1, 1)):
                 x = m[0, 0] * u + m[0, 1] * v + m[0, 2]
                 y = m[1, 0] * u + m[1, 1] * v + m[1, 2]
@@ -130,9 +148,18 @@ def _rows_covered(faces: np.ndarray, width: int, height: int) -> np.ndarray:
                 ever_left |= x < width * depth
                 top = min(top, y / depth if depth > 0 else 0)
                 bottom = max(bottom, y / depth if depth > 0 else height)
-        in_view = ever_ahead and ever_right and ever_left
+        in_view = ever_facing and ever_ahead and ever_right and ever_left
         rows[face] = (top - 1, bottom + 1) if in_view else (np.inf, -np.inf)
     return rows
+
+
+@njit(cache=True, inline="always")
+def _determinant(m: np.ndarray) -> float:
+    return (
+        m[0, 0] * (m[1, 1] * m[2, 2] - m[1, 2] * m[2, 1])
+        + m[0, 1] * (m[1, 2] * m[2, 0] - m[1, 0] * m[2, 2])
+        + m[0, 2] * (m[1, 0] * m[2, 1] - m[1, 1] * m[2, 0])
+    )
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -200,52 +227,56 @@ def _row_between(
 
 @njit(cache=True, fastmath=True, error_model="numpy", inline="always")
 def _locate(
-    ray: np.ndarray, levels: np.ndarray, start: int, nearness: np.ndarray, places: np.ndarray
+    ray: np.ndarray,
+    levels: np.ndarray,
+    coarseness: float,
+    start: int,
+    nearness: np.ndarray,
+    places: np.ndarray,
 ) -> None:
-    """Fill `places` with u and v in 16 bits, and the mip level in `_WEIGHT_BITS`, along a span."""
-    one = np.float32(1 << 16)
+    """Find a span's texels: each ray's upper left and lower left one, and its x and y among them.
+
+    This is apart from `_shade` so that it compiles to vector code.
+    """
     du, u = np.float32(ray[0, 0]), np.float32(ray[0, 1] + ray[0, 0] * start)
     dv, v = np.float32(ray[1, 0]), np.float32(ray[1, 1] + ray[1, 0] * start)
-    texel_area = np.float32(levels[0, 1] * levels[0, 2] * 4**MIP_BIAS / ray[2, 0])
-    for x in range(len(nearness)):
-        depth = np.float32(1) / nearness[x]
-        places[0, x] = np.int32((u + du * np.float32(x)) * depth * one)
-        places[1, x] = np.int32((v + dv * np.float32(x)) * depth * one)
-        # The pixel covers this many texels. A float's bits are close to its logarithm.
-        bits = np.float32(texel_area * depth * depth * depth).view(np.int32)
-        level = (bits - (127 << 23)) >> (24 - _WEIGHT_BITS)
-        places[2, x] = min(max(level, 0), (MIP_LEVELS - 1) * _WHOLE - 1)
+    first, width, height = levels[0, 0], levels[0, 1], levels[0, 2]
+    texel_area = np.float32(width * height * coarseness / ray[2, 0])
+    for i in range(len(nearness)):
+        depth = np.float32(1) / nearness[i]
+        # The pixel covers this many texels, and each level has a quarter of the last one's.
+        exponent = (np.float32(texel_area * depth * depth * depth).view(np.int32) >> 23) - 127
+        level = np.uint32(min(max(np.int32(exponent) >> 1, 0), MIP_LEVELS - 1))
+        first, width, height = levels[level, 0], levels[level, 1], levels[level, 2]
+        x = _texel((u + du * np.float32(i)) * depth, width)
+        y = _texel((v + dv * np.float32(i)) * depth, height)
+        places[0, i] = first + (y >> _WEIGHT_BITS) * width + (x >> _WEIGHT_BITS)
+        places[1, i] = places[0, i] + width
+        places[2, i], places[3, i] = x & _WHOLE - 1, y & _WHOLE - 1
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _shade(
-    texels: np.ndarray, levels: np.ndarray, places: np.ndarray, gain: float, pixels: np.ndarray
-) -> None:
-    """Add the texture, filtered trilinearly, to a span of pixels."""
-    for x in range(len(pixels)):
-        u, v, scale = places[0, x], places[1, x], places[2, x]
-        level = scale >> _WEIGHT_BITS
-        texel = _bilinear(texels, levels, level, u, v)
-        if scale:
-            texel = _blend(texel, _bilinear(texels, levels, level + 1, u, v), scale)
-        pixels[x, 0] += gain * np.float32(texel & _WHITE)
-        pixels[x, 1] += gain * np.float32(texel >> _LANE_BITS & _WHITE)
-        pixels[x, 2] += gain * np.float32(texel >> 2 * _LANE_BITS)
+def _texel(position: float, count: int) -> int:
+    """A position from 0 to 1 among `count` texels, with `_WEIGHT_BITS` after the point."""
+    size = np.float32(count) * np.float32(_WHOLE)
+    place = max(position * size - np.float32(_WHOLE / 2), np.float32(0))
+    return np.int32(min(place, size - np.float32(_WHOLE + 1)))
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def _shade(texels: np.ndarray, places: np.ndarray, gain: float, pixels: np.ndarray) -> None:
+    """Add the texture, read bilinearly, to a span of pixels."""
+    one = np.uint64(1)  # unsigned indices spare Numba's test for negative ones
+    for i in range(len(pixels)):
+        upper, lower, x = np.uint64(places[0, i]), np.uint64(places[1, i]), places[2, i]
+        above = _blend(texels[upper], texels[upper + one], x)
+        below = _blend(texels[lower], texels[lower + one], x)
+        texel = _blend(above, below, places[3, i])
+        pixels[i, 0] += gain * np.float32(texel & _WHITE)
+        pixels[i, 1] += gain * np.float32(texel >> _LANE_BITS & _WHITE)
+        pixels[i, 2] += gain * np.float32(texel >> 2 * _LANE_BITS)
 
 
 @njit(cache=True, inline="always")
-def _bilinear(texels: np.ndarray, levels: np.ndarray, level: int, u: int, v: int) -> int:
-    at = np.uint64(level)  # unsigned indices spare Numba's test for negative ones
-    first, width, height = levels[at, 0], levels[at, 1], levels[at, 2]
-    x = min(max((u * width >> 16 - _WEIGHT_BITS) - _WHOLE // 2, 0), (width - 1) * _WHOLE - 1)
-    y = min(max((v * height >> 16 - _WEIGHT_BITS) - _WHOLE // 2, 0), (height - 1) * _WHOLE - 1)
-    corner = first + (y >> _WEIGHT_BITS) * width + (x >> _WEIGHT_BITS)
-    upper = _blend(texels[np.uint64(corner)], texels[np.uint64(corner + 1)], x)
-    lower = _blend(texels[np.uint64(corner + width)], texels[np.uint64(corner + width + 1)], x)
-    return _blend(upper, lower, y)
-
-
-@njit(cache=True, inline="always")
-def _blend(a: int, b: int, position: int) -> int:
-    """Mix two texels by the fractional bits of `position`."""
-    return ((a << _WEIGHT_BITS) + (b - a) * (position & _WHOLE - 1)) >> _WEIGHT_BITS & _LANES
+def _blend(a: int, b: int, weight: int) -> int:
+    return ((a << _WEIGHT_BITS) + (b - a) * weight) >> _WEIGHT_BITS & _LANES

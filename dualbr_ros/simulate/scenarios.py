@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import Rig, Stereo
+
+MIN_LAP_S = 1  # the slowest weave has to fit into a lap
+MAX_LAP_S = 86_400
 
 
 @dataclass(frozen=True)
@@ -27,17 +31,28 @@ class Scenario:
     gs_noise: float = 2.0  # σ, in levels
     rs_noise: float = 2.0
     rs_exposure: float | None = None  # in GS exposures, in place of the rig's
-    baseline_m: float | None = None  # for a rig that has none
+    baseline_m: float | None = None  # in place of the rig's
+
+    def __post_init__(self) -> None:
+        if not MIN_LAP_S <= self.lap_s <= MAX_LAP_S:
+            raise InputError(f"a lap should take {MIN_LAP_S} to {MAX_LAP_S} s, not {self.lap_s:g}")
+        if not 0 <= (self.rs_exposure or 0) <= 1:
+            raise InputError(
+                f"the RS exposure should be 0 to 1 of the GS's, not {self.rs_exposure}"
+            )
+        if not abs(self.baseline_m or 0) <= 1:
+            raise InputError(f"the baseline should be within ±1 m, not {self.baseline_m}")
 
     def adapt(self, rig: Rig) -> Rig:
-        """The rig with this scenario's RS exposure and baseline. Rows keep their middle instants."""
+        """The rig with this RS exposure and baseline. Rows keep their middle instants."""
         if self.rs_exposure is not None:
             exposure = self.rs_exposure * rig.gs.exposure
             start_delay = rig.rs.start_delay + (rig.rs.exposure - exposure) / 2
             rs = rig.rs.model_copy(update={"exposure": exposure, "start_delay": start_delay})
             rig = rig.model_copy(update={"rs": rs})
-        if self.baseline_m and not rig.stereo:
-            rig = rig.model_copy(update={"stereo": Stereo(baseline=self.baseline_m)})
+        if self.baseline_m is not None:
+            stereo = Stereo(baseline=self.baseline_m) if self.baseline_m else None
+            rig = rig.model_copy(update={"stereo": stereo})
         return rig
 
 

@@ -1,0 +1,178 @@
+"""`dualbr simulate`: a bag or a data set with truth, from the simulator or high-speed video."""
+
+import argparse
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from dualbr_ros.config import config_path
+from dualbr_ros.errors import InputError
+from dualbr_ros.files import written_whole
+from dualbr_ros.imaging.rig import MAX_FRAMES, MIN_SIDE, Rig
+from dualbr_ros.recordings.bags.writer import write_pairs
+from dualbr_ros.recordings.camera_info import CameraInfo
+from dualbr_ros.recordings.clips import Clip
+from dualbr_ros.recordings.dataset import is_ours, write_scene
+from dualbr_ros.recordings.depth_maps import depth_maps
+from dualbr_ros.recordings.recording import Pair, Truth
+from dualbr_ros.simulate import SCENARIOS, Scenario, Simulator
+from dualbr_ros.simulate.degrade import Degradation
+from dualbr_ros.simulate.footage import Shot, reshoot
+
+DEFAULT_PAIRS = 20
+DEFAULT_SIZE = (640, 480)
+MAX_COUNT = 1_000_000  # of pairs or scenes
+SIMULATOR_ONLY = ("scenario", "scenes", "lap")
+VIDEO_ONLY = ("fps", "depth", "focal_length")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, required=True, help="OUT.mcap for a bag, or a folder for a data set")
+    add("--overwrite", action="store_true", help="replace earlier output")
+    add("--rig", type=Path, help="the rig file (default: the shipped sim.yaml)")
+    add("--size", type=_size, metavar="WxH", help="default 640x480; of a video, a central crop")
+    add("--pairs", type=int, help=f"in each scene (default {DEFAULT_PAIRS}, or all of a video)")
+    add("--frames", type=int, default=9, help="true frames in each exposure (default 9)")
+    add("--seed", type=int, default=0, help="of the first scene; each next one adds 1")
+    add("--test-scenes", type=int, metavar="N", help="the last N go in test/ (default a fifth)")
+
+    add = parser.add_argument_group("from the simulator").add_argument
+    add("--scenario", choices=SCENARIOS, metavar="NAME", help=", ".join(SCENARIOS))
+    add("--scenes", type=int, metavar="N", help="how many halls a data set has (default 1)")
+    add("--lap", type=float, metavar="SECONDS", help="to drive once round the hall (default 15)")
+
+    add = parser.add_argument_group("from high-speed video").add_argument
+    add("--video", type=Path, nargs="+", help="videos or folders of images, one for each scene")
+    add("--fps", type=float, help="the rate at which they were filmed")
+    add("--depth", type=Path, nargs="+", help="for stereo, a folder of depth maps for each video")
+    add("--focal-length", type=float, metavar="PX", help="of the video, for stereo")
+
+    add = parser.add_argument_group("degradations of the RS view").add_argument
+    add("--shift", type=float, default=0, metavar="PX", help="move it by up to this in x and y")
+    add("--time-shift", type=float, default=0, metavar="SECONDS", help="expose it this much late")
+    add("--low-light", type=float, metavar="PEAK", help="darken it, with PEAK photons at white")
+    add("--rs-blur", type=float, metavar="SHARE", help="expose rows for this share of the GS time")
+    add("--baseline", type=float, metavar="METRES", help="take it from this far to the right")
+
+
+def run(args: argparse.Namespace) -> None:
+    scenes = _count_scenes(args)
+    changes = {"lap_s": args.lap, "rs_exposure": args.rs_blur, "baseline_m": args.baseline}
+    given = {name: value for name, value in changes.items() if value is not None}
+    scenario = replace(SCENARIOS[args.scenario or "standard"], **given)
+    rig = scenario.adapt(Rig.load(args.rig or config_path("rigs/sim.yaml")))
+    if args.depth and not rig.stereo:
+        raise InputError("--depth is for a stereo rig: give --baseline, or a rig that has one")
+
+    if args.out.suffix.lower() == ".mcap":
+        if scenes > 1:
+            raise InputError(f"a bag holds one scene, not {scenes}: give a folder as --out")
+        rig_file = args.out.with_suffix(".rig.yaml")
+        with (
+            written_whole(rig_file, overwrite=args.overwrite) as rig_draft,
+            written_whole(args.out, overwrite=args.overwrite) as draft,
+        ):
+            write_pairs(draft, _pairs(args, rig, scenario, 0), rig)
+            rig.save(rig_draft)
+    else:
+        if args.overwrite and args.out.exists() and not is_ours(args.out):
+            raise InputError(f"{args.out} holds files that dualbr simulate did not write")
+        rig_file = args.out / "rig.yaml"
+        tests = max(scenes // 5, 1) if args.test_scenes is None else args.test_scenes
+        with written_whole(args.out, overwrite=args.overwrite) as draft:
+            for scene in range(scenes):
+                folder = draft / ("train" if scene < scenes - tests else "test") / f"Scene{scene}"
+                write_scene(folder, rig, _pairs(args, rig, scenario, scene))
+            rig.save(draft / rig_file.name)
+    print(f"wrote {args.out}; its rig file is {rig_file}")
+
+
+def _count_scenes(args: argparse.Namespace) -> int:
+    """How many scenes the options ask for, once they are known to fit together."""
+    for name in SIMULATOR_ONLY if args.video else VIDEO_ONLY:
+        if getattr(args, name) is not None:
+            relation = "does not go with" if args.video else "needs"
+            raise InputError(f"{_flag(name)} {relation} --video")
+    if args.video and args.fps is None:
+        raise InputError("--video needs --fps: a file's own rate is often only for playback")
+    if args.depth and (len(args.depth) != len(args.video) or args.focal_length is None):
+        raise InputError("--depth needs one folder for each video, and --focal-length")
+    scenes = len(args.video) if args.video else args.scenes or 1
+    for name, least, most in (
+        ("scenes", 1, MAX_COUNT),
+        ("test_scenes", 0, scenes),
+        ("pairs", 1, MAX_COUNT),
+        ("frames", 1, MAX_FRAMES),
+        ("seed", 0, 2**32),
+        ("focal_length", 1, 10**6),
+    ):
+        if (value := getattr(args, name)) is not None and not least <= value <= most:
+            raise InputError(f"{_flag(name)} should be {least} to {most}, not {value}")
+    return scenes
+
+
+def _pairs(args: argparse.Namespace, rig: Rig, scenario: Scenario, scene: int) -> Iterator[Pair]:
+    """One scene, as cameras that were meant to be `rig` would have recorded it."""
+    seed, count, info = args.seed + scene, args.pairs, None
+    degrade = Degradation(args.shift, args.time_shift, args.low_light, seed)
+    if args.video:
+        shots = _filmed(args, degrade.delayed(rig), scene)
+    else:
+        size, count = args.size or DEFAULT_SIZE, count or DEFAULT_PAIRS
+        sim = Simulator(degrade.delayed(rig), scenario, size=size, seed=seed)
+        info = CameraInfo.pinhole(*size, sim.intrinsics)
+        shots = (Shot(sim.gs(i), sim.rs(i), sim.truth(i, args.frames)) for i in range(count))
+    progress = tqdm(
+        itertools.islice(shots, count), f"scene {scene}", count, unit="pair", disable=None
+    )
+    for index, shot in enumerate(progress):
+        stamp_ns = index * round(rig.frame_period * 1e9)
+        truth = tuple(map(Truth, rig.frame_times_ns(stamp_ns, args.frames), shot.truth))
+        yield Pair(shot.gs, degrade(shot.rs, index), stamp_ns, truth, camera_info=info)
+
+
+def _filmed(args: argparse.Namespace, rig: Rig, scene: int) -> Iterator[Shot]:
+    clip, disparities = Clip(args.video[scene]), None
+    colour = (
+        cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image for image in clip
+    )
+    if args.depth and rig.stereo:
+        scale = args.focal_length * rig.stereo.baseline
+        disparities = _cropped(
+            (scale / depth for depth in depth_maps(args.depth[scene])), args.size
+        )
+    try:
+        yield from reshoot(_cropped(colour, args.size), args.fps, rig, args.frames, disparities)
+    except InputError as error:
+        raise InputError(f"{clip.path}: {error}") from None
+
+
+def _cropped(images: Iterable[np.ndarray], size: tuple[int, int] | None) -> Iterator[np.ndarray]:
+    """The middle of each image."""
+    for image in images:
+        height, width = image.shape[:2]
+        across, down = size or (width, height)
+        if not (MIN_SIDE <= across <= width and MIN_SIDE <= down <= height):
+            raise InputError(
+                f"cannot take {across}×{down} from an image of {width}×{height}: "
+                f"sides should be from {MIN_SIDE} up to the image's own"
+            )
+        top, left = (height - down) // 2, (width - across) // 2
+        yield image[top : top + down, left : left + across]
+
+
+def _size(text: str) -> tuple[int, int]:
+    if match := re.fullmatch(r"\s*([0-9]+)\s*[xX×]\s*([0-9]+)\s*", text):
+        return int(match[1]), int(match[2])
+    raise argparse.ArgumentTypeError(f"{text!r} should be a width and a height, such as 640x480")
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
