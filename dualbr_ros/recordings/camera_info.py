@@ -31,9 +31,8 @@ class CameraInfo:
 
     @classmethod
     def from_message(cls, message: Any) -> CameraInfo:
-        """Read a message of ROS 2, or one of ROS 1, which names its matrices in capitals."""
-        names = "krpd" if hasattr(message, "k") else "KRPD"
-        k, r, p, d = (tuple(map(float, getattr(message, name))) for name in names)
+        """Read a message of rclpy or of `rosbags`."""
+        k, r, p, d = (tuple(map(float, getattr(message, name))) for name in "krpd")
         roi = message.roi
         return cls(
             *(message.width, message.height, k, r, p, message.distortion_model, d),

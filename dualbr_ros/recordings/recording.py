@@ -3,11 +3,13 @@
 import logging
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from tqdm import tqdm
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.pairing import VIEWS, Match, StampPairing, View, stamp_offset_ns
@@ -35,6 +37,7 @@ class Frame:
     decode: Callable[[], np.ndarray]  # gives uint8 BGR or grey, or raises `InputError`
     frame_id: str = ""
     camera_info: CameraInfo | None = None
+    recorded_ns: int | None = None  # when a bag's recorder received it
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Pair:
     truth: tuple[Truth, ...] = ()  # every true frame within the exposure
     frame_id: str = ""  # the GS camera's
     camera_info: CameraInfo | None = None  # the GS camera's
+    recorded_ns: int | None = None  # when a bag's recorder received the GS image
 
 
 class Recording(ABC):
@@ -97,6 +101,11 @@ class Recording(ABC):
         for view in VIEWS:
             for cause, count in getattr(health, view).unpaired.items():
                 self.warn(f"{count} of the {view.upper()} images had no pair: {cause}")
+
+    def with_progress(self) -> Iterable[Pair]:
+        """The pairs, with a progress bar if there is a terminal to show it."""
+        name, total = Path(self.name).name, self.expected_pairs
+        return tqdm(iter(self), name, total, leave=False, unit="pair", disable=None, delay=1)
 
     def warn(self, message: str) -> None:
         """Tell the user, once."""
@@ -174,10 +183,10 @@ class _TruthBuffer:
 def _decode(match: Match[Frame], truth: list[Frame]) -> Pair:
     gs, rs = match.gs.decode(), match.rs.decode()
     true = tuple(Truth(frame.stamp_ns, frame.decode()) for frame in truth)
-    for name, image in [("RS", rs), *(("true", frame.image) for frame in true)]:
-        if image.shape[:2] != gs.shape[:2]:
-            raise InputError(
-                f"the GS image is {gs.shape[1]}×{gs.shape[0]}, but the {name} image is "
-                f"{image.shape[1]}×{image.shape[0]}: they must be the same size"
-            )
-    return Pair(gs, rs, match.stamp_ns, true, match.gs.frame_id, match.gs.camera_info)
+    for height, width in {frame.image.shape[:2] for frame in true} - {gs.shape[:2]}:
+        raise InputError(
+            f"the GS image is {gs.shape[1]}×{gs.shape[0]}, but the true image is "
+            f"{width}×{height}: they must be the same size"
+        )
+    about = match.gs
+    return Pair(gs, rs, match.stamp_ns, true, about.frame_id, about.camera_info, about.recorded_ns)

@@ -1,0 +1,144 @@
+"""Any bag as one stream of ROS 2 messages: MCAP, SQLite or ROS 1, split, compressed or damaged."""
+
+import re
+import shutil
+import weakref
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import mkdtemp
+
+from rosbags import rosbag1, rosbag2
+from rosbags.interfaces import Connection, ConnectionExtRosbag2
+from rosbags.rosbag2.metadata import dump_qos_v8
+from zstandard import ZstdDecompressor, ZstdError
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.recordings.bags import salvage
+from dualbr_ros.recordings.bags.messages import Message, Topic, ros1_types
+from dualbr_ros.recordings.clips import natural_order
+
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_FILE_NAME = re.compile(r".*\.(mcap|db3|bag)(\.zstd|\.active)?")
+_SALVAGE = {
+    "mcap": salvage.salvage_mcap,
+    "db3": salvage.salvage_sqlite,
+    "bag": salvage.salvage_ros1,
+}
+
+
+def is_bag(path: str | Path) -> bool:
+    """Whether this is named like a bag file, or is a folder with such files."""
+    return bool(_bag_files(Path(path)))
+
+
+class Bag:
+    """A bag's files, each opened by itself, so that a damaged one does not cost the others."""
+
+    def __init__(self, path: str | Path, warn: Callable[[str], None]) -> None:
+        path = Path(path)
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        files = _bag_files(path)
+        if not files:
+            raise InputError(f"{path}: not a bag (.mcap, .db3, .bag, or a folder of these)")
+        self._warn = warn
+        self._parts = [_Part(file) for file in files]
+        self.counts: Counter[Topic] = sum((part.counts for part in self._parts), Counter())
+        if not self.counts:
+            raise InputError(f"{path}: no message in it can be read")
+        if path.is_dir() and self._parts[0].kind != "bag":
+            self._check_metadata(path, files)
+        for part in self._parts:
+            if not part.indexed:
+                warn(f"{part.name} is cut off or damaged: {part.counts.total()} messages are left")
+
+    def messages(self, names: Collection[str]) -> Iterator[Message]:
+        """The messages on these topics, serialized for ROS 2, in the order of recording."""
+        for part in self._parts:
+            try:
+                for topic, recorded_ns, data in part.messages(names):
+                    if topic.language == "ros1msg":
+                        data = ros1_types(topic).ros1_to_cdr(data, topic.type)
+                    elif data[:4] == ZSTD_MAGIC:
+                        data = ZstdDecompressor().decompressobj().decompress(data)
+                    yield Message(topic, recorded_ns, data)
+            except Exception as error:  # damage surfaces as any of a dozen kinds of error
+                self._warn(f"the rest of {part.name} cannot be read: {error}")
+
+    def _check_metadata(self, folder: Path, files: list[Path]) -> None:
+        metadata = folder / "metadata.yaml"
+        if not metadata.is_file():
+            self._warn("metadata.yaml is missing, so the recording may not have ended cleanly")
+            return
+        listed = re.findall(r"[^\s/'\"]+\.(?:mcap|db3)", metadata.read_text(errors="replace"))
+        for name in sorted(set(listed)):
+            if not any(name in file.name for file in files):
+                self._warn(f"{name} is listed in metadata.yaml, but missing")
+
+
+class _Part:
+    """One file. `rosbags` reads it by its index, and without one it is salvaged."""
+
+    def __init__(self, file: Path) -> None:
+        self.name = file.name
+        self.kind = _FILE_NAME.sub(r"\1", file.name)
+        self._file = self._inflate(file) if file.suffix == ".zstd" else file
+        self.counts: Counter[Topic] = Counter()
+        self.indexed = False
+        if not (self.kind == "db3" and _has_content(salvage.write_ahead_log(file))):
+            with suppress(Exception), self._reader() as reader:
+                for connection in reader.connections:
+                    self.counts[_topic(connection)] += connection.msgcount
+                self.indexed = True
+        if not self.indexed:
+            self._file.open("rb").close()  # a file that we may not read is not a damaged one
+            self.counts = Counter(message.topic for message in self._salvaged())
+
+    def messages(self, names: Collection[str]) -> Iterator[Message]:
+        if not self.indexed:
+            yield from (message for message in self._salvaged() if message.topic.name in names)
+            return
+        with self._reader() as reader:
+            wanted = [each for each in reader.connections if each.topic in names]
+            topics = {connection.id: _topic(connection) for connection in wanted}
+            for connection, recorded_ns, data in reader.messages(wanted) if wanted else ():
+                yield Message(topics[connection.id], recorded_ns, data)
+
+    def _reader(self) -> rosbag1.Reader | rosbag2.Reader:
+        return (rosbag1 if self.kind == "bag" else rosbag2).Reader(self._file)
+
+    def _salvaged(self) -> Iterator[Message]:
+        with suppress(Exception):
+            yield from _SALVAGE[self.kind](self._file)
+
+    def _inflate(self, file: Path) -> Path:
+        """A temporary copy of as much as can be decompressed, as an index needs to seek."""
+        copy = Path(mkdtemp(prefix="dualbr-"), file.stem)
+        weakref.finalize(self, shutil.rmtree, copy.parent)
+        with file.open("rb") as source, copy.open("wb") as target, suppress(ZstdError):
+            ZstdDecompressor().copy_stream(source, target)
+        return copy
+
+
+def _bag_files(path: Path) -> list[Path]:
+    files = sorted(path.glob("[!.]*"), key=natural_order) if path.is_dir() else [path]
+    files = [file for file in files if _FILE_NAME.fullmatch(file.name) and not file.is_dir()]
+    # `ros2 bag play` leaves a decompressed copy beside each compressed file.
+    return [
+        file for file in files if not (file.suffix == ".zstd" and file.with_suffix("") in files)
+    ]
+
+
+def _has_content(file: Path) -> bool:
+    return file.exists() and file.stat().st_size > 0
+
+
+def _topic(connection: Connection) -> Topic:
+    name, kind, definition = connection.topic, connection.msgtype, connection.msgdef
+    if not isinstance(connection.ext, ConnectionExtRosbag2):
+        return Topic(name, kind, "ros1msg", definition.data)
+    language = {"MSG": "ros2msg", "IDL": "ros2idl", "NONE": ""}[definition.format.name]
+    qos = dump_qos_v8(connection.ext.offered_qos_profiles)
+    return Topic(name, kind, language, definition.data, qos)

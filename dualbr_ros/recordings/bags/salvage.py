@@ -1,0 +1,124 @@
+"""What is left of a bag file that was never closed, and so has no index.
+
+Each function yields messages until the damage, where it ends or raises.
+"""
+
+import bz2
+import shutil
+import sqlite3
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
+
+from lz4.frame import LZ4FrameDecompressor
+from mcap import records
+from mcap.data_stream import ReadDataStream
+from mcap.opcode import Opcode
+from rosbags.rosbag1.reader import Header, RecordType, read_uint32
+from rosbags.typesys.msg import normalize_msgtype
+from zstandard import ZstdDecompressor
+
+from dualbr_ros.recordings.bags.messages import Message, Topic
+
+MAX_RECORD_BYTES = 1 << 30  # a damaged length must not be believed
+
+# Streaming decompressors, as they give the start of a chunk whose end is lost.
+_INFLATE: dict[str, Callable[[bytes], bytes]] = {
+    "": bytes,
+    "none": bytes,
+    "zstd": lambda data: ZstdDecompressor().decompressobj().decompress(data),
+    "lz4": lambda data: LZ4FrameDecompressor().decompress(data),
+    "bz2": lambda data: bz2.BZ2Decompressor().decompress(data),
+}
+
+
+def salvage_mcap(path: Path) -> Iterator[Message]:
+    """The messages of an MCAP file, in the order in which they were written."""
+    schemas: dict[int, records.Schema] = {}
+    topics: dict[int, Topic] = {}
+    with path.open("rb") as file:
+        file.seek(len(b"\x89MCAP0\r\n"))
+        for opcode, body in _mcap_records(file):
+            fields = ReadDataStream(BytesIO(body))
+            if opcode == Opcode.SCHEMA:
+                schema = records.Schema.read(fields)
+                schemas[schema.id] = schema
+            elif opcode == Opcode.CHANNEL:
+                channel = records.Channel.read(fields)
+                schema = schemas[channel.schema_id]
+                qos = channel.metadata.get("offered_qos_profiles", "")
+                topics[channel.id] = Topic(
+                    channel.topic, schema.name, schema.encoding, schema.data.decode(), qos
+                )
+            elif opcode == Opcode.MESSAGE:
+                message = records.Message.read(fields, len(body))
+                yield Message(topics[message.channel_id], message.log_time, message.data)
+
+
+def _mcap_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Whole records, those of a cut-off chunk included, which `mcap`'s own reader leaves out."""
+    while len(head := file.read(9)) == 9 and head[0]:
+        opcode, length = struct.unpack("<BQ", head)
+        body = file.read(min(length, MAX_RECORD_BYTES))
+        if opcode == Opcode.CHUNK:
+            chunk = records.Chunk.read(ReadDataStream(BytesIO(body)))
+            yield from _mcap_records(BytesIO(_INFLATE[chunk.compression](chunk.data)))
+        elif len(body) == length:
+            yield opcode, body
+
+
+def salvage_sqlite(path: Path) -> Iterator[Message]:
+    """The messages of a database that is cut off, or has some still in its write-ahead log."""
+    with TemporaryDirectory() as folder:
+        address = f"{path.absolute().as_uri()}?immutable=1"
+        if write_ahead_log(path).exists():  # SQLite applies it by writing, so give it a copy
+            shutil.copyfile(write_ahead_log(path), write_ahead_log(Path(folder, path.name)))
+            address = Path(shutil.copyfile(path, Path(folder, path.name))).as_uri()
+        with closing(sqlite3.connect(address, uri=True)) as database:
+            database.execute("PRAGMA writable_schema = ON")  # lets a short file open
+            topics = {
+                number: Topic(name, kind)
+                for number, name, kind in database.execute("SELECT id, name, type FROM topics")
+            }
+            query = "SELECT id, topic_id, timestamp, data FROM messages WHERE id > ? LIMIT 1"
+            last = -1
+            # Row by row, as a cursor reads one ahead and would lose the last good one.
+            while row := database.execute(query, (last,)).fetchone():
+                last, topic, recorded_ns, data = row
+                yield Message(topics[topic], recorded_ns, data)
+
+
+def write_ahead_log(database: Path) -> Path:
+    """Where SQLite keeps what it has not yet moved into this database."""
+    return database.with_name(database.name + "-wal")
+
+
+def salvage_ros1(path: Path) -> Iterator[Message]:
+    """The messages of a ROS 1 bag, in the order in which they were written."""
+    with path.open("rb") as file:
+        file.seek(len(b"#ROSBAG V2.0\n"))
+        yield from _ros1_messages(file, {})
+
+
+def _ros1_messages(file: BinaryIO, topics: dict[int, Topic]) -> Iterator[Message]:
+    while file.read(1):
+        file.seek(-1, 1)
+        header, length = Header.read(file), read_uint32(file)
+        kind, body = header.get_uint8("op"), file.read(min(length, MAX_RECORD_BYTES))
+        if kind == RecordType.CHUNK:
+            inflate = _INFLATE[header.get_string("compression")]
+            yield from _ros1_messages(BytesIO(inflate(body)), topics)
+        elif kind == RecordType.CONNECTION:
+            about = Header.read(BytesIO(struct.pack("<I", length) + body))
+            topics[header.get_uint32("conn")] = Topic(
+                header.get_string("topic"),
+                normalize_msgtype(about.get_string("type")),
+                "ros1msg",
+                about.get_string("message_definition"),
+            )
+        elif kind == RecordType.MSGDATA and len(body) == length:
+            yield Message(topics[header.get_uint32("conn")], header.get_time("time"), body)

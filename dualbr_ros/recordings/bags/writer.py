@@ -1,0 +1,118 @@
+"""Writing one MCAP file that `ros2 bag`, Foxglove and `rosbags` open."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mcap.writer import CompressionType, Writer
+
+from dualbr_ros.imaging.pairing import stamp_offset_ns
+from dualbr_ros.imaging.pixels import image_fields
+from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.recordings.bags.messages import (
+    CAMERA_INFO,
+    HEADER,
+    IMAGE,
+    Message,
+    Topic,
+    ros1_types,
+    sibling_info,
+    standard_types,
+)
+from dualbr_ros.recordings.camera_info import CameraInfo
+from dualbr_ros.recordings.recording import Pair
+
+GS_FRAME = "gs_optical_frame"
+RS_FRAME = "rs_optical_frame"
+
+
+class BagWriter:
+    """A context manager. The file gets its index only if the block succeeds."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("wb")
+        # Not compressed, as with `ros2 bag record`: noisy images shrink little, and slowly.
+        self._writer = Writer(self._file, compression=CompressionType.NONE)
+        self._writer.start(profile="ros2")
+        self._channels: dict[Topic, int] = {}
+
+    def __enter__(self) -> BagWriter:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        with self._file:
+            if error_type is None:
+                self._writer.finish()
+
+    def write(self, message: Message) -> None:
+        """Add a message that is serialized for ROS 2."""
+        topic, recorded_ns, data = message
+        if topic not in self._channels:
+            language, definition = _definition(topic)
+            schema = self._writer.register_schema(topic.type, language, definition.encode())
+            about = {"offered_qos_profiles": topic.qos}
+            self._channels[topic] = self._writer.register_channel(topic.name, "cdr", schema, about)
+        self._writer.add_message(self._channels[topic], recorded_ns, bytes(data), recorded_ns)
+
+    def write_image(
+        self,
+        camera: str,
+        image: np.ndarray,
+        stamp_ns: int,
+        frame_id: str,
+        info: CameraInfo | None = None,
+        recorded_ns: int | None = None,
+    ) -> None:
+        """Add `/dualbr/<camera>/image_raw` and its `camera_info`, uncalibrated if none is given."""
+        recorded_ns = max(stamp_ns if recorded_ns is None else recorded_ns, 0)
+        name, store = image_topic(camera), standard_types()
+        stamp = _build("builtin_interfaces/msg/Time", *divmod(stamp_ns, 10**9))
+        header = _build(HEADER, stamp, frame_id)
+        info = info or CameraInfo(width=image.shape[1], height=image.shape[0])
+        for topic, message in (
+            (Topic(sibling_info(name), CAMERA_INFO), _info_message(info, header)),
+            (Topic(name, IMAGE), _build(IMAGE, header, **image_fields(image))),
+        ):
+            self.write(Message(topic, recorded_ns, store.serialize_cdr(message, topic.type)))
+
+
+def image_topic(camera: str) -> str:
+    """The name that the live graph gives to this camera's images by default."""
+    return f"/dualbr/{camera}/image_raw"
+
+
+def write_pairs(path: Path, pairs: Iterable[Pair], rig: Rig) -> None:
+    """Write both views and the truth, stamped as this rig's cameras would stamp them."""
+    with BagWriter(path) as bag:
+        for pair in pairs:
+            gs_frame, info = pair.frame_id or GS_FRAME, pair.camera_info
+            gs_ns = pair.stamp_ns - stamp_offset_ns(rig, "gs")
+            rs_ns = pair.stamp_ns - stamp_offset_ns(rig, "rs")
+            bag.write_image("gs", pair.gs, gs_ns, gs_frame, info, pair.stamp_ns)
+            bag.write_image("rs", pair.rs, rs_ns, RS_FRAME, info, pair.stamp_ns)
+            for truth in pair.truth:
+                bag.write_image("truth", truth.image, truth.stamp_ns, gs_frame, info)
+
+
+def _definition(topic: Topic) -> tuple[str, str]:
+    """The language and text that describe a topic's type to ROS 2."""
+    if topic.language.startswith("ros2"):
+        return topic.language, topic.definition
+    store = ros1_types(topic) if topic.language == "ros1msg" else standard_types()
+    if topic.type not in store.types:
+        return "", ""
+    return "ros2msg", store.generate_msgdef(topic.type, ros_version=2)[0]
+
+
+def _info_message(info: CameraInfo, header: Any) -> Any:
+    matrices = (np.array(values, float) for values in (info.d, info.k, info.r, info.p))
+    roi = _build("sensor_msgs/msg/RegionOfInterest", *info.roi)
+    size = info.height, info.width
+    return _build(CAMERA_INFO, header, *size, info.distortion_model, *matrices, *info.binning, roi)
+
+
+def _build(kind: str, *values: Any, **named: Any) -> Any:
+    return standard_types().types[kind](*values, **named)

@@ -1,0 +1,99 @@
+"""Where sharp frames go: a video, a bag or a folder of images."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.files import written_whole
+from dualbr_ros.recordings.bags import BagWriter
+from dualbr_ros.recordings.bags.messages import Message, sibling_info
+from dualbr_ros.recordings.bags.writer import GS_FRAME, image_topic
+from dualbr_ros.recordings.recording import Pair
+
+TIMES_FILE = "times.csv"
+
+
+@dataclass(frozen=True)
+class SharpFrame:
+    """One reconstructed image, with the pair that it came from."""
+
+    image: np.ndarray
+    stamp_ns: int
+    pair: Pair
+
+
+def write_video(path: Path, frames: Iterable[SharpFrame], fps: float) -> None:
+    """An MPEG-4 video, played at `fps`. An odd side gains a pixel, which the codec needs."""
+    video, shape = None, None
+    try:
+        for frame in frames:
+            height, width = frame.image.shape[:2]
+            image = cv2.copyMakeBorder(
+                frame.image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE
+            )
+            if video is None:
+                shape, codec = frame.image.shape, cv2.VideoWriter.fourcc(*"mp4v")
+                video = cv2.VideoWriter(str(path), codec, fps, image.shape[1::-1], image.ndim == 3)
+            if not video.isOpened():
+                raise InputError(f"cannot write an MP4 video of {width}×{height} at {fps:g} fps")
+            if frame.image.shape != shape:
+                raise InputError("the images change size, which a video cannot: write a folder")
+            video.write(image)
+    finally:
+        if video:
+            video.release()
+    if not cv2.VideoCapture(str(path)).isOpened():  # OpenCV's writer reports no errors
+        raise OSError("the video could not be written: is the disk full?")
+
+
+def write_bag(path: Path, frames: Iterable[SharpFrame], carried: Iterable[Message] = ()) -> None:
+    """An MCAP bag with the live graph's `sharp` topics, and other messages merged in by time."""
+    ours = {image_topic("sharp"), sibling_info(image_topic("sharp"))}
+    others: Iterator[Message] = (each for each in carried if each.topic.name not in ours)
+    other = next(others, None)
+    with BagWriter(path) as bag:
+        for frame in frames:
+            pair, recorded_ns = frame.pair, frame.stamp_ns
+            if pair.recorded_ns is not None:  # keep to the recorder's clock, as the others do
+                recorded_ns += pair.recorded_ns - pair.stamp_ns
+            while other and other.recorded_ns <= recorded_ns:
+                bag.write(other)
+                other = next(others, None)
+            frame_id, info = pair.frame_id or GS_FRAME, pair.camera_info
+            bag.write_image("sharp", frame.image, frame.stamp_ns, frame_id, info, recorded_ns)
+        while other:
+            bag.write(other)
+            other = next(others, None)
+
+
+def write_folder(path: Path, frames: Iterable[SharpFrame]) -> None:
+    """Numbered PNG files, and `times.csv` with the stamp of each."""
+    path.mkdir()
+    with (path / TIMES_FILE).open("w") as times:
+        print("file,stamp_ns", file=times)
+        for number, frame in enumerate(frames):
+            name = f"{number:09d}.png"
+            (path / name).write_bytes(cv2.imencode(".png", frame.image)[1].tobytes())
+            print(name, frame.stamp_ns, sep=",", file=times)
+
+
+def is_frame_folder(names: set[str]) -> bool:
+    """Whether these are the files that `write_folder` leaves, and no others."""
+    return names == {TIMES_FILE, *(f"{number:09d}.png" for number in range(len(names) - 1))}
+
+
+def written_folder(
+    path: Path, overwrite: bool, is_ours: Callable[[set[str]], bool]
+) -> AbstractContextManager[Path]:
+    """`written_whole` for a folder, which replaces only an empty one or our own earlier output."""
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file, but the output is a folder: choose another name")
+    names = {entry.name for entry in path.iterdir()} if path.exists() else set()
+    if names and not is_ours(names):
+        raise InputError(f"{path} holds files that this command did not write: choose another name")
+    return written_whole(path.resolve(), overwrite=overwrite or not names)
