@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from dualbr_ros.config import config_path
+from dualbr_ros.cli import options
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import written_whole
 from dualbr_ros.imaging.rig import MAX_FRAMES, MIN_SIDE, Rig
@@ -28,15 +28,15 @@ from dualbr_ros.simulate.footage import Shot, reshoot
 DEFAULT_PAIRS = 20
 DEFAULT_SIZE = (640, 480)
 MAX_COUNT = 1_000_000  # of pairs or scenes
+OTHER_FORMATS = (".bag", ".db3", ".mp4", ".avi", ".mkv", ".png")  # not meant as a folder's name
 SIMULATOR_ONLY = ("scenario", "scenes", "lap")
 VIDEO_ONLY = ("fps", "depth", "focal_length")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_output(parser, "OUT", "OUT.mcap for a bag, or a folder for a data set")
     add = parser.add_argument
-    add("--out", type=Path, required=True, help="OUT.mcap for a bag, or a folder for a data set")
-    add("--overwrite", action="store_true", help="replace earlier output")
-    add("--rig", type=Path, help="the rig file (default: the shipped sim.yaml)")
+    add("--rig", default="sim", metavar="FILE", help="a rig file, or a shipped one's name (sim)")
     add("--size", type=_size, metavar="WxH", help="default 640x480; of a video, a central crop")
     add("--pairs", type=int, help=f"in each scene (default {DEFAULT_PAIRS}, or all of a video)")
     add("--frames", type=int, default=9, help="true frames in each exposure (default 9)")
@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
     changes = {"lap_s": args.lap, "rs_exposure": args.rs_blur, "baseline_m": args.baseline}
     given = {name: value for name, value in changes.items() if value is not None}
     scenario = replace(SCENARIOS[args.scenario or "standard"], **given)
-    rig = scenario.adapt(Rig.load(args.rig or config_path("rigs/sim.yaml")))
+    rig = scenario.adapt(options.load_rig(args))
     if args.depth and not rig.stereo:
         raise InputError("--depth is for a stereo rig: give --baseline, or a rig that has one")
 
@@ -81,6 +81,8 @@ def run(args: argparse.Namespace) -> None:
         ):
             write_pairs(draft, _pairs(args, rig, scenario, 0), rig)
             rig.save(rig_draft)
+    elif args.out.suffix.lower() in OTHER_FORMATS:
+        raise InputError(f"cannot write {args.out.suffix}: give OUT.mcap, or a folder")
     else:
         if args.overwrite and args.out.exists() and not is_ours(args.out):
             raise InputError(f"{args.out} holds files that dualbr simulate did not write")

@@ -18,8 +18,8 @@ from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.simulate import sensor
 from dualbr_ros.simulate.sensor import Exposure
 
-# With fewer the blur would be made up rather than filmed. More would all be held in memory.
-MIN_FRAMES_PER_EXPOSURE, MAX_FRAMES_PER_EXPOSURE = 2, 256
+MIN_FRAMES_PER_EXPOSURE = 2  # with fewer, the blur would be made up rather than filmed
+MAX_HELD_PIXELS = 128e6  # in the frames of one pair; with their flows, each takes 19 bytes
 ON_A_FRAME = 1e-3  # of a frame interval; an instant this close to a frame is that frame
 
 
@@ -43,19 +43,24 @@ def reshoot(
     For a stereo rig, `disparities` gives each frame's in pixels: focal length × baseline / depth.
     """
     per_exposure = fps * rig.gs.exposure
-    if not MIN_FRAMES_PER_EXPOSURE - ON_A_FRAME <= per_exposure <= MAX_FRAMES_PER_EXPOSURE:
+    if not MIN_FRAMES_PER_EXPOSURE - ON_A_FRAME <= per_exposure < math.inf:
         raise InputError(
             f"{fps:g} fps puts {per_exposure:.3g} frames in the rig's exposure, which needs "
-            f"{MIN_FRAMES_PER_EXPOSURE} to {MAX_FRAMES_PER_EXPOSURE}"
+            f"{MIN_FRAMES_PER_EXPOSURE} or more"
         )
     views = _both_views(video, rig, disparities)
     first = next(views, None)
     if first is None:
         raise InputError("there are no frames")
-    height = len(first[0])
+    height, width = first[0].shape[:2]
+    opens_s, closes_s = (phase * rig.gs.exposure for phase in rig.scan(height).span)
+    if (closes_s - opens_s) * fps * height * width > MAX_HELD_PIXELS:
+        raise InputError(
+            f"one pair spans {(closes_s - opens_s) * fps:.0f} frames of {width}×{height}, over the "
+            f"limit of {MAX_HELD_PIXELS / 1e6:.0f} megapixels: crop them with --size"
+        )
     # Frames lie at (j + ½) / fps, so those of a camera locked to the rig are true frames as filmed.
-    earliest = min(Exposure.of_rs(rig, 0, height).span[0], 0)
-    start_s = (math.floor(earliest * fps - 0.5 + ON_A_FRAME) + 0.5) / fps
+    start_s = (math.floor(opens_s * fps - 0.5 + ON_A_FRAME) + 0.5) / fps
     gs_reel = _Reel(start_s, fps)
     rs_reel = gs_reel if first[1] is first[0] else _Reel(start_s, fps)
     numbered = enumerate(itertools.chain([first], views))

@@ -22,7 +22,7 @@ BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0,
 class Escort(NamedTuple):
     """How an object keeps ahead of the camera, which holds it in view for the whole lap."""
 
-    ahead: float  # no two share a distance, so they never collide
+    ahead: float  # each has a distance or a height of its own, so they pass each other
     left: float
     height: float  # 0 for one that drives; one that flies also bobs
     weave: float  # from side to side

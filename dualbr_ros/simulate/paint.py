@@ -54,7 +54,7 @@ class Painter:
     def __init__(self, random: np.random.Generator) -> None:
         self._random = random
         # Equal contrast in every octave, as in photographs.
-        grain = np.zeros((8, 8), np.float32)
+        grain: np.ndarray = np.zeros((8, 8), np.float32)
         while len(grain) < GRAIN_SIDE:
             grain = cv2.pyrUp(grain)
             grain += random.random(grain.shape, np.float32) - 0.5
@@ -180,7 +180,7 @@ class Painter:
         return self._weather(canvas, 0.025)
 
     def pick(self, choices: Sequence[Any]) -> Any:
-        return choices[self._random.integers(len(choices))]
+        return choices[int(self._random.integers(len(choices)))]
 
     def _code(self) -> str:
         return f"{self.pick('ABCDEFGHKMPRSTXZ')}{self._random.integers(10, 100)}"

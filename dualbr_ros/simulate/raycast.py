@@ -34,7 +34,7 @@ _LINEAR = np.round((np.arange(256) / 255) ** GAMMA * _WHITE).astype(np.uint16)
 class Atlas(NamedTuple):
     """Every texture at every scale."""
 
-    texels: np.ndarray  # int64, one for each texel
+    texels: np.ndarray  # int64
     levels: np.ndarray  # textures×MIP_LEVELS×3: the first texel, the width and the height
 
     @classmethod
@@ -240,13 +240,13 @@ def _locate(
     """
     du, u = np.float32(ray[0, 0]), np.float32(ray[0, 1] + ray[0, 0] * start)
     dv, v = np.float32(ray[1, 0]), np.float32(ray[1, 1] + ray[1, 0] * start)
-    first, width, height = levels[0, 0], levels[0, 1], levels[0, 2]
-    texel_area = np.float32(width * height * coarseness / ray[2, 0])
+    texel_area = np.float32(levels[0, 1] * levels[0, 2] * coarseness / ray[2, 0])
     for i in range(len(nearness)):
         depth = np.float32(1) / nearness[i]
         # The pixel covers this many texels, and each level has a quarter of the last one's.
-        exponent = (np.float32(texel_area * depth * depth * depth).view(np.int32) >> 23) - 127
-        level = np.uint32(min(max(np.int32(exponent) >> 1, 0), MIP_LEVELS - 1))
+        area = np.float32(texel_area * depth * depth * depth)
+        log2_area = int(area.view(np.int32) >> 23) - 127  # the float's exponent
+        level = np.uint32(min(max(log2_area >> 1, 0), MIP_LEVELS - 1))
         first, width, height = levels[level, 0], levels[level, 1], levels[level, 2]
         x = _texel((u + du * np.float32(i)) * depth, width)
         y = _texel((v + dv * np.float32(i)) * depth, height)
@@ -256,7 +256,7 @@ def _locate(
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _texel(position: float, count: int) -> int:
+def _texel(position: float, count: int) -> np.int32:
     """A position from 0 to 1 among `count` texels, with `_WEIGHT_BITS` after the point."""
     size = np.float32(count) * np.float32(_WHOLE)
     place = max(position * size - np.float32(_WHOLE / 2), np.float32(0))
@@ -264,7 +264,7 @@ def _texel(position: float, count: int) -> int:
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _shade(texels: np.ndarray, places: np.ndarray, gain: float, pixels: np.ndarray) -> None:
+def _shade(texels: np.ndarray, places: np.ndarray, gain: np.float32, pixels: np.ndarray) -> None:
     """Add the texture, read bilinearly, to a span of pixels."""
     one = np.uint64(1)  # unsigned indices spare Numba's test for negative ones
     for i in range(len(pixels)):
