@@ -25,6 +25,7 @@ setup(
         "numba>=0.60",
         "numpy>=1.26",
         "opencv-python-headless>=4.8",
+        "psutil>=5.9",
         "pydantic>=2.5",
         "rosbags>=0.11",
         "ruamel.yaml>=0.18",
@@ -37,10 +38,22 @@ setup(
         "ros": [
             "ros-jazzy-rclpy[fastrtps]==7.1.6",
             "ros-jazzy-diagnostic-msgs==5.3.6",
+            "ros-jazzy-nav-msgs==5.3.6",
             "ros-jazzy-sensor-msgs==5.3.6",
+            "ros-jazzy-std-srvs==5.3.6",
         ],
+        "lpips": ["lpips>=0.1.4"],
+        "models": ["pillow>=10", "transformers>=5"],
         "train": ["tensorboard>=2.14"],
-        "dev": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "scikit-image"],
+        "dev": [
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "playwright",
+            "pytest",
+            "ruff",
+            "scikit-image",
+        ],
     },
     entry_points={
         "console_scripts": [
@@ -48,6 +61,9 @@ setup(
             "camera_node = dualbr_ros.nodes.__main__:camera",
             "player_node = dualbr_ros.nodes.__main__:player",
             "reconstruct_node = dualbr_ros.nodes.__main__:reconstruct",
+            "depth_node = dualbr_ros.nodes.__main__:depth",
+            "segmentation_node = dualbr_ros.nodes.__main__:segmentation",
+            "slam_node = dualbr_ros.nodes.__main__:slam",
         ]
     },
 )
