@@ -1,0 +1,90 @@
+"""What the nodes share about topics: each QoS profile, and how arrays are published."""
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from rclpy.node import Node
+from rclpy.publisher import Publisher
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos_overriding_options import QoSOverridingOptions
+from sensor_msgs import msg
+from std_msgs.msg import Header
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.pixels import fill_image
+from dualbr_ros.recordings.camera_info import CameraInfo
+
+DONE = "reconstruct/done"  # the GS header of each pair that the node has finished with
+DEPTH = 5  # as in ROS's sensor profile: a quarter of a second at 20 Hz
+OVERRIDABLE = QoSOverridingOptions.with_default_policies()
+
+
+def best_effort() -> QoSProfile:
+    """For sensor inputs, as it connects to every driver (REP 2003)."""
+    return QoSProfile(depth=DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
+
+
+def reliable(depth: int = DEPTH) -> QoSProfile:
+    """For outputs, as it serves every subscriber."""
+    return QoSProfile(depth=depth)
+
+
+def latched() -> QoSProfile:
+    """For lockstep: reliable, and a node that connects late still gets the last message."""
+    return QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def to_time(stamp_ns: int) -> Time:
+    """A stamp as a message holds it."""
+    sec, nanosec = divmod(stamp_ns, 10**9)
+    if not -(2**31) <= sec < 2**31:
+        raise InputError(f"a stamp of {sec} s does not fit into a header")
+    return Time(sec=sec, nanosec=nanosec)
+
+
+class ImagePublisher:
+    """An image topic. No message is made while it has no subscriber."""
+
+    def __init__(self, node: Node, topic: str, qos: QoSProfile) -> None:
+        self.images = node.create_publisher(
+            msg.Image, topic, qos, qos_overriding_options=OVERRIDABLE
+        )
+        self.publishers: list[Publisher] = [self.images]
+
+    def publish(self, image: np.ndarray, header: Header) -> None:
+        if self.images.get_subscription_count():
+            self.images.publish(fill_image(msg.Image(header=header), image))
+
+
+class CameraPublisher(ImagePublisher):
+    """`<camera>/image_raw` and its sibling `camera_info`, which get the same header."""
+
+    def __init__(self, node: Node, camera: str, qos: QoSProfile) -> None:
+        self._infos = node.create_publisher(msg.CameraInfo, f"{camera}/camera_info", qos)
+        super().__init__(node, f"{camera}/image_raw", qos)
+        self.publishers.append(self._infos)
+
+    def publish(self, image: np.ndarray, header: Header, info: CameraInfo | None = None) -> None:
+        """Publish an image. With no `info`, its camera is described as uncalibrated."""
+        if self._infos.get_subscription_count():
+            info = info or CameraInfo(width=image.shape[1], height=image.shape[0])
+            self._infos.publish(_info_message(info, header))
+        super().publish(image, header)
+
+
+def _info_message(info: CameraInfo, header: Header) -> msg.CameraInfo:
+    x, y, height, width, rectify = info.roi
+    return msg.CameraInfo(
+        header=header,
+        width=info.width,
+        height=info.height,
+        distortion_model=info.distortion_model,
+        d=info.d,
+        k=info.k,
+        r=info.r,
+        p=info.p,
+        binning_x=info.binning[0],
+        binning_y=info.binning[1],
+        roi=msg.RegionOfInterest(
+            x_offset=x, y_offset=y, height=height, width=width, do_rectify=bool(rectify)
+        ),
+    )

@@ -1,0 +1,131 @@
+"""Simulations, files and bags, played through the whole graph."""
+
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+pytest.importorskip("rclpy")
+
+from diagnostic_msgs.msg import DiagnosticArray
+from sensor_msgs.msg import CameraInfo, Image
+
+from dualbr_ros import Reconstructor, Rig
+from dualbr_ros.config import config_path
+from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
+from dualbr_ros.recordings.clips import ClipRecording
+
+TINY_SIMULATION = {"player": {"width": 96, "height": 64, "pairs": 3}}
+
+
+def stamps(messages):
+    return [header_stamp_ns(message) for message in messages]
+
+
+@pytest.fixture(params=["dualbr run", "ros2 launch"])
+def runner(request):
+    """The keyword that has `start` use each of the two ways to start the graph."""
+    if request.param == "dualbr run":
+        return {}
+    pytest.importorskip("launch_ros")
+    if not shutil.which("ros2") or subprocess.call(["ros2", "pkg", "prefix", "dualbr_ros"]):
+        pytest.skip("ros2 does not know dualbr_ros: build and source the workspace")
+    return {"command": ("ros2", "launch", "dualbr_ros", "pipeline.launch.py")}
+
+
+def test_files_become_nine_sharp_stamped_frames_a_pair(start, runner, probe, clip, simulator):
+    probe.listen(Image, "gs/image_raw", "rs/image_raw", "sharp/image_raw", "mid/image_raw")
+    probe.listen(Image, "velocity", "confidence")
+    probe.listen(CameraInfo, *(f"{name}/camera_info" for name in ("gs", "rs", "sharp", "mid")))
+    before_ns = time.time_ns()
+    assert start(**runner, **clip, lockstep=True).end() == 0
+
+    sharp = probe.wait_for("sharp/image_raw", 36)
+    starts = stamps(probe.wait_for("gs/image_raw", 4))
+    assert before_ns < starts[0] < time.time_ns()
+    assert np.diff(starts).tolist() == [50_000_000] * 3
+    assert stamps(probe.wait_for("rs/image_raw", 4)) == starts
+    assert stamps(sharp) == [at + (2 * k + 1) * 1_000_000 for at in starts for k in range(9)]
+    assert {(m.header.frame_id, m.encoding) for m in sharp} == {("gs_optical_frame", "bgr8")}
+    for name in ("gs", "rs", "sharp", "mid"):
+        images = probe.wait_for(f"{name}/image_raw", 4)
+        infos = probe.wait_for(f"{name}/camera_info", len(images))
+        assert [info.header for info in infos] == [image.header for image in images]
+        assert {(info.width, info.height) for info in infos} == {(160, 120)}
+    assert probe.heard["mid/image_raw"] == sharp[4::9]
+    for topic, encoding in (("velocity", "32FC2"), ("confidence", "mono8")):
+        expected = [(middle.header, encoding) for middle in sharp[4::9]]
+        assert [(m.header, m.encoding) for m in probe.wait_for(topic, 4)] == expected
+
+    truth = np.concatenate([simulator.truth(index) for index in range(4)])
+    blurred = np.repeat([simulator.gs(index) for index in range(4)], 9, axis=0)
+    frames = np.stack([image_array(message) for message in sharp])
+    assert cv2.PSNR(frames, truth) > cv2.PSNR(blurred, truth) + 2
+
+
+def test_a_real_clip_gives_the_frames_of_the_library(start, probe, data):
+    gs, rs = (data / "realbr" / f"3Scene9_{view}.mp4" for view in ("blur", "rs"))
+    rig_path = config_path("rigs/realbr_third_party.yaml")
+    probe.listen(Image, "gs/image_raw", "sharp/image_raw")
+    assert start(source="files", gs_path=gs, rs_path=rs, rig=rig_path, lockstep=True).end() == 0
+
+    rig = Rig.load(rig_path)
+    reconstruct = Reconstructor(rig, preset="realtime")
+    sharp = probe.wait_for("sharp/image_raw", 24 * 9)
+    origin_ns = header_stamp_ns(probe.heard["gs/image_raw"][0])
+    assert len(sharp) == 24 * 9
+    for index, pair in enumerate(ClipRecording(gs, rs, rig)):
+        moment = reconstruct(pair.gs, pair.rs, origin_ns + pair.stamp_ns)
+        burst = sharp[9 * index : 9 * index + 9]
+        assert stamps(burst) == moment.times
+        assert np.array_equal([image_array(message) for message in burst], moment.frames)
+
+
+def test_the_simulated_rig_loops_until_ctrl_c(start, runner, probe):
+    probe.listen(Image, "/robot/front/sharp/image_raw")
+    probe.listen(CameraInfo, "/robot/front/sharp/camera_info", "/left/camera_info")
+    parameters = TINY_SIMULATION | {"reconstruct": {"frames": 7}, "gs_camera": {"frame_id": "left"}}
+    graph = start(
+        **runner, parameters=parameters, namespace="robot/front", frames=2, gs_topic="/left/image"
+    )
+    sharp = probe.heard["/robot/front/sharp/image_raw"]
+    graph.wait_until(lambda: len(sharp) >= 2 * 8, "more pairs than were rendered")
+    assert graph.ctrl_c() == 0
+
+    steps_ns = np.diff(stamps(sharp))
+    assert (steps_ns > 0).all()
+    assert set(steps_ns[::2]) == {9_000_000}, "the argument's two frames, not the file's seven"
+    assert sharp[0].header.frame_id == "left"
+    info = probe.heard["/robot/front/sharp/camera_info"][-1]
+    assert list(info.k) == [72, 0, 47.5, 0, 72, 31.5, 0, 0, 1]
+    assert list(probe.heard["/left/camera_info"][0].k) == list(info.k)
+
+
+def test_the_network_publishes_frames_and_says_what_it_is(start, probe, simulator):
+    probe.listen(Image, "sharp/image_raw")
+    probe.listen(DiagnosticArray, "/diagnostics")
+    graph = start(parameters=TINY_SIMULATION, method="network", lockstep=True, loop=False)
+    assert graph.end() == 0
+    assert image_array(probe.wait_for("sharp/image_raw", 27)[-1]).shape == (64, 96, 3)
+    assert Reconstructor(simulator.rig, method="network").description in graph.log
+
+
+def test_a_file_that_is_no_video_ends_the_graph_with_one_line(start, clip, tmp_path):
+    (tmp_path / "notes.mp4").write_text("not a video")
+    graph = start(**clip | {"gs_path": tmp_path / "notes.mp4"})
+    assert graph.end() == 2
+    (line,) = (line for line in graph.log.splitlines() if "[INFO]" not in line)
+    assert "notes.mp4: not a video" in line
+
+
+@pytest.mark.parametrize("delay_s", [0.6, 1.5])
+def test_ctrl_c_is_clean_during_start_up(start, delay_s):
+    graph = start(parameters=TINY_SIMULATION)
+    children = f"/proc/{graph.process.pid}/task/{graph.process.pid}/children"
+    graph.wait_until(lambda: len(Path(children).read_text().split()) == 2, "both nodes")
+    time.sleep(delay_s)
+    assert graph.ctrl_c() == 0
