@@ -40,7 +40,8 @@ class Backlog:
     def add_image(self, stamp_ns: int, image: Any, now_s: float) -> None:
         entry = Entry(stamp_ns, image, now_s)
         for topic, early in self._early.items():
-            entry.extras |= {topic: message for ns, message in early if ns == stamp_ns}
+            if (message := dict(early).get(stamp_ns)) is not None:
+                entry.extras[topic] = message
         self._incomplete.append(entry)
         self._settle(now_s)
 
