@@ -40,17 +40,19 @@ class Backlog:
     def add_image(self, stamp_ns: int, image: Any, now_s: float) -> None:
         entry = Entry(stamp_ns, image, now_s)
         for topic, early in self._early.items():
-            if (message := dict(early).get(stamp_ns)) is not None:
-                entry.extras[topic] = message
+            if stamp_ns in (messages := dict(early)):
+                entry.extras[topic] = messages[stamp_ns]
         self._incomplete.append(entry)
         self._settle(now_s)
 
     def add_extra(self, topic: str, stamp_ns: int, message: Any, now_s: float) -> None:
-        self._early[topic].append((stamp_ns, message))
+        """Note a message. One that is None says that none will come for this stamp."""
+        if message is not None or stamp_ns not in dict(self._early[topic]):
+            self._early[topic].append((stamp_ns, message))
         for entry in (*self._complete, *self._incomplete):
-            if entry.stamp_ns == stamp_ns:
+            if entry.stamp_ns == stamp_ns and message is not None:
                 entry.extras[topic] = message
-            elif entry.stamp_ns < stamp_ns:
+            elif entry.stamp_ns <= stamp_ns:
                 entry.extras.setdefault(topic, None)
         self._settle(now_s)
 

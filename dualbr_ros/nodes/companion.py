@@ -27,6 +27,7 @@ from dualbr_ros.nodes.process import POLL_S, WorkerNode
 from dualbr_ros.recordings.camera_info import CameraInfo
 
 IMAGE_TOPIC, INFO_TOPIC = "mid/image_raw", "mid/camera_info"
+LOCKSTEP_PATIENCE_S = 60.0  # for another companion; it ends sooner when that one says it is done
 
 # What became of an image.
 PROCESSED = "processed"
@@ -38,6 +39,7 @@ UNDELIVERED = "dropped: could not publish"
 
 class CompanionParameters(Settings):
     threads: int = Field(1, ge=1, le=1024, description="CPU threads.")
+    lockstep: bool = Field(False, description="Take images reliably, and wait for other nodes.")
 
 
 class Extra(NamedTuple):
@@ -46,6 +48,7 @@ class Extra(NamedTuple):
     topic: str
     kind: type = msg.Image
     patience_s: float = 0.5  # how long an image may wait for it, and only while it has a publisher
+    companion: str = ""  # the one that publishes it, which says on `<name>/done` when it will not
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ class Companion(WorkerNode):
         self._reported_s = time.monotonic()
         self._durations_s: list[float] = []
         self._problem = ""
+        self._done = self.create_publisher(Header, f"{name}/done", topics.latched())
         self._reporter = Reporter(self, self._status)
 
     def prepare(self) -> None:
@@ -109,19 +113,26 @@ class Companion(WorkerNode):
         """How the work itself is going. Called on the executor's thread."""
         return Status(OK, "running")
 
-    def listen(self, extras: Sequence[Extra] = (), *, backlog: int = 1, threads: int = 1) -> None:
-        """Subscribe to the images and these extras, and give OpenCV this many threads."""
-        cv2.setNumThreads(threads)
-        qos = topics.best_effort()
+    def listen(
+        self, given: CompanionParameters, extras: Sequence[Extra] = (), *, backlog: int = 1
+    ) -> None:
+        """Subscribe to the images and these extras."""
+        cv2.setNumThreads(given.threads)
+        qos = topics.reliable() if given.lockstep else topics.best_effort()
         qos.depth = max(qos.depth, backlog)
         subscribe = partial(
             self.create_subscription, qos_profile=qos, qos_overriding_options=topics.OVERRIDABLE
         )
         patience_s = {extra.topic: extra.patience_s for extra in (*extras, Extra(INFO_TOPIC))}
+        if given.lockstep:
+            patience_s |= {extra.topic: LOCKSTEP_PATIENCE_S for extra in extras if extra.companion}
         self._backlog = queue = Backlog(backlog, patience_s, self._expected)
         subscribe(msg.CameraInfo, INFO_TOPIC, self._on_info)
         for extra in extras:
             subscribe(extra.kind, extra.topic, partial(self._on_extra, queue, extra.topic))
+            if extra.companion:
+                on_done = partial(self._on_done, queue, extra.topic)
+                subscribe(Header, f"{extra.companion}/done", on_done)
         images = subscribe(msg.Image, IMAGE_TOPIC, partial(self._on_image, queue))
         self.get_logger().info(f"ready: taking {images.topic_name}")
 
@@ -139,6 +150,7 @@ class Companion(WorkerNode):
                 self._totals[outcome] += 1
                 if outcome == PROCESSED:
                     self._durations_s.append(time.monotonic() - started_s)
+            self._done.publish(entry.image.header)
 
     def close(self) -> None:
         self._reporter.publish()
@@ -160,6 +172,12 @@ class Companion(WorkerNode):
     def _on_extra(self, backlog: Backlog, topic: str, message: Any) -> None:
         with self._changed:
             backlog.add_extra(topic, header_stamp_ns(message), message, time.monotonic())
+            self._changed.notify()
+
+    def _on_done(self, backlog: Backlog, topic: str, header: Header) -> None:
+        stamp_ns = header.stamp.sec * 10**9 + header.stamp.nanosec
+        with self._changed:
+            backlog.add_extra(topic, stamp_ns, None, time.monotonic())
             self._changed.notify()
 
     def _on_image(self, backlog: Backlog, message: msg.Image) -> None:
