@@ -26,10 +26,14 @@ setup(
         "numpy>=1.26",
         "opencv-python-headless>=4.8",
         "psutil>=5.9",
+        # SLAM's optimiser. ARM Linux has no wheels, and the rest should still install there.
+        "pyceres>=2.6; platform_machine != 'aarch64'",
+        "pycolmap>=4.2; platform_machine != 'aarch64'",
         "pydantic>=2.5",
         "rosbags>=0.11",
         "ruamel.yaml>=0.18",
         "safetensors>=0.4",
+        "scipy>=1.11",
         "torch>=2.6",
         "tqdm>=4.60",
     ],
@@ -46,6 +50,7 @@ setup(
         "models": ["pillow>=10", "transformers>=5"],
         "train": ["tensorboard>=2.14"],
         "dev": [
+            "evo",
             "hypothesis",
             "import-linter",
             "mypy",

@@ -1,0 +1,7 @@
+"""Monocular visual SLAM: images in, poses and a sparse map out."""
+
+from dualbr_ros.perception.lens import Lens
+from dualbr_ros.perception.slam.slam import Estimate, Slam, State
+from dualbr_ros.perception.slam.trajectory import Accuracy, Trajectory
+
+__all__ = ["Accuracy", "Estimate", "Lens", "Slam", "State", "Trajectory"]

@@ -1,0 +1,79 @@
+"""Points, rays and poses. Transforms are 4×4, points N×3, and rays N×2: (x/z, y/z)."""
+
+import numpy as np
+
+# A body has x forward, y left and z up. A camera has x right, y down and z forward (REP 103).
+BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
+
+
+def transform(b_from_a: np.ndarray, points_in_a: np.ndarray) -> np.ndarray:
+    return points_in_a @ b_from_a[:3, :3].T + b_from_a[:3, 3]
+
+
+def in_camera(world_from_camera: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return (points - world_from_camera[:3, 3]) @ world_from_camera[:3, :3]
+
+
+def project(world_from_camera: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The rays to these points. NaN for those behind the camera."""
+    local = in_camera(world_from_camera, points)
+    return local[:, :2] / np.where(local[:, 2:] > 0, local[:, 2:], np.nan)
+
+
+def misses(world_from_camera: np.ndarray, points: np.ndarray, rays: np.ndarray) -> np.ndarray:
+    """The reprojection errors, in focal lengths. NaN for points behind the camera."""
+    return np.linalg.norm(project(world_from_camera, points) - rays, axis=1)
+
+
+def bearings(rays: np.ndarray) -> np.ndarray:
+    """Rays as N×3 unit vectors."""
+    vectors = np.column_stack([rays, np.ones(len(rays))])
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def triangulate(
+    world_from_a: np.ndarray, rays_a: np.ndarray, world_from_b: np.ndarray, rays_b: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points midway between two cameras' rays, and the angles at which the rays meet."""
+    a, b = bearings(rays_a) @ world_from_a[:3, :3].T, bearings(rays_b) @ world_from_b[:3, :3].T
+    baseline = world_from_b[:3, 3] - world_from_a[:3, 3]
+    cosine = np.sum(a * b, axis=1)
+    sine_squared = np.maximum(1 - cosine**2, 1e-12)
+    along_a = (a @ baseline - cosine * (b @ baseline)) / sine_squared
+    along_b = (cosine * (a @ baseline) - b @ baseline) / sine_squared
+    middle = world_from_a[:3, 3] + (baseline + along_a[:, None] * a + along_b[:, None] * b) / 2
+    return middle, np.arctan2(np.sqrt(sine_squared), cosine)
+
+
+def rotation_between(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The 3×3 rotation that brings N×3 vectors nearest to others."""
+    u, _, vt = np.linalg.svd(target.T @ source)
+    return u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt
+
+
+def similarity_between(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The rotation, scale and shift that bring points nearest to others (Umeyama's method)."""
+    a, b = source - source.mean(axis=0), target - target.mean(axis=0)
+    rotation = rotation_between(a, b)
+    target_from_source = np.eye(4)
+    target_from_source[:3, :3] = rotation * np.sum(b * (a @ rotation.T)) / max(np.sum(a**2), 1e-30)
+    target_from_source[:3, 3] = np.mean(target - transform(target_from_source, source), axis=0)
+    return target_from_source
+
+
+def scale_of(similarity: np.ndarray) -> float:
+    return float(np.linalg.norm(similarity[:3, 0]))
+
+
+def moved(new_from_old: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """A rigid pose, carried along by a similarity."""
+    pose = new_from_old @ pose
+    pose[:3, :3] /= scale_of(new_from_old)
+    return pose
+
+
+def stretched(pose: np.ndarray, factor: float) -> np.ndarray:
+    """A pose in another unit of length."""
+    pose = pose.copy()
+    pose[..., :3, 3] *= factor
+    return pose

@@ -1,0 +1,156 @@
+"""The map: keyframes, landmarks, and which sees which. Both are known by their index."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from dualbr_ros.perception.slam.features import Features
+from dualbr_ros.perception.slam.geometry import in_camera, stretched
+from dualbr_ros.perception.slam.places import Places
+
+MAX_KEYFRAMES = 4000
+NONE = -1  # in place of a landmark, for a feature that has none
+LANDMARK = np.dtype(
+    [
+        ("position", float, 3),
+        ("descriptor", np.uint8, 32),
+        ("expected", np.int32),  # in how many frames it should have been in view
+        ("found", np.int32),
+    ]
+)
+
+
+@dataclass
+class View:
+    """An image that has a place in the map."""
+
+    features: Features
+    world_from_camera: np.ndarray
+    landmarks: np.ndarray  # one for each feature, or NONE
+
+    @property
+    def matched(self) -> np.ndarray:
+        """The features that have a landmark."""
+        return np.flatnonzero(self.landmarks != NONE)
+
+    @property
+    def seen(self) -> np.ndarray:
+        """Their landmarks."""
+        return self.landmarks[self.landmarks != NONE]
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.world_from_camera[:3, 3]
+
+
+@dataclass
+class Keyframe(View):
+    """A view that the map keeps."""
+
+    stamp_ns: int
+    stretch: float = 1.0  # by which closing loops has scaled its surroundings
+    metres_per_unit: float = np.nan  # as measured here, if it was
+
+
+@dataclass(frozen=True)
+class Anchored:
+    """A pose relative to a keyframe, so that it follows the map's corrections."""
+
+    keyframe: int
+    keyframe_from_camera: np.ndarray  # before any stretch
+
+
+class Map:
+    """Lengths are in the map's own unit: the depth of the first view's middle landmark."""
+
+    def __init__(self) -> None:
+        self.keyframes: list[Keyframe] = []
+        self.landmarks = np.zeros(1024, LANDMARK)  # with room to grow
+        self.observers: list[dict[int, int]] = []  # of each landmark: keyframe → feature
+        self.places = Places()
+
+    @property
+    def positions(self) -> np.ndarray:
+        return self.landmarks["position"]
+
+    @property
+    def full(self) -> bool:
+        return len(self.keyframes) >= MAX_KEYFRAMES
+
+    def add_keyframe(self, view: View, stamp_ns: int) -> int:
+        index, unmatched = len(self.keyframes), np.full(len(view.features), NONE, np.int32)
+        self.keyframes.append(Keyframe(view.features, view.world_from_camera, unmatched, stamp_ns))
+        self.observe(index, view.matched, view.seen)
+        return index
+
+    def add_landmarks(self, positions: np.ndarray) -> np.ndarray:
+        landmarks = len(self.observers) + np.arange(len(positions))
+        self.observers += [{} for _ in positions]
+        while len(self.landmarks) < len(self.observers):
+            self.landmarks = np.concatenate([self.landmarks, np.zeros_like(self.landmarks)])
+        self.positions[landmarks] = positions
+        return landmarks
+
+    def observe(self, index: int, features: np.ndarray, landmarks: np.ndarray) -> None:
+        """Note that a keyframe's free features show landmarks, which take on their appearance."""
+        keyframe = self.keyframes[index]
+        keyframe.landmarks[features] = landmarks
+        self.landmarks["descriptor"][landmarks] = keyframe.features.descriptors[features]
+        for feature, landmark in zip(features.tolist(), landmarks.tolist(), strict=True):
+            self.observers[landmark][index] = feature
+
+    def index_place(self, index: int) -> None:
+        """Make a keyframe's place known by the look of its landmarks."""
+        keyframe = self.keyframes[index]
+        self.places.add(index, keyframe.features.descriptors[keyframe.matched])
+
+    def forget(self, index: int, landmark: int) -> None:
+        """Take back one observation. A landmark goes once it has fewer than two."""
+        observers = self.observers[landmark]
+        if len(observers) <= 2:
+            self.remove(landmark)
+        else:
+            self.keyframes[index].landmarks[observers.pop(index)] = NONE
+
+    def remove(self, landmark: int) -> None:
+        for index, feature in self.observers[landmark].items():
+            self.keyframes[index].landmarks[feature] = NONE
+        self.observers[landmark] = {}
+
+    def merge(self, landmark: int, into: int) -> None:
+        """Make one landmark of two that are the same corner."""
+        observers = self.observers[landmark]
+        self.remove(landmark)
+        for index, feature in observers.items():
+            if self.observers[into].setdefault(index, feature) == feature:
+                self.keyframes[index].landmarks[feature] = into
+
+    def covisible(self, view: View, most: int | None = None) -> list[int]:
+        """The keyframes that see a view's landmarks, those that see most first."""
+        shared = Counter(chain.from_iterable(self.observers[each] for each in view.seen.tolist()))
+        return [index for index, _ in shared.most_common(most)]
+
+    def seen_from(self, keyframes: Iterable[int]) -> np.ndarray:
+        """The landmarks that any of these keyframes sees."""
+        seen = [self.keyframes[index].seen for index in keyframes]
+        return np.unique(np.concatenate([np.empty(0, int), *seen]))
+
+    def depths(self, view: View) -> np.ndarray:
+        """Of the view's landmarks, along its axis."""
+        return in_camera(view.world_from_camera, self.positions[view.seen])[:, 2]
+
+    def depth(self, view: View) -> float:
+        """How far the scene is from a view."""
+        return float(np.median(self.depths(view))) if len(view.seen) else 1.0
+
+    def anchor(self, index: int, world_from_camera: np.ndarray) -> Anchored:
+        keyframe = self.keyframes[index]
+        relative = np.linalg.solve(keyframe.world_from_camera, world_from_camera)
+        return Anchored(index, stretched(relative, 1 / keyframe.stretch))
+
+    def world_from(self, pose: Anchored) -> np.ndarray:
+        keyframe = self.keyframes[pose.keyframe]
+        return keyframe.world_from_camera @ stretched(pose.keyframe_from_camera, keyframe.stretch)

@@ -1,0 +1,105 @@
+"""A map as a NumPy archive of plain arrays. docs/slam.md describes the format."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.perception.slam.features import FEATURES, Features
+from dualbr_ros.perception.slam.map import MAX_KEYFRAMES, NONE, Map, View
+
+VERSION = 1
+MAX_BYTES = 1 << 30  # unpacked; a full map has a third of this
+# Each array's type and shape, for K keyframes, F features in all of them, and L landmarks.
+ARRAYS: dict[str, tuple[type, tuple[str | int, ...]]] = {
+    "keyframe_stamps_ns": (np.int64, ("K",)),
+    "keyframe_poses": (np.float64, ("K", 4, 4)),
+    "keyframe_metres_per_unit": (np.float64, ("K",)),
+    "keyframe_features": (np.int32, ("K",)),
+    "feature_rays": (np.float64, ("F", 2)),
+    "feature_descriptors": (np.uint8, ("F", 32)),
+    "feature_cells": (np.uint8, ("F",)),
+    "feature_landmarks": (np.int32, ("F",)),
+    "landmark_positions": (np.float64, ("L", 3)),
+}
+
+
+def save(map_: Map, path: Path) -> None:
+    keyframes, alive = map_.keyframes, map_.seen_from(range(len(map_.keyframes)))
+    landmarks = np.concatenate([each.landmarks for each in keyframes])
+    values = (
+        [each.stamp_ns for each in keyframes],
+        [each.world_from_camera for each in keyframes],
+        [each.metres_per_unit for each in keyframes],
+        [len(each.features) for each in keyframes],
+        np.concatenate([each.features.rays for each in keyframes]),
+        np.concatenate([each.features.descriptors for each in keyframes]),
+        np.concatenate([each.features.cells for each in keyframes]),
+        np.where(landmarks == NONE, NONE, np.searchsorted(alive, landmarks)),
+        map_.positions[alive],
+    )
+    arrays = {
+        name: np.asarray(value, ARRAYS[name][0]) for name, value in zip(ARRAYS, values, strict=True)
+    }
+    with open(path, "wb") as file:  # given a name, NumPy would add a suffix
+        np.savez(file, dualbr_map_version=VERSION, **arrays)
+
+
+def load(path: str | Path) -> Map:
+    stamps, poses, scales, counts, *per_feature, positions = _read(path)
+    map_ = Map()
+    map_.add_landmarks(positions)
+    parts = zip(*(np.split(array, np.cumsum(counts)[:-1]) for array in per_feature), strict=True)
+    for index, (rays, descriptors, cells, landmarks) in enumerate(parts):
+        view = View(Features(rays, descriptors, cells), poses[index], landmarks)
+        if len(np.unique(view.seen)) != len(view.seen):
+            raise InputError(f"{path}: the map is damaged: a keyframe sees a landmark twice")
+        map_.add_keyframe(view, int(stamps[index]))
+        map_.keyframes[index].metres_per_unit = float(scales[index])
+        map_.index_place(index)
+    return map_
+
+
+def _read(path: str | Path) -> list[np.ndarray]:
+    """The arrays of `ARRAYS`, once they are known to fit each other."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > MAX_BYTES:
+            raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 30} GiB")
+        with np.load(path, allow_pickle=False) as file:
+            if (version := file["dualbr_map_version"].item()) != VERSION:
+                raise InputError(f"{path}: a map of version {version}, but this reads {VERSION}")
+            arrays = {name: file[name] for name in ARRAYS}
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, MemoryError, ValueError):
+        raise InputError(f"{path}: not a SLAM map, or a damaged one") from None
+    if problem := _problem(arrays):
+        raise InputError(f"{path}: the map is damaged: {problem}")
+    return list(arrays.values())
+
+
+def _problem(arrays: dict[str, np.ndarray]) -> str | None:
+    sizes: dict[str | int, int] = {}
+    for name, (kind, shape) in ARRAYS.items():
+        array = arrays[name]
+        rows = sizes.setdefault(shape[0], len(array) if array.ndim else -1)
+        if array.dtype != kind or array.shape != (rows, *shape[1:]):
+            return f"{name} has the wrong type or shape"
+        if name != "keyframe_metres_per_unit" and not np.isfinite(array).all():
+            return f"{name} is not finite"
+    counts, landmarks = arrays["keyframe_features"], arrays["feature_landmarks"]
+    if not 0 < sizes["K"] <= MAX_KEYFRAMES:
+        return f"it has {sizes['K']} keyframes, not 1 to {MAX_KEYFRAMES}"
+    if counts.sum() != sizes["F"] or not 0 <= counts.min() <= counts.max() <= FEATURES:
+        return "keyframe_features does not count the features"
+    if np.any((landmarks < NONE) | (landmarks >= sizes["L"])):
+        return "feature_landmarks names a landmark that is not there"
+    if not np.allclose(np.linalg.det(arrays["keyframe_poses"]), 1, atol=1e-3):
+        return "keyframe_poses are not poses"
+    return None
