@@ -1,0 +1,86 @@
+"""The network as a method of `Reconstructor`."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.forward import velocity_of
+from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.reconstruct.confidence import confidence
+from dualbr_ros.reconstruct.method import Estimate
+from dualbr_ros.reconstruct.network import inputs
+from dualbr_ros.reconstruct.network.weights import SHIPPED, load_weights
+
+MAX_PIXELS = 4096 * 2160
+
+
+class NetworkMethod:
+    """Runs trained weights on each pair by itself. Without `weights`, it runs the shipped ones."""
+
+    def __init__(
+        self, rig: Rig, frames: int, device: torch.device, weights: str | Path | None = None
+    ) -> None:
+        path = Path(weights).expanduser() if weights else SHIPPED
+        network, origin = load_weights(path)
+        inputs.check_rig(network.config, rig)
+        self._rig, self._chosen = rig, _subset(frames, network.config.frames)
+        self._network = network.to(device)
+        millions = sum(tensor.numel() for tensor in network.parameters()) / 1e6
+        source = path if weights else "the shipped tiny weights"
+        self.description = f"network with {source} ({millions:.1f} M parameters): {origin}"
+
+    @torch.inference_mode()
+    def __call__(self, gs: Tensor, rs: Tensor, *, follows: bool) -> Estimate:
+        """Reconstruct one pair of H×W×C uint8 images. Nothing carries over from earlier pairs."""
+        rig, (height, width, channels) = self._rig, gs.shape
+        if height * width > MAX_PIXELS:
+            raise InputError(
+                f"the images are {width}×{height}: the network takes at most {MAX_PIXELS:,} pixels"
+            )
+        views = inputs.planes(rig, gs), inputs.rs_planes(rig, rs)
+        encoding = inputs.encode_rows(self._network.config, rig, height).to(gs.device)
+        with (
+            torch.autocast(gs.device.type, enabled=gs.is_cuda),
+            torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True),
+        ):
+            prediction = self._network(*(stack[None] for stack in (*views, encoding)))
+
+        planes = prediction.frames[0].unflatten(0, (-1, 3))[self._chosen]
+        planes = inputs.upright(rig, planes if channels == 3 else planes.mean(1, keepdim=True))
+        frames = (planes * 255).round_().byte().movedim(1, -1).contiguous()
+        to_rs = prediction.student.flows[1][0, :, :height, :width]
+        velocity, disparity = velocity_and_disparity(rig, to_rs)
+        return Estimate(frames, velocity, confidence(gs, frames), disparity if rig.stereo else None)
+
+
+def velocity_and_disparity(rig: Rig, to_rs: Tensor) -> tuple[Tensor, Tensor]:
+    """H×W×2 pixels per second and H×W pixels, from the upright 2N×H×W flows to the RS view.
+
+    Each pixel's flows are fitted by the forward model's line: offset + drift · delay.
+    """
+    flows, (height, width) = to_rs.unflatten(0, (-1, 2)), to_rs.shape[1:]
+    delays = inputs.row_delays(rig, len(flows), height).to(flows.device)
+    spread = delays[:, 0, 0] - delays[:, 0, 0].mean()
+    drift = torch.tensordot(spread / spread.square().sum(), flows, 1)
+    offset_x = flows[:, 0].mean(0) - drift[0] * delays.mean(0)
+
+    size = drift.new_tensor([width, height]).view(2, 1, 1)
+    drift = inputs.upright(rig, drift / size)
+    if rig.rs.scan == "bottom_up":
+        drift[1] *= -1
+    velocity = velocity_of(rig.scan(height), drift) * (size / rig.gs.exposure)
+    return velocity.movedim(0, -1).contiguous(), -inputs.upright(rig, offset_x)
+
+
+def _subset(wanted: int, trained: int) -> slice:
+    """Which of the trained frames lie at (k + ½)/`wanted` of the exposure."""
+    counts = [trained // step for step in range(1, trained + 1, 2) if trained % step == 0]
+    if wanted not in counts:
+        raise InputError(
+            f"frames should be {' or '.join(map(str, counts))}, not {wanted}: these weights yield "
+            f"{trained} fixed instants, and those of {wanted} frames are not among them"
+        )
+    step = trained // wanted
+    return slice(step // 2, None, step)

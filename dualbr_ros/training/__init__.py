@@ -1,0 +1,1 @@
+"""Training the network: recipes, examples, losses and the loop."""

@@ -1,0 +1,103 @@
+"""From pairs to batches. What a step sees follows from the seed and the step's number alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.reconstruct.network import inputs
+from dualbr_ros.reconstruct.network.config import NetworkConfig
+from dualbr_ros.training.recipe import Recipe
+from dualbr_ros.training.sources import Source
+
+DIMMEST = 0.25  # the least gain that dimming applies: a room at dusk
+
+
+class Example(NamedTuple):
+    """One pair with its truth."""
+
+    images: Tensor  # (2 + N)×3×H×W: GS, RS and the true frames
+    encoding: Tensor  # N×H×1
+
+
+class Batch(NamedTuple):
+    """The arguments of `Network`."""
+
+    gs: Tensor
+    rs: Tensor
+    encoding: Tensor
+    truth: Tensor
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], device: torch.device) -> Batch:
+        """Stack examples of one size."""
+        sizes = sorted({"{1}×{0}".format(*example.images.shape[2:]) for example in examples})
+        if len(sizes) > 1:
+            raise InputError(f"pairs of {' and '.join(sizes)} cannot share a batch: use one size")
+        images, encoding = (torch.stack(part).to(device) for part in zip(*examples, strict=True))
+        return cls(images[:, 0], images[:, 1], encoding, images[:, 2:].flatten(1, 2))
+
+
+class Examples:
+    """The pairs of one split, as the network expects them."""
+
+    def __init__(
+        self, sources: list[Source], recipe: Recipe, config: NetworkConfig, rig: Rig
+    ) -> None:
+        self._sources, self._recipe, self._config, self._rig = sources, recipe, config, rig
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def whole(self, index: int) -> Example:
+        """A pair with no crop, at the size where the network finds motion."""
+        rig, pair = self._rig, torch.from_numpy(self._sources[index]())
+        images = inputs.planes(rig, pair)
+        images[1] = inputs.rs_planes(rig, pair[1].flip(1) if rig.rs.mirrored else pair[1])
+        encoding = inputs.encode_rows(self._config, rig, images.shape[2])
+        if (shrink := self._config.shrink(images.shape[2:])) > 1:
+            return Example(F.avg_pool2d(images, shrink), F.avg_pool2d(encoding, (shrink, 1)))
+        return Example(images, encoding)
+
+    def draw(self, number: int) -> Example:
+        """The run's example of this number. Each epoch takes every pair once, in a new order."""
+        recipe = self._recipe
+        epoch, place = divmod(number, len(self))
+        order = np.random.default_rng([recipe.seed, epoch]).permutation(len(self))
+        images, encoding = self.whole(order[place])
+        random = np.random.default_rng([recipe.seed, epoch, 1 + place])
+        starts = (random.integers(max(0, side - recipe.crop) + 1) for side in images.shape[2:])
+        rows, columns = (slice(start, start + recipe.crop) for start in starts)
+        images, encoding = images[:, :, rows, columns], encoding[:, rows]
+        chosen = [name for name in recipe.augment if random.random() < 0.5]
+        if "mirror" in chosen:
+            images = images.flip(3)
+        if "channel_reversal" in chosen:
+            images = images.flip(1)
+        if "time_reversal" in chosen:  # upside down as well, so that the scan still runs downwards
+            images = torch.cat([images[:2], images[2:].flip(0)]).flip(2)
+            encoding = -encoding.flip(0, 1)
+        if "dimming" in chosen:
+            images = images * random.uniform(DIMMEST, 1)
+        return Example(images, encoding)
+
+    def batches(self, steps: range, rank: int, ranks: int) -> Iterator[list[Example]]:
+        """One process's share of each step. Threads read the next while this one is in use."""
+        size = self._recipe.batch
+        with ThreadPoolExecutor() as pool:
+            ahead = None
+            for step in steps:
+                numbers = range(step * size + rank, (step + 1) * size, ranks)
+                ready, ahead = ahead, pool.map(self.draw, numbers)
+                if ready:
+                    yield list(ready)
+            if ahead:
+                yield list(ahead)

@@ -1,0 +1,105 @@
+"""The training loop, for one process or for each of those that `torchrun` starts."""
+
+import math
+from contextlib import closing
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Adam
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.reconstruct.network.model import Network
+from dualbr_ros.training import processes
+from dualbr_ros.training.examples import Batch, Examples
+from dualbr_ros.training.losses import losses
+from dualbr_ros.training.recipe import Recipe
+from dualbr_ros.training.run import Run, Validation
+
+LEAST_ERROR = 1e-10  # caps the PSNR of a perfect frame at 100 dB
+ADAM_STATE = "step", "exp_avg", "exp_avg_sq"
+
+
+def train(
+    network: Network, recipe: Recipe, examples: Examples, held_out: Examples, run: Run | None
+) -> Validation:
+    """Take the steps that are left, and validate the result. Only the first process has `run`."""
+    rank, ranks = processes.place()
+    device = next(network.parameters()).device
+    optimiser = Adam(network.parameters(), fused=True)
+    steps = math.ceil(recipe.epochs * len(examples) / recipe.batch)
+    left = range(_resume(network, optimiser, run), steps)
+    model = DistributedDataParallel(network) if ranks > 1 else network
+    validation = None
+    with (
+        closing(examples.batches(left, rank, ranks)) as batches,
+        processes.progress("training", steps, "step", left.start) as progress,
+    ):
+        for step, share in zip(left, batches, strict=True):
+            batch = Batch.of(share, device)
+            dropout_seed = np.random.SeedSequence([recipe.seed, step, rank]).generate_state(1)
+            torch.manual_seed(dropout_seed[0])
+            terms = losses(model.train()(*batch), batch.truth)
+            optimiser.zero_grad()
+            terms.total(recipe.distillation_weight).backward()
+            limit = recipe.max_gradient_norm or math.inf
+            if not nn.utils.clip_grad_norm_(network.parameters(), limit).isfinite():
+                raise InputError(f"training diverged at step {step + 1}: lower learning_rate")
+            rate = optimiser.param_groups[0]["lr"] = recipe.rate_at(step, steps)
+            optimiser.step()
+
+            done = step + 1
+            progress.update()
+            if run:
+                run.log(done, terms, rate)
+            if done % recipe.checkpoint_steps == 0 or done == steps:
+                validation = validate(network, held_out, recipe.validation_pairs)
+                progress.set_postfix_str(str(validation))
+                if run:
+                    run.save(done, network, _state(network, optimiser), validation)
+    return validation or validate(network, held_out, recipe.validation_pairs)
+
+
+@torch.no_grad()
+def validate(network: Network, pairs: Examples, most: int) -> Validation:
+    """Score evenly spread pairs, which the processes share out."""
+    rank, ranks = processes.place()
+    device = next(network.parameters()).device
+    chosen = np.linspace(0, len(pairs) - 1, min(most, len(pairs))).round().astype(int)
+    sums, picture = torch.zeros(2, device=device), None
+    for index in chosen[rank::ranks]:
+        gs, rs, encoding, truth = Batch.of([pairs.whole(index)], device)
+        frames = network.eval()(gs, rs, encoding).frames[0].unflatten(0, (-1, 3))
+        truth = truth[0].unflatten(0, (-1, 3))
+        sums += torch.stack([_psnr(frames, truth), _psnr(gs, truth)])
+        if picture is None:
+            picture = torch.cat([gs[0], rs[0], frames[0], truth[0]], 2).flip(0)
+    psnr, blurred_psnr = (processes.summed(sums) / len(chosen)).tolist()
+    return Validation(psnr, blurred_psnr, picture)
+
+
+def _state(network: Network, optimiser: Adam) -> dict[str, Tensor]:
+    """All that a step depends on, beside its number."""
+    state = dict(network.state_dict())
+    for name, parameter in network.named_parameters():
+        state |= {f"{name}/{key}": optimiser.state[parameter][key] for key in ADAM_STATE}
+    return state
+
+
+def _resume(network: Network, optimiser: Adam, run: Run | None) -> int:
+    """Restore `_state` from the run's checkpoint, if it has one, and return its number of steps."""
+    steps, state = processes.from_first(run.take_state() if run else (0, {}))
+    if steps:
+        network.load_state_dict({name: state[name] for name in network.state_dict()})
+        moments = {
+            index: {key: state[f"{name}/{key}"] for key in ADAM_STATE}
+            for index, (name, _) in enumerate(network.named_parameters())
+        }
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    return steps
+
+
+def _psnr(frames: Tensor, truth: Tensor) -> Tensor:
+    errors = (frames - truth).square().mean((1, 2, 3))
+    return -10 * errors.clamp(min=LEAST_ERROR).log10().mean()
