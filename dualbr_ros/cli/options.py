@@ -1,6 +1,7 @@
 """The options that commands share. Each `add_*` has a function here that acts on what it parsed."""
 
 import argparse
+import re
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -26,6 +27,23 @@ def number_between(low: float, high: float) -> Callable[[str], float]:
         return float(text)
 
     return number
+
+
+def whole_number_between(low: int, high: int) -> Callable[[str], int]:
+    """An argument type."""
+
+    def whole_number(text: str) -> int:
+        number_between(low, high)(text)
+        return int(text)
+
+    return whole_number
+
+
+def size(text: str) -> tuple[int, int]:
+    """An argument type: a width and a height."""
+    if match := re.fullmatch(r"\s*([0-9]+)\s*[xX×]\s*([0-9]+)\s*", text):
+        return int(match[1]), int(match[2])
+    raise argparse.ArgumentTypeError(f"{text!r} should be a width and a height, such as 640x480")
 
 
 def add_recordings(parser: argparse.ArgumentParser, *, truth: bool = False) -> None:

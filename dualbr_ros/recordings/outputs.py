@@ -1,7 +1,7 @@
 """Where sharp frames go: a video, a bag or a folder of images."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,8 +72,7 @@ def write_bag(path: Path, frames: Iterable[SharpFrame], carried: Iterable[Messag
 
 
 def write_folder(path: Path, frames: Iterable[SharpFrame]) -> None:
-    """Numbered PNG files, and `times.csv` with the stamp of each."""
-    path.mkdir()
+    """Fill an empty folder with numbered PNG files, and `times.csv` with the stamp of each."""
     with (path / TIMES_FILE).open("w") as times:
         print("file,stamp_ns", file=times)
         for number, frame in enumerate(frames):
@@ -87,13 +86,16 @@ def is_frame_folder(names: set[str]) -> bool:
     return names == {TIMES_FILE, *(f"{number:09d}.png" for number in range(len(names) - 1))}
 
 
+@contextmanager
 def written_folder(
     path: Path, overwrite: bool, is_ours: Callable[[set[str]], bool]
-) -> AbstractContextManager[Path]:
-    """`written_whole` for a folder, which replaces only an empty one or our own earlier output."""
+) -> Iterator[Path]:
+    """An empty folder, written whole, which replaces only an empty one or our earlier output."""
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file, but the output is a folder: choose another name")
     names = {entry.name for entry in path.iterdir()} if path.exists() else set()
     if names and not is_ours(names):
         raise InputError(f"{path} holds files that this command did not write: choose another name")
-    return written_whole(path.resolve(), overwrite=overwrite or not names)
+    with written_whole(path.resolve(), overwrite=overwrite or not names) as draft:
+        draft.mkdir()
+        yield draft

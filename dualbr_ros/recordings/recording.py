@@ -72,6 +72,7 @@ class Recording(ABC):
         self.rig = rig
         self.expected_pairs = expected_pairs  # an estimate, for progress bars
         self.has_truth = False
+        self.topics: dict[Stream, str] = {}  # of a bag
         self.health = Health()
         self.warnings: list[str] = []
 

@@ -1,0 +1,1 @@
+"""How good the frames are: metrics, the report, and the benchmark."""

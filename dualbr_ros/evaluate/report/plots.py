@@ -1,0 +1,130 @@
+"""The summary as line plots, laid out in the units of an SVG view box."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from dualbr_ros.evaluate.report.names import METRICS, Source, sources
+from dualbr_ros.evaluate.scene import SceneResult
+from dualbr_ros.evaluate.scoring import BLURRED
+from dualbr_ros.evaluate.sweeps import SWEEPS
+
+WIDTH, HEIGHT = 560, 260
+LEFT, RIGHT, TOP, BOTTOM = 46, 544, 12, 216  # the edges of the plotted area
+TICKS = 5  # about this many on an axis
+MAX_MARKED_POINTS = 32
+
+Point = tuple[float, float]
+
+
+class Tick(NamedTuple):
+    position: float
+    text: str
+
+
+class Line(NamedTuple):
+    source: Source
+    points: list[Point]
+    notes: list[str]  # one for each point, or none if they are too many to mark
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    x_label: str
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    lines: list[Line]
+
+
+def by_instant(summary: dict[str, Any]) -> Plot | None:
+    """PSNR through the exposure. The blurred input is at its best in the middle."""
+    series = {
+        source: sorted(
+            (int(number) + 1, own["psnr"])
+            for number, own in summary["results"].get(source.name, {}).get("instants", {}).items()
+        )
+        for source in sources(summary)
+    }
+    return _plot("PSNR through the exposure, dB", "frame of the pair", series)
+
+
+def by_pair(summary: dict[str, Any], scene: SceneResult, metric: str) -> Plot | None:
+    """One figure through a recording."""
+    points, run = scene.timeline.points(), scene.timeline.pairs_per_point
+    series = {
+        source: [
+            (point["pair"], point[source.name][metric])
+            for point in points
+            if metric in point.get(source.name, ())
+        ]
+        for source in sources(summary)
+    }
+    x_label = "pair" if run == 1 else f"pair (each point is the mean of {run})"
+    title = METRICS[metric].label
+    return _plot(f"{title}: {scene.name}" if summary["recordings"][1:] else title, x_label, series)
+
+
+def sweeps(summary: dict[str, Any]) -> list[Plot]:
+    """How each method holds up as a fault grows, beside what the blurred input scores."""
+    metric, plots = "reblur_error" if summary["psnr"] is None else "psnr", []
+    for name, swept in summary.get("sweeps", {}).items():
+        levels = [f"{level:g}" for level in SWEEPS[name].levels]
+        series = {}
+        for source in sources(summary):
+            unspoilt = summary["results"].get(source.name, {}).get(metric)
+            if source.name in swept:
+                values = [unspoilt, *(swept[source.name][level][metric] for level in levels)]
+                series[source] = list(enumerate(values))
+            elif source.name == BLURRED and unspoilt is not None:
+                series[source] = [(x, unspoilt) for x in range(len(levels) + 1)]
+        title = f"{SWEEPS[name].title}: {METRICS[metric].label}"
+        plots.append(_plot(title, SWEEPS[name].unit, series, ["as recorded", *levels]))
+    return [plot for plot in plots if plot]
+
+
+def _plot(
+    title: str,
+    x_label: str,
+    series: Mapping[Source, Sequence[Point]],
+    x_names: Sequence[str] = (),
+) -> Plot | None:
+    everything = [point for points in series.values() for point in points]
+    if not everything:
+        return None
+    xs, ys = zip(*everything, strict=True)
+    x_low, x_high = min(xs), max(max(xs), min(xs) + 1)
+    x_ticks = [x for x in _round_numbers(x_low, x_high, 2 * TICKS, 1) if x_low <= x <= x_high]
+    y_ticks = _round_numbers(min(ys), max(ys), TICKS, 0.01)
+
+    def place(x: float, y: float) -> Point:
+        across = (x - x_low) / (x_high - x_low)
+        up = (y - y_ticks[0]) / (y_ticks[-1] - y_ticks[0])
+        return round(LEFT + across * (RIGHT - LEFT), 1), round(BOTTOM - up * (BOTTOM - TOP), 1)
+
+    lines = [
+        Line(
+            source,
+            [place(*point) for point in points],
+            [f"{source.label}: {y:.2f}" for _, y in points if len(points) <= MAX_MARKED_POINTS],
+        )
+        for source, points in series.items()
+        if points
+    ]
+    return Plot(
+        title,
+        x_label,
+        [Tick(place(x, 0)[0], x_names[int(x)] if x_names else f"{x:.0f}") for x in x_ticks],
+        [Tick(place(0, y)[1], f"{y:g}") for y in y_ticks],
+        lines,
+    )
+
+
+def _round_numbers(low: float, high: float, count: int, least_step: float) -> list[float]:
+    """At least two, evenly spaced by 1, 2 or 5 times a power of ten, that enclose the range."""
+    rough = max((high - low) / count, least_step)
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+    first = math.floor(low / step)
+    return [number * step for number in range(first, max(math.ceil(high / step), first + 1) + 1)]

@@ -1,0 +1,135 @@
+"""Evaluating one recording pair by pair, from frames that were made here or by the live graph."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dualbr_ros.evaluate.perceptual import Distance
+from dualbr_ros.evaluate.pictures import Album, Shot, data_uri
+from dualbr_ros.evaluate.reference import Reference
+from dualbr_ros.evaluate.scoring import METRICS, Comparison, Figures, Outcome, whole_exposure
+from dualbr_ros.evaluate.sweeps import Fault
+from dualbr_ros.evaluate.tally import Means, Timeline
+from dualbr_ros.evaluate.tasks import Percept, Poses, TaskTally, previews
+from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.recordings.health import Health
+from dualbr_ros.recordings.recording import Pair
+
+MAX_TRUTH_GAP = 0.02  # of the exposure; with 50 pixels of blur, truth this late is a pixel off
+
+
+@dataclass
+class SceneResult:
+    """All that the report needs of one recording."""
+
+    name: str
+    album: Album
+    lpips_unavailable: bool
+    methods: list[str] = field(default_factory=list)
+    pairs: int = 0
+    scored_pairs: int = 0
+    pairs_with_truth: int = 0  # among the scored ones
+    means: Means = field(default_factory=Means)
+    timeline: Timeline = field(default_factory=Timeline)
+    tasks: TaskTally = field(default_factory=TaskTally)
+    health: Health | None = None
+    topics: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    failure: str | None = None  # why the recording could not be evaluated to its end
+
+
+class SceneEvaluation:
+    """Takes a recording's pairs in order, and keeps only sums and a few pictures.
+
+    Every `every`-th pair is scored. `recordings` is how many will share the report, whose clip
+    of this one begins with pair `clip_start`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        rig: Rig,
+        *,
+        metrics: Collection[str] = METRICS,
+        lpips: Distance | None = None,
+        match_tone: bool = False,
+        every: int = 1,
+        recordings: int = 1,
+        clip_start: int = 0,
+    ) -> None:
+        self.middles: dict[str, np.ndarray] = {}  # each source's image of the latest mid-exposure
+        self._rig, self._metrics, self._every = rig, set(metrics), every
+        self._lpips, self._match_tone = lpips, match_tone
+        self._result = SceneResult(
+            name, Album(recordings, clip_start), "lpips" in metrics and not lpips
+        )
+        self._unexplained: Counter[str] = Counter()
+        self._shot: Shot | None = None
+
+    def add(
+        self, pair: Pair, outcomes: Sequence[Outcome], swept: Iterable[tuple[Fault, Outcome]] = ()
+    ) -> Figures:
+        """Take the next pair. Returns its figures, or none if it is not one to be scored."""
+        result, number = self._result, self._result.pairs
+        result.pairs += 1
+        result.methods = [outcome.method for outcome in outcomes]
+        self._unexplained.update(each.method for each in outcomes if not each.explained)
+        reference = Reference(
+            outcomes[0].times, pair.truth, lpips=self._lpips, forgive_tone=self._match_tone
+        )
+        comparison = Comparison(pair, self._rig, outcomes, reference)
+        earlier, self.middles, self._shot = self.middles, comparison.middles, None
+        scored = number % self._every == 0
+        for fault, outcome in swept:  # each is made when asked for, and has to see every pair
+            if scored:
+                score = comparison.score_outcome(outcome, self._metrics & {"ssim"})
+                whole = {key: value for key, value in score.items() if len(key) == 1}
+                result.means.add(("sweeps", fault.sweep, outcome.method, fault.level), whole)
+        if scored:
+            return self._score(number, comparison, earlier)
+        for outcome in outcomes:
+            if outcome.seconds is not None:
+                result.means.add(("results", outcome.method), {("seconds",): outcome.seconds})
+        return {}
+
+    def add_percepts(self, seen: Mapping[str, Percept], true: Percept | None = None) -> None:
+        """Take what was perceived in the latest pair's `middles`, by source."""
+        result, method = self._result, self._result.methods[0]
+        result.tasks.add(result.pairs - 1, seen, true)
+        if self._shot and method in seen:
+            drawn = previews(self.middles[method], seen[method])
+            self._shot.maps |= {name: data_uri(image) for name, image in drawn.items()}
+
+    def correct_poses(self, poses: Mapping[str, Poses]) -> None:
+        """Replace the poses that were perceived at the time by those that SLAM ended up with."""
+        self._result.tasks.poses.update(poses)
+
+    def result(self) -> SceneResult:
+        """What has been measured. Call it once, after the last pair."""
+        result = self._result
+        for method, count in self._unexplained.items():
+            result.warnings.append(f"{method} left {count} pairs blurred, as their views disagree")
+        gap_ms = result.means.nested().get("truth_gap_ms", 0)
+        if gap_ms > MAX_TRUTH_GAP * self._rig.gs.exposure * 1e3:
+            result.warnings.append(
+                f"the true frames lie {gap_ms:.2g} ms from the frames that they score, on average, "
+                "which lowers the scores: ask for more --frames, or as many as the truth has"
+            )
+        return result
+
+    def _score(
+        self, number: int, comparison: Comparison, earlier: Mapping[str, np.ndarray]
+    ) -> Figures:
+        result, scores = self._result, comparison.score(self._metrics, earlier)
+        figures = whole_exposure(scores)
+        result.scored_pairs += 1
+        result.pairs_with_truth += bool(comparison.reference.images)
+        for gap_ns in comparison.reference.gaps_ns:
+            result.means.add((), {("truth_gap_ms",): gap_ns / 1e6})
+        for source, own in scores.items():
+            result.means.add(("results", source), own)
+        result.timeline.add(number, figures)
+        self._shot = result.album.offer(number, comparison, scores)
+        return figures

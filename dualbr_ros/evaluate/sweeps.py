@@ -1,0 +1,56 @@
+"""The paper's robustness sweeps: the same pairs again, with a fault that the method is not told."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.simulate.degrade import Degradation
+
+
+class Sweep(NamedTuple):
+    """One kind of fault, at levels from mild to severe."""
+
+    title: str
+    unit: str
+    levels: tuple[float, ...]
+    degradation: Callable[[float, Rig, int], Degradation]  # from a level, the rig and a seed
+
+
+SWEEPS = {
+    "shift": Sweep(
+        "RS view shifted",
+        "pixels in x and y, at most",
+        (4, 6, 8),
+        lambda px, _, seed: Degradation(shift_px=px, seed=seed),
+    ),
+    # A recorded camera cannot be made late. Telling the method that it is early comes to the same.
+    "time-shift": Sweep(
+        "RS camera late",
+        "% of the GS exposure",
+        (5, 10, 20),
+        lambda percent, rig, _: Degradation(delay_s=-percent / 100 * rig.gs.exposure),
+    ),
+    "noise": Sweep(
+        "RS view dark and noisy",
+        "photons at white",
+        (800, 500, 300),
+        lambda peak, _, seed: Degradation(peak=peak, seed=seed),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One level of one sweep."""
+
+    sweep: str
+    level: str
+    degradation: Degradation
+
+
+def faults(names: Collection[str], rig: Rig, seed: int) -> Iterator[Fault]:
+    """Every level of these sweeps. The seed fixes the direction of a shift, and the darkness."""
+    for name, sweep in SWEEPS.items():
+        for level in sweep.levels if name in names else ():
+            yield Fault(name, f"{level:g}", sweep.degradation(level, rig, seed))
