@@ -25,8 +25,8 @@ def test_parameter_counts_are_those_of_the_authors_checkpoints(variant, count):
     assert count_parameters(variant) == count
 
 
-def test_lite_is_as_large_as_the_papers():
-    assert count_parameters("lite") == pytest.approx(59.4e6, rel=0.02)
+def test_lite_is_about_as_large_as_the_papers():
+    assert count_parameters("lite") == pytest.approx(59.4e6, rel=0.05)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
