@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field, model_validator
 from ruamel.yaml import YAML
 
@@ -16,7 +17,33 @@ MIN_SIDE = 32
 MAX_SIDE = 8192
 MAX_FRAMES = 64
 
-Affine = tuple[tuple[float, float, float], tuple[float, float, float]]
+Row = tuple[float, float, float]
+Level = Annotated[float, Field(ge=0, le=255)]
+Curve = Annotated[tuple[Level, ...], Field(min_length=2, max_length=256)]
+Side = Annotated[int, Field(ge=MIN_SIDE, le=MAX_SIDE)]
+
+
+class Lens(Settings):
+    """A pinhole camera with distortion, under the keys that Kalibr uses."""
+
+    resolution: tuple[Side, Side] = Field(description="width and height in pixels")
+    intrinsics: tuple[float, float, float, float] = Field(description="fx, fy, cx, cy in pixels")
+    distortion_model: Literal["radtan", "equidistant"] = "radtan"
+    distortion_coeffs: tuple[float, ...] = Field(
+        (0.0, 0.0, 0.0, 0.0), description="k1, k2, p1, p2 and optionally k3; or k1 to k4"
+    )
+
+    @model_validator(mode="after")
+    def _check_consistency(self) -> Lens:
+        if min(self.intrinsics[:2]) < 1:
+            raise InputError("lens.intrinsics should start with two focal lengths, in pixels")
+        counts = (4, 5, 8) if self.distortion_model == "radtan" else (4,)
+        if len(self.distortion_coeffs) not in counts:
+            raise InputError(
+                f"lens.distortion_coeffs should hold {' or '.join(map(str, counts))} numbers "
+                f"for {self.distortion_model}, not {len(self.distortion_coeffs)}"
+            )
+        return self
 
 
 class GlobalShutter(Settings):
@@ -26,6 +53,7 @@ class GlobalShutter(Settings):
     stamp_offset: float = Field(
         0.0, description="seconds from the header stamp to the start of the GS exposure"
     )
+    lens: Lens | None = None
 
 
 class RollingShutter(Settings):
@@ -44,16 +72,20 @@ class RollingShutter(Settings):
     stamp_offset: float = Field(
         0.0, description="seconds from the header stamp to the start of the GS exposure"
     )
-    alignment: Affine | None = Field(
+    lens: Lens | None = None
+    rotation: tuple[Row, Row, Row] | None = Field(
+        None, description="three rows of three numbers that turn GS rays into RS rays"
+    )
+    alignment: tuple[Row, Row] | None = Field(
         None, description="two rows of three numbers that map GS positions to RS positions"
     )
-    tone: tuple[tuple[float, ...], ...] | None = Field(
+    tone: tuple[Curve, ...] | None = Field(
         None, description="for each channel, the GS levels at evenly spaced RS levels"
     )
 
 
 class Stereo(Settings):
-    """Two cameras side by side, with rectified images, in place of a beam splitter."""
+    """Two cameras side by side, in place of a beam splitter."""
 
     baseline: float = Field(
         ge=-1, le=1, description="metres that the RS camera sits to the right of the GS camera"
@@ -97,7 +129,7 @@ class Rig(Settings):
         """Write a rig file."""
         yaml = YAML(typ="safe", pure=True)
         yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-        yaml.default_flow_style = False
+        yaml.default_flow_style = None  # a row of numbers on one line
         with written_whole(path, overwrite=overwrite) as draft:
             yaml.dump(self.model_dump(mode="json", exclude_none=True), draft)
 
@@ -107,7 +139,8 @@ class Rig(Settings):
         if readout > self.frame_period * 1.05:
             raise InputError(
                 f"rs.line_delay of {self.rs.line_delay:g} s makes {self.rs.rows or height} rows "
-                f"take {readout:g} s, longer than frame_period ({self.frame_period:g} s)"
+                f"take {readout:g} s, longer than frame_period ({self.frame_period:g} s): "
+                "all times are in seconds"
             )
         first = (self.rs.start_delay + self.rs.exposure / 2) / self.gs.exposure
         sweep = readout / self.gs.exposure
@@ -117,20 +150,42 @@ class Rig(Settings):
         return Scan(first, sweep, row_exposure)
 
     def frame_times_ns(self, stamp_ns: int, frames: int) -> list[int]:
-        """The stamps of `frames` instants, at (k + ½)/N of the exposure that starts at `stamp_ns`."""
+        """The stamps at (k + ½)/N of the exposure that starts at `stamp_ns`."""
         exposure_ns = self.gs.exposure * 1e9
         return [stamp_ns + round((k + 0.5) / frames * exposure_ns) for k in range(frames)]
 
     @model_validator(mode="after")
-    def _check_consistency(self) -> Rig:
-        for name, exposure in (("gs", self.gs.exposure), ("rs", self.rs.exposure)):
-            if exposure > self.frame_period:
+    def _check_timing(self) -> Rig:
+        for name, seconds in (
+            ("gs.exposure", self.gs.exposure),
+            ("rs.exposure", self.rs.exposure),
+            ("rs.start_delay", self.rs.start_delay),
+        ):
+            if abs(seconds) > self.frame_period:
                 raise InputError(
-                    f"{name}.exposure ({exposure:g} s) should be no longer than "
-                    f"frame_period ({self.frame_period:g} s)"
+                    f"{name} ({seconds:g} s) should be no longer than frame_period "
+                    f"({self.frame_period:g} s): all times are in seconds"
                 )
         if self.rs.rows:
             self.scan(self.rs.rows)
+        return self
+
+    @model_validator(mode="after")
+    def _check_views(self) -> Rig:
+        rs = self.rs
         if self.stereo and self.stereo.baseline == 0:
-            raise InputError("stereo.baseline should not be 0: leave stereo out for a beam splitter")
+            raise InputError("stereo.baseline should not be 0: a beam splitter needs no stereo key")
+        if bool(self.gs.lens) != bool(rs.lens) or (rs.rotation and not rs.lens):
+            raise InputError("gs.lens and rs.lens come together, and rs.rotation needs both")
+        if rs.rotation:
+            turn = np.array(rs.rotation).clip(-2, 2)
+            if not np.allclose(turn @ turn.T, np.eye(3), atol=0.01) or np.linalg.det(turn) < 0:
+                raise InputError("rs.rotation should be a rotation matrix")
+        if rs.alignment and np.abs(np.array(rs.alignment) - np.eye(2, 3)).max() > 0.5:
+            raise InputError(
+                "rs.alignment should be close to [[1, 0, 0], [0, 1, 0]]: it is in image sizes, "
+                "not pixels"
+            )
+        if rs.tone is not None and len(rs.tone) not in (1, 3):
+            raise InputError("rs.tone should hold one curve, or one each for blue, green and red")
         return self

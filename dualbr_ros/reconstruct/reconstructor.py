@@ -11,8 +11,8 @@ from torch import Tensor
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import MAX_FRAMES, MAX_SIDE, MIN_SIDE, Rig
 from dualbr_ros.reconstruct.method import Method
+from dualbr_ros.reconstruct.physics.method import PhysicsMethod
 from dualbr_ros.reconstruct.physics.presets import PRESETS
-from dualbr_ros.reconstruct.physics.solver import PhysicsMethod
 
 METHODS = ("physics", "network")
 MAX_RESULT_BYTES = 1 << 31
@@ -53,15 +53,19 @@ class Reconstructor:
         if preset not in PRESETS:
             raise InputError(f"preset should be {' or '.join(PRESETS)}, not {preset!r}")
         if not (isinstance(frames, int | np.integer) and 1 <= frames <= MAX_FRAMES):
-            raise InputError(f"frames should be a whole number from 1 to {MAX_FRAMES}, not {frames}")
+            raise InputError(f"frames should be a count from 1 to {MAX_FRAMES}, not {frames!r}")
         if weights and method != "network":
             raise InputError("weights are for the network method: choose it, or leave them out")
+        if rig.rs.lens and method == "network":
+            raise InputError(
+                "the network needs views that line up: use physics on a rig with lenses"
+            )
         if threads is not None:
             _limit_threads(threads)
         self.rig, self.frames, self.device = rig, int(frames), _choose_device(device)
         self._method: Method
         if method == "physics":
-            self._method = PhysicsMethod(rig, self.frames, PRESETS[preset])
+            self._method = PhysicsMethod(rig, self.frames, self.device, preset)
         else:
             from dualbr_ros.reconstruct.network import NetworkMethod
 
@@ -94,9 +98,12 @@ class Reconstructor:
         )
 
     def warm_up(self, shape: tuple[int, ...]) -> None:
-        """Compile and allocate for images of this shape, so that the first pair is not slow."""
-        blank = np.zeros(shape, np.uint8)
-        self(blank, blank)
+        """Compile and allocate for GS images of this shape, so that the first pair is not slow."""
+        gs = rs = np.zeros(shape, np.uint8)
+        if lens := self.rig.rs.lens:
+            rs = np.zeros((*lens.resolution[::-1], *shape[2:]), np.uint8)
+        for stamp_ns in (0, 1):  # a first pair and one that follows it take different paths
+            self(gs, rs, stamp_ns)
         self._last_stamp_ns = None
 
     def _check(self, gs: np.ndarray, rs: np.ndarray) -> None:
@@ -106,13 +113,17 @@ class Reconstructor:
                 raise InputError(f"the {name} image should be a uint8 array, not {kind}")
             if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
                 raise InputError(f"the {name} image should be H×W×3 or H×W, not {image.shape}")
-        if gs.shape != rs.shape:
+            if not all(MIN_SIDE <= side <= MAX_SIDE for side in image.shape[:2]):
+                raise InputError(
+                    f"the {name} image is {_describe(image)}: each side should be "
+                    f"{MIN_SIDE} to {MAX_SIDE} pixels"
+                )
+        sizes_fit = gs.shape[:2] == rs.shape[:2] or self.rig.rs.lens
+        if not sizes_fit or np.atleast_3d(gs).shape[2] != np.atleast_3d(rs).shape[2]:
+            remedy = "" if sizes_fit else ", unless the rig file gives gs.lens and rs.lens"
             raise InputError(
-                f"the GS image is {_describe(gs)} and the RS image {_describe(rs)}: they must match"
-            )
-        if not all(MIN_SIDE <= side <= MAX_SIDE for side in gs.shape[:2]):
-            raise InputError(
-                f"the images are {_describe(gs)}: each side should be {MIN_SIDE} to {MAX_SIDE} pixels"
+                f"the GS image is {_describe(gs)} and the RS image {_describe(rs)}: "
+                f"they must match{remedy}"
             )
         if gs.size * self.frames > MAX_RESULT_BYTES:
             raise InputError(

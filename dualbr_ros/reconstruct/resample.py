@@ -1,6 +1,6 @@
 """Resizing and smoothing of small images as two matrix products, which is fast on any device."""
 
-from functools import lru_cache
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -20,12 +20,16 @@ def scaled(size: Size, factor: float) -> Size:
     return max(2, round(size[0] * factor)), max(2, round(size[1] * factor))
 
 
-def resize(image: Tensor, size: Size) -> Tensor:
-    """Enlarge a …×H×W image bilinearly, or shrink it without aliasing."""
+def resize(image: Tensor, size: Size, *, extrapolate: bool = False) -> Tensor:
+    """Enlarge a …×H×W image bilinearly, or shrink it without aliasing.
+
+    With `extrapolate`, a slope carries on past the outermost pixel centres, as motion does.
+    """
     height, width = size_of(image)
     if (height, width) == size:
         return image
-    rows, columns = _tents(size[0], height, image.device), _tents(size[1], width, image.device)
+    rows = tents(size[0], height, extrapolate, image.device)
+    columns = tents(size[1], width, extrapolate, image.device)
     return rows @ (image @ columns.T) if size[1] < width else (rows @ image) @ columns.T
 
 
@@ -35,9 +39,19 @@ def smooth(image: Tensor, reach: float) -> Tensor:
     return resize(resize(image, scaled(size, 1 / reach)), size)
 
 
-@lru_cache(maxsize=1024)
-def _tents(new: int, old: int, device: torch.device) -> Tensor:
+@cache  # never evicted, because a captured CUDA graph goes on reading the result
+def tents(new: int, old: int, extrapolate: bool, device: torch.device) -> Tensor:
     """The new×old matrix that resizes one axis."""
+    if extrapolate and new > old:
+        return hats(instants(new, device) * old - 0.5, old)
     distance = (instants(new, device)[:, None] - instants(old, device)).abs()
     weights = (1 - distance * min(new, old)).clamp(min=0)
     return weights / weights.sum(dim=1, keepdim=True)
+
+
+def hats(position: Tensor, knots: int) -> Tensor:
+    """The weights, …×`knots`, that interpolate and extrapolate values at 0, 1, 2, … linearly."""
+    position = position[..., None]
+    lower = position.floor().clamp(0, knots - 2)
+    beyond_lower = torch.arange(knots, device=position.device) - lower
+    return (beyond_lower == 0) * (1 + lower - position) + (beyond_lower == 1) * (position - lower)

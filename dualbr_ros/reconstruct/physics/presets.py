@@ -5,22 +5,24 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Stage:
-    side: int
-    samples: int
-    cell: int
-    steps: int
-    shake_terms: int | None
-    reaches: tuple[float, ...] = ()
-    jumps: tuple[float, ...] = ()
+    """One round of the solver, at one working size."""
 
-
-@dataclass(frozen=True)
-class Preset:
-    name: str
-    stages: tuple[Stage, ...]
+    side: int  # the images are shrunk to the area of a square with this side, in pixels
+    samples: int  # the instants in one re-blur
+    cell: int  # the pixels along one cell of the motion field
+    steps: int  # Gauss-Newton steps
+    shake_terms: int  # how many polynomials describe the shake
+    reaches: tuple[float, ...] = ()  # from how far a cell may borrow motion, in image sizes
 
 
 PRESETS = {
-    "quality": Preset("quality", (Stage(48,8,2,4,1,(.08,.25)),Stage(96,10,2,4,3,(.04,.12),(.03,)),Stage(192,14,3,4,3,(.02,.06)),Stage(384,18,4,2,None))),
-    "realtime": Preset("realtime", (Stage(48,6,2,3,1,(.15,)),Stage(96,8,3,3,3,(.06,)),Stage(160,10,4,2,3))),
+    "quality": (
+        Stage(side=48, samples=8, cell=2, steps=4, shake_terms=1, reaches=(0.08, 0.25)),
+        Stage(side=96, samples=10, cell=2, steps=4, shake_terms=3, reaches=(0.04, 0.12)),
+        Stage(side=192, samples=14, cell=3, steps=4, shake_terms=3, reaches=(0.04,)),
+    ),
+    "realtime": (
+        Stage(side=48, samples=6, cell=2, steps=3, shake_terms=1, reaches=(0.15,)),
+        Stage(side=96, samples=8, cell=3, steps=3, shake_terms=3, reaches=(0.06,)),
+    ),
 }

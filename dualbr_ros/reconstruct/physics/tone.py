@@ -1,44 +1,77 @@
-"""The curves that give the RS view the GS view's tone. A tone is C×256 values from 0 to 1."""
+"""The curves that give the RS view the GS view's tone.
 
+A tone is C×256 values from 0 to 1: for each channel, the GS value of every RS level. Views are
+C×H×W linear light.
+"""
+
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from dualbr_ros.imaging import forward
 from dualbr_ros.imaging.forward import to_display, to_linear
+from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.reconstruct.physics.global_step import solve_normal
 from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.level import shrunk
 from dualbr_ros.reconstruct.physics.motion import Motion
-from dualbr_ros.reconstruct.resample import resize, size_of
+from dualbr_ros.reconstruct.resample import hats, size_of
 
-KNOTS = 6
-STIFF=1e-3
-OUT=.03
-
-def fit(x, y, w):
-    knots = torch.arange(KNOTS, device=x.device)
-    B = (1-(x[..., None]*(KNOTS-1)-knots).abs()).clamp(min=0)
-    eye = torch.eye(KNOTS, device=x.device)
-    D = eye.diff(n=2, dim=0); WB = B*w[:, None]/w.numel()
-    k = torch.linalg.solve_ex(WB.mT@B+STIFF*D.T@D+1e-6*eye, WB.mT@(y-x)[..., None])[0]
-    return (torch.linspace(0, 1, 256, device=x.device)+F.interpolate(k.mT, 256, mode="linear", align_corners=True)[:, 0]).clamp(0, 1)
+HISTOGRAM_SIDE = 24  # so small that blur hardly changes a histogram
+MATCH_SIDE, MATCH_SAMPLES = 64, 8
+KNOTS = 6  # from black to the RS view's brightest value
+LEAST_RANGE = 0.05
+STIFFNESS = 1e-3  # of the curve's bends, where few pixels have that value
+OUTLIER = 0.03  # a pixel that is this far off counts half
 
 
-def apply(tone, x):
-    p = (x.flatten(1)*255).clamp(0, 254.999); i = p.long()
-    return torch.lerp(tone.gather(1, i), tone.gather(1, i+1), p-i).view_as(x)
+def of_rig(rig: Rig, channels: int) -> Tensor:
+    """The tone in the rig file, or else the one that changes nothing."""
+    levels = np.linspace(0, 1, 256)
+    curves = [np.interp(levels, np.linspace(0, 1, len(at)), at) for at in rig.rs.tone or [(0, 255)]]
+    tone = torch.from_numpy(np.array(curves) / 255).float()
+    return tone if len(tone) == channels else tone.mean(dim=0).repeat(channels, 1)
 
 
-def toned(tone, light):
-    return to_linear(apply(tone, to_display(light)))
+def toned(tone: Tensor, rs: Tensor) -> Tensor:
+    """The RS view in the GS view's tone."""
+    return to_linear(_look_up(tone, to_display(rs)))
 
 
-def from_histograms(gs, rs):
-    g, r = (to_display(i).flatten(1).sort().values for i in (gs, rs))
-    return fit(r, g, torch.ones_like(r[0]))
+def match_histograms(tone: Tensor, gs: Tensor, rs: Tensor, motion: Motion) -> Tensor:
+    """Correct a tone before the motion is known, so that both views have the same values."""
+    gs, rs = shrunk(gs, rs, HISTOGRAM_SIDE)
+    where = forward.pixel_centres(*size_of(gs), gs.device) + motion.warp(size_of(gs)).offset
+    views = torch.stack([gs, forward.sample(toned(tone, rs), where)]) * forward.in_view(where)
+    wanted, found = to_display(views).flatten(2).sort().values
+    shared = forward.in_view(where).flatten().float().sort().values
+    return _corrected(tone, found, wanted, shared)
 
 
-def corrected(tone, gs, rs, motion: Motion):
-    warp = motion.warp(size_of(gs), motion.field[None])
-    o = torch.cat([kernels(c).reblur(c, warp, c.new_empty(8, 0)) for c in toned(tone, rs)])
-    p, y = to_display(o[:, 0]), to_display(gs)
-    w = (o[0, 1] > .99)/(1+((p-y).abs().mean(0)/OUT)**2)
-    return apply(fit(p.flatten(1), y.flatten(1), w.flatten()), tone)
+def match_pixels(tone: Tensor, gs: Tensor, rs: Tensor, motion: Motion) -> Tensor:
+    """Correct a tone so that the re-blurred RS view has the GS view's values, pixel by pixel."""
+    gs, rs = shrunk(gs, toned(tone, rs), MATCH_SIDE)
+    warp, no_slopes = motion.warp(size_of(gs), motion.field[None]), gs.new_empty(MATCH_SAMPLES, 0)
+    means = torch.cat([kernels(channel).reblur(channel, warp, no_slopes) for channel in rs])
+    found, wanted = to_display(means[:, 0]).flatten(1), to_display(gs).flatten(1)
+    seen = means[0, 1].flatten() > 0.99
+    weight = seen / (1 + ((found - wanted).abs().mean(dim=0) / OUTLIER) ** 2)
+    return _corrected(tone, found, wanted, weight)
+
+
+def _corrected(tone: Tensor, found: Tensor, wanted: Tensor, weight: Tensor) -> Tensor:
+    """Follow a tone with the broken line that best takes C×N found values to the wanted ones."""
+    per_knot = found.amax(dim=1, keepdim=True).clamp(min=LEAST_RANGE) / (KNOTS - 1)
+    basis = hats(found / per_knot, KNOTS)
+    weighted = (basis * (weight / len(weight))[:, None]).mT
+    identity = torch.eye(KNOTS, device=tone.device)
+    bends = identity.diff(n=2, dim=0)
+    prior = STIFFNESS * bends.T @ bends + 1e-6 * identity
+    change = solve_normal(weighted @ basis + prior, weighted @ (wanted - found)[..., None])
+    return (tone + (hats(tone / per_knot, KNOTS) @ change)[..., 0]).clamp(0, 1)
+
+
+def _look_up(tone: Tensor, values: Tensor) -> Tensor:
+    level = (values.flatten(1) * 255).clamp(0, 254.999)
+    below = level.long()
+    return tone.gather(1, below).lerp(tone.gather(1, below + 1), level - below).view_as(values)

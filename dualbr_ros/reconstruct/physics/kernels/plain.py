@@ -11,21 +11,45 @@ from dualbr_ros.imaging.forward import Warp
 from dualbr_ros.reconstruct.resample import Size, resize
 
 OVER_RELAXATION = 1.7
-UNSEEN_DOUBT = 8.0
+UNSEEN_DOUBT = 8.0  # of a sample that left the RS view, beside 1 for the GS view
+DETAIL_WINDOW, POWER_WINDOW = 3, 5  # pixels, for denoising
 
 
 def shrink(image: Tensor, size: Size) -> Tensor:
     """An H×W×C uint8 image as C×h×w linear light."""
-    return F.adaptive_avg_pool2d(forward.to_linear(image.permute(2, 0, 1) / 255), size)
+    return resize(forward.to_linear(image.permute(2, 0, 1) / 255), size)
 
 
 def enlarge(field: Tensor, size: Size) -> Tensor:
     """A C×h×w field as H×W×C."""
-    return resize(field, size).permute(1, 2, 0).contiguous()
+    return F.interpolate(field[None], size, mode="bilinear")[0].permute(1, 2, 0).contiguous()
+
+
+def look_up(image: Tensor, table: Tensor) -> Tensor:
+    """Pass an H×W×C uint8 image through a C×256 uint8 table."""
+    return table.T.gather(0, image.flatten(0, 1).long()).view_as(image)
+
+
+def denoise(image: Tensor, variance: Tensor) -> Tensor:
+    """Wiener-filter an H×W×C uint8 image whose channels have independent noise of this variance.
+
+    The finest detail is kept as far as it stands out from the noise, and its colour hardly at all.
+    """
+    planes = image.permute(2, 0, 1).float()
+    fine = planes - _box(planes, DETAIL_WINDOW)
+    grey = fine.mean(dim=0, keepdim=True)
+    in_grey = variance / len(planes)
+    lost = in_grey / (_box(grey.square(), POWER_WINDOW) + in_grey + 1e-6)
+    planes = planes - lost * grey - (fine - grey) * (variance / (variance + 1))
+    return planes.round().clamp(0, 255).byte().permute(1, 2, 0).contiguous()
+
+
+def _box(planes: Tensor, side: int) -> Tensor:
+    return F.avg_pool2d(F.pad(planes, (side // 2,) * 4, mode="replicate"), side, stride=1)
 
 
 def reblur(light: Tensor, warp: Warp, weights: Tensor) -> Tensor:
-    """Average an H×W image along K warps, at T instants.
+    """Average a grey image along K warps of H×W pixels, at T instants.
 
     Returns K×(2 + 2J)×H×W: the mean, the share of instants that were in view, and for each column
     of the T×J `weights`, the weighted mean of the image's gradient per pixel, x then y.
@@ -74,22 +98,28 @@ def neighbour_sum(field: Tensor, links: Tensor) -> Tensor:
     return across + down * field.roll(-1, -2) + (down * field).roll(1, -2)
 
 
-def draw(gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count: int) -> Tensor:
+def draw(
+    gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count: int, stride: int
+) -> Tensor:
     """Draw `count` frames, N×H×W×C uint8, from H×W×C uint8 views and a coarse warp.
 
     What the frames' mean lacks of the GS view is shared among them, in proportion to how much each
     sample is doubted: `doubt` times as much as the GS view, or more where it left the RS view.
     Colour, which is noisy in a short exposure, is made to match the GS view in full.
     Where the coarse `trust` falls to 0, the frames are the GS view.
+    The mean is over `stride` instants for each frame.
     """
     size = gs.shape[0], gs.shape[1]
     blurred, rolling = (view.permute(2, 0, 1).float() for view in (gs, rs))
-    warp = replace(warp, drift=resize(warp.drift, size), offset=resize(warp.offset, size))
-    where = forward.positions(warp, forward.instants(count, gs.device))
+    coarse = torch.cat([warp.drift, warp.offset, trust[None]])
+    drift, offset, trust = resize(coarse, size, extrapolate=True).split(2)
+    where = forward.positions(
+        replace(warp, drift=drift, offset=offset), forward.instants(count * stride, gs.device)
+    )
     frames = forward.sample(rolling, where)
     lacking = blurred - forward.global_shutter(frames)
     brightness = lacking.mean(dim=0)
-    doubts = torch.where(forward.in_view(where), doubt, UNSEEN_DOUBT)
+    doubts = doubt + UNSEEN_DOUBT * ~forward.in_view(where)
     frames += lacking - brightness + brightness * doubts / (doubts.mean(dim=0) + 1)
-    frames = torch.lerp(blurred, frames, resize(trust, size))
+    frames = torch.lerp(blurred, frames[stride // 2 :: stride], trust.clamp(0, 1))
     return frames.round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()

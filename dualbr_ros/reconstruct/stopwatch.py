@@ -1,0 +1,39 @@
+"""Time per stage, for the benchmark. It costs nothing while no one is measuring."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+
+_totals: ContextVar[dict[str, float] | None] = ContextVar("totals", default=None)
+
+
+@contextmanager
+def stopwatch() -> Iterator[dict[str, float]]:
+    """Yield the seconds that this thread spends in each stage, in the order first met."""
+    totals: dict[str, float] = defaultdict(float)
+    token = _totals.set(totals)
+    try:
+        yield totals
+    finally:
+        _totals.reset(token)
+
+
+@contextmanager
+def timed(stage: str) -> Iterator[None]:
+    """Count a block towards a stage. Stages do not nest."""
+    if (totals := _totals.get()) is None:
+        yield
+        return
+    start = _now()
+    yield
+    totals[stage] += _now() - start
+
+
+def _now() -> float:
+    if torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing():
+        torch.cuda.synchronize()
+    return time.perf_counter()
