@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_output(parser, "OUT", "OUT.mcap for a bag, or a folder for a data set")
     add = parser.add_argument
     add("--rig", default="sim", metavar="FILE", help="a rig file, or a shipped one's name (sim)")
-    add("--size", type=_size, metavar="WxH", help="default 640x480; of a video, a central crop")
+    add("--size", type=options.size, metavar="WxH", help="default 640x480; of a video, a central crop")
     add("--pairs", type=int, help=f"in each scene (default {DEFAULT_PAIRS}, or all of a video)")
     add("--frames", type=int, default=9, help="true frames in each exposure (default 9)")
     add("--seed", type=int, default=0, help="of the first scene; each next one adds 1")
@@ -168,12 +167,6 @@ def _cropped(images: Iterable[np.ndarray], size: tuple[int, int] | None) -> Iter
             )
         top, left = (height - down) // 2, (width - across) // 2
         yield image[top : top + down, left : left + across]
-
-
-def _size(text: str) -> tuple[int, int]:
-    if match := re.fullmatch(r"\s*([0-9]+)\s*[xX×]\s*([0-9]+)\s*", text):
-        return int(match[1]), int(match[2])
-    raise argparse.ArgumentTypeError(f"{text!r} should be a width and a height, such as 640x480")
 
 
 def _flag(name: str) -> str:
