@@ -14,6 +14,7 @@ COMMANDS = {
     "calibrate": "fit a rig file to ordinary moving footage",
     "evaluate": "measure the quality of the frames from recordings, and write a report",
     "simulate": "write a bag or a data set, with truth",
+    "slam": "find a camera's trajectory from its frames",
     "train": "train the network from a recipe",
     "bench": "measure quality, speed and memory",
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from dualbr_ros.errors import InputError
 from dualbr_ros.perception.lens import Lens
 
 MAX_SIDE = 800  # larger images are shrunk, so that time and pixel thresholds stay what they are
@@ -34,7 +35,7 @@ class Detector:
     """Finds features in the images of one lens."""
 
     def __init__(self, lens: Lens) -> None:
-        shrink = min(1, MAX_SIDE / max(lens.size))
+        self._size, shrink = lens.size, min(1, MAX_SIDE / max(lens.size))
         width, height = (max(round(side * shrink), 1) for side in lens.size)
         self.lens = lens.resized((width, height))
         self._orb = cv2.ORB.create(
@@ -47,6 +48,7 @@ class Detector:
         confidence: np.ndarray | None = None,
         moving: np.ndarray | None = None,
     ) -> Features:
+        self._check(image)
         grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.shape[2:] == (3,) else image
         grey = cv2.resize(grey, self.lens.size, interpolation=cv2.INTER_AREA)
         corners = self._orb.detect(grey)
@@ -67,6 +69,18 @@ class Detector:
     def sample(self, image: np.ndarray, rays: np.ndarray) -> np.ndarray:
         """The values along these rays in an image of any size that covers the same view."""
         return self._sample(image, self.lens.project(rays))
+
+    def _check(self, image: np.ndarray) -> None:
+        if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
+            raise InputError(
+                f"an image should be uint8, H×W×3 or H×W, not {image.dtype} {image.shape}"
+            )
+        if image.shape[1::-1] != tuple(self._size):
+            raise InputError(
+                "the image is {}×{}, but the calibration is for {}×{}".format(
+                    *image.shape[1::-1], *self._size
+                )
+            )
 
     def _sample(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         x, y = ((pixels + 0.5) / self.lens.size * image.shape[1::-1]).astype(int).T

@@ -23,7 +23,7 @@ class Locator:
     """Finds poses from features, for a camera of one focal length."""
 
     def __init__(self, map_: Map, focal_px: float) -> None:
-        self._map, self._focal_px, self._camera = map_, focal_px, colmap.camera(focal_px)
+        self._map, self.focal_px, self._camera = map_, focal_px, colmap.camera(focal_px)
         self._guessing = colmap.pycolmap.AbsolutePoseEstimationOptions()
         self._guessing.ransac = colmap.ransac(GUESS_ERROR_PX, TRIALS)
         self._refining = colmap.pycolmap.AbsolutePoseRefinementOptions()
@@ -49,16 +49,6 @@ class Locator:
                 return view
         return None
 
-    def covariance(self, view: View) -> np.ndarray:
-        """6×6, of the position and then the rotation, in the camera's axes, given the map."""
-        points, rays = self._map.positions[view.seen], view.features.rays[view.matched]
-        x, y = rays.T
-        near, zero = 1 / self._map.depths(view), np.zeros(len(x))
-        across = np.column_stack([-near, zero, x * near, x * y, -1 - x**2, y])
-        down = np.column_stack([zero, -near, y * near, 1 + y**2, -x * y, -x])
-        variance = np.mean(geometry.misses(view.world_from_camera, points, rays) ** 2) / 2
-        return variance * np.linalg.pinv(across.T @ across + down.T @ down, hermitian=True)
-
     def _from(
         self, known: View, features: Features, excluded: frozenset[int] = frozenset()
     ) -> View | None:
@@ -75,7 +65,7 @@ class Locator:
             return None
         landmarks = known.seen[old]
         fit = colmap.pycolmap.estimate_absolute_pose(
-            features.rays[new] * self._focal_px,
+            features.rays[new] * self.focal_px,
             self._map.positions[landmarks],
             self._camera,
             self._guessing,
@@ -85,7 +75,7 @@ class Locator:
         return self._fit(features, fit["cam_from_world"], new, landmarks, fit["inlier_mask"])
 
     def _refine(self, guess: View, landmarks: np.ndarray) -> View | None:
-        features, radius = guess.features, SEARCH_RADIUS_PX / self._focal_px
+        features, radius = guess.features, SEARCH_RADIUS_PX / self.focal_px
         rays = geometry.project(guess.world_from_camera, self._map.positions[landmarks])
         inside = np.all((rays >= features.rays.min(0)) & (rays <= features.rays.max(0)), axis=1)
         rays, expected = rays[inside], landmarks[inside]
@@ -112,7 +102,7 @@ class Locator:
         """The pose with the least robust error, and the matches that agree with it."""
         points, rays = self._map.positions[landmarks], features.rays[matched]
         fit = colmap.pycolmap.refine_absolute_pose(
-            start, rays * self._focal_px, points, used, self._camera, self._refining
+            start, rays * self.focal_px, points, used, self._camera, self._refining
         )
         if fit is None:
             return None
@@ -120,10 +110,21 @@ class Locator:
             features, colmap.from_rigid(fit["cam_from_world"]), np.full(len(features), NONE)
         )
         agree = (
-            geometry.misses(view.world_from_camera, points, rays) * self._focal_px < INLIER_ERROR_PX
+            geometry.misses(view.world_from_camera, points, rays) * self.focal_px < INLIER_ERROR_PX
         )
         view.landmarks[matched[agree]] = landmarks[agree]
         return view
+
+
+def covariance(map_: Map, view: View) -> np.ndarray:
+    """6×6, of the position and then the rotation, in the camera's axes, given the map."""
+    points, rays = map_.positions[view.seen], view.features.rays[view.matched]
+    x, y = rays.T
+    near, zero = 1 / map_.depths(view), np.zeros(len(x))
+    across = np.column_stack([-near, zero, x * near, x * y, -1 - x**2, y])
+    down = np.column_stack([zero, -near, y * near, 1 + y**2, -x * y, -x])
+    variance = np.mean(geometry.misses(view.world_from_camera, points, rays) ** 2) / 2
+    return variance * np.linalg.pinv(across.T @ across + down.T @ down, hermitian=True)
 
 
 def _is_convincing(view: View) -> bool:

@@ -26,12 +26,12 @@ class Loop:
 class LoopFinder:
     """Believes in a loop once two keyframes in a row have seen the same one."""
 
-    def __init__(self, map_: Map, locator: Locator) -> None:
-        self._map, self._locator = map_, locator
+    def __init__(self, map_: Map) -> None:
+        self._map = map_
         self._suspected: Loop | None = None
 
-    def __call__(self, index: int) -> Loop | None:
-        suspected, self._suspected = self._suspected, self._sighting(index)
+    def __call__(self, index: int, locator: Locator) -> Loop | None:
+        suspected, self._suspected = self._suspected, self._sighting(index, locator)
         loop, keyframe = self._suspected, self._map.keyframes[index]
         if not (suspected and loop):
             return None
@@ -43,10 +43,10 @@ class LoopFinder:
         self._suspected = None
         return loop
 
-    def _sighting(self, index: int) -> Loop | None:
+    def _sighting(self, index: int, locator: Locator) -> Loop | None:
         map_, keyframe = self._map, self._map.keyframes[index]
         connected = frozenset([*map_.covisible(keyframe), *range(index - RECENT, index + 1)])
-        old = self._locator.recognise(keyframe.features, connected, tries=1)
+        old = locator.recognise(keyframe.features, connected, tries=1)
         if old is None:
             return None
         _, in_old, in_new = np.intersect1d(old.matched, keyframe.matched, return_indices=True)

@@ -12,8 +12,9 @@ from dualbr_ros.perception.lens import Lens
 from dualbr_ros.perception.slam import bundle, loops, map_file, mapping, scale
 from dualbr_ros.perception.slam.features import Detector, Features
 from dualbr_ros.perception.slam.geometry import stretched
-from dualbr_ros.perception.slam.locate import Locator
-from dualbr_ros.perception.slam.map import Anchored, Map, View
+from dualbr_ros.perception.slam.locate import Locator, covariance
+from dualbr_ros.perception.slam.map import Anchored, Keyframe, Map, View
+from dualbr_ros.perception.slam.odometry import Odometry, Twist
 from dualbr_ros.perception.slam.start import Starter
 from dualbr_ros.perception.slam.trajectory import Trajectory
 
@@ -40,16 +41,19 @@ class Estimate:
     map_from_camera: np.ndarray | None = None
     odom_from_camera: np.ndarray | None = None
     covariance: np.ndarray | None = None  # 6×6 in `odom`: position, then rotation
+    twist: Twist | None = None
     metric: bool = False  # whether lengths are in metres
     inliers: int = 0
 
 
 class Slam:
-    """Maps what one camera sees, and finds the camera in that map. Use it from one thread."""
+    """Maps what one camera sees, and finds the camera in that map. Use it from one thread.
 
-    def __init__(self, lens: Lens, map_path: str | Path | None = None) -> None:
-        self.lens, self._detect = lens, Detector(lens)
-        self._focal_px = self._detect.lens.focal_px
+    `lens` may be set later, and changed between images: the map holds rays, not pixels.
+    """
+
+    def __init__(self, lens: Lens | None = None, map_path: str | Path | None = None) -> None:
+        self.lens = lens
         self._begin(map_file.load(map_path) if map_path else Map())
 
     def track(
@@ -67,21 +71,29 @@ class Slam:
         Pixels are left out where `confidence`, 0 to 1, is low, and where `moving` is not 0.
         A depth image, or the camera's position by other odometry, gives the map its scale.
         """
-        self._check(image)
-        features = self._detect(image, confidence, moving)
+        if self.lens is None:
+            raise InputError("SLAM needs the camera's calibration")
+        detector = Detector(self.lens)
+        features = detector(image, confidence, moving)
+        locator = Locator(self.map, detector.lens.focal_px)
         if not self.map.keyframes:
-            view = self._initialise(features, stamp_ns)
+            view = self._initialise(features, stamp_ns, locator.focal_px)
         else:
-            view = self._locator.follow(features, self._last) if self._last else None
-            view = view or self._locator.recognise(features)
+            view = locator.follow(features, self._last) if self._last else None
+            view = view or locator.recognise(features)
         if view is None:
             return self._without_pose()
 
-        self._advance_odometry(view)
+        odometry = self._advance_odometry(view, stamp_ns)
         if not self.map.full and mapping.is_new(self.map, view):
-            view = self._extend_map(view, stamp_ns)
-            self._measure_scale(depth_m, position_m)
-        return self._with_pose(view, stamp_ns)
+            view = keyframe = self._extend_map(view, stamp_ns, locator)
+            if depth_m is not None:
+                depths_m = detector.sample(depth_m, view.features.rays[view.matched])
+                keyframe.metres_per_unit = scale.from_depths(self.map, keyframe, depths_m)
+            elif position_m is not None:
+                keyframe.metres_per_unit = self._odometer(keyframe, np.array(position_m, float))
+            self._settle_scale(odometry)
+        return self._with_pose(view, stamp_ns, odometry)
 
     def reset(self) -> None:
         """Forget the map and the trajectory."""
@@ -93,15 +105,14 @@ class Slam:
 
     def trajectory(self) -> Trajectory:
         """Every tracked frame's pose, with all corrections since."""
-        stamps_ns = np.array([stamp_ns for stamp_ns, _ in self._history], np.int64)
-        poses = np.array([self.map.world_from(pose) for _, pose in self._history])
-        return Trajectory(stamps_ns, self._to_output(poses.reshape(-1, 4, 4)), self.metric)
+        return self._in_map([(ns, self.map.world_from(pose)) for ns, pose in self._history])
 
-    def keyframes(self) -> Trajectory:
-        """The keyframes' poses, in the order in which they were made."""
-        stamps_ns = np.array([each.stamp_ns for each in self.map.keyframes], np.int64)
-        poses = np.array([each.world_from_camera for each in self.map.keyframes])
-        return Trajectory(stamps_ns, self._to_output(poses.reshape(-1, 4, 4)), self.metric)
+    def path(self) -> Trajectory:
+        """The keyframes in the order in which they were made, and then the latest pose."""
+        poses = [(each.stamp_ns, each.world_from_camera) for each in self.map.keyframes]
+        if self._last and self._last is not self.map.keyframes[-1]:
+            poses.append((self._history[-1][0], self._last.world_from_camera))
+        return self._in_map(poses)
 
     def points(self) -> np.ndarray:
         """The landmarks, N×3, in `map`."""
@@ -115,74 +126,66 @@ class Slam:
 
     def _begin(self, map_: Map) -> None:
         self.map, self.loops_closed = map_, 0
-        self._start, self._locator = Starter(), Locator(map_, self._focal_px)
-        self._find_loop = loops.LoopFinder(map_, self._locator)
+        self._start, self._find_loop = Starter(map_), loops.LoopFinder(map_)
         self._odometer, self._metres_per_unit = scale.Odometer(), scale.consensus(map_.keyframes)
-        self._odom_per_unit = self._metres_per_unit or 1.0
-        self._odom_from_camera: np.ndarray | None = None
+        self._odometry: Odometry | None = None
         self._history: deque[tuple[int, Anchored]] = deque(maxlen=MAX_POSES)
         self._last: View | None = None
         self._frames_lost = 0
 
-    def _initialise(self, features: Features, stamp_ns: int) -> View | None:
-        map_ = self._start(features, stamp_ns, self._focal_px)
-        if map_ is None:
+    def _initialise(self, features: Features, stamp_ns: int, focal_px: float) -> View | None:
+        if not self._start(features, stamp_ns, focal_px):
             return None
-        self._begin(map_)
-        first, second = map_.keyframes
-        map_.index_place(0)
-        map_.index_place(1)
-        self._history.append((first.stamp_ns, map_.anchor(0, first.world_from_camera)))
+        first, second = self.map.keyframes
+        self._history.append((first.stamp_ns, self.map.anchor(0, first.world_from_camera)))
+        self._frames_lost = 0
         return second
 
-    def _extend_map(self, view: View, stamp_ns: int) -> View:
+    def _extend_map(self, view: View, stamp_ns: int, locator: Locator) -> Keyframe:
         index = self.map.add_keyframe(view, stamp_ns)
         mapping.cull(self.map, index)
-        mapping.triangulate(self.map, index, self._focal_px)
-        bundle.adjust(self.map, index, self._focal_px)
-        if loop := self._find_loop(index):
+        mapping.triangulate(self.map, index, locator.focal_px)
+        bundle.adjust(self.map, index, locator.focal_px)
+        if loop := self._find_loop(index, locator):
             loops.close(self.map, loop)
-            bundle.adjust(self.map, index, self._focal_px)
+            bundle.adjust(self.map, index, locator.focal_px)
             self.loops_closed += 1
         self.map.index_place(index)
         return self.map.keyframes[index]
 
-    def _measure_scale(self, depth_m: np.ndarray | None, position_m: np.ndarray | None) -> None:
+    def _settle_scale(self, odometry: Odometry) -> None:
+        """The map has one scale. Odometry follows the scale nearby, so it drifts less."""
         keyframes, was_metric = self.map.keyframes, self.metric
-        newest = keyframes[-1]
-        if depth_m is not None:
-            depths_m = self._detect.sample(depth_m, newest.features.rays[newest.matched])
-            newest.metres_per_unit = scale.from_depths(self.map, newest, depths_m)
-        elif position_m is not None:
-            newest.metres_per_unit = self._odometer(newest, np.array(position_m, float))
         self._metres_per_unit = scale.consensus(keyframes)
         local = scale.consensus(keyframes[-scale.LOCAL_KEYFRAMES :])
-        self._odom_per_unit = local or self._metres_per_unit or 1.0
+        odometry.per_unit = local or self._metres_per_unit or 1.0
         if self.metric and not was_metric:
-            self._odom_from_camera = self._to_output(newest.world_from_camera)
+            odometry.restart(self._to_output(keyframes[-1].world_from_camera))
 
-    def _advance_odometry(self, view: View) -> None:
+    def _advance_odometry(self, view: View, stamp_ns: int) -> Odometry:
         """Add the step since the last pose, which is measured within one state of the map."""
-        if self._odom_from_camera is None:
-            self._odom_from_camera = self._to_output(view.world_from_camera)
-        else:
-            step = np.linalg.solve(
-                self.map.world_from(self._history[-1][1]), view.world_from_camera
-            )
-            self._odom_from_camera = self._odom_from_camera @ stretched(step, self._odom_per_unit)
+        if self._odometry is None:
+            start = self._to_output(view.world_from_camera)
+            self._odometry = Odometry(start, self._metres_per_unit or 1.0)
+        elif self._history:
+            last_ns, last = self._history[-1]
+            step = np.linalg.solve(self.map.world_from(last), view.world_from_camera)
+            self._odometry.advance(step, (stamp_ns - last_ns) / 1e9)
+        return self._odometry
 
-    def _with_pose(self, view: View, stamp_ns: int) -> Estimate:
+    def _with_pose(self, view: View, stamp_ns: int, odometry: Odometry) -> Estimate:
         nearest = self.map.covisible(view, 1)
-        if not nearest or self._odom_from_camera is None:  # adjustment left it no landmark
+        if not nearest:  # adjustment left it no landmark
             return self._without_pose()
         self._history.append((stamp_ns, self.map.anchor(nearest[0], view.world_from_camera)))
         self._last, self._frames_lost = view, 0
-        to_odom = np.kron(np.diag([self._odom_per_unit, 1]), self._odom_from_camera[:3, :3])
+        in_camera = covariance(self.map, view)
         return Estimate(
             State.TRACKING,
             self._to_output(view.world_from_camera),
-            self._odom_from_camera,
-            to_odom @ self._locator.covariance(view) @ to_odom.T,
+            odometry.odom_from_camera,
+            odometry.covariance(in_camera),
+            odometry.twist(in_camera),
             self.metric,
             len(view.seen),
         )
@@ -198,14 +201,7 @@ class Slam:
     def _to_output(self, world_from_camera: np.ndarray) -> np.ndarray:
         return stretched(world_from_camera, self._metres_per_unit or 1)
 
-    def _check(self, image: np.ndarray) -> None:
-        if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
-            raise InputError(
-                f"an image should be uint8, H×W×3 or H×W, not {image.dtype} {image.shape}"
-            )
-        if image.shape[1::-1] != self.lens.size:
-            raise InputError(
-                "the image is {}×{}, but the calibration is for {}×{}".format(
-                    *image.shape[1::-1], *self.lens.size
-                )
-            )
+    def _in_map(self, poses: list[tuple[int, np.ndarray]]) -> Trajectory:
+        stamps_ns = np.array([stamp_ns for stamp_ns, _ in poses], np.int64)
+        matrices = np.reshape([pose for _, pose in poses], (-1, 4, 4))
+        return Trajectory(stamps_ns, self._to_output(matrices), self.metric)

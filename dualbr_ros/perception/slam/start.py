@@ -20,31 +20,34 @@ TRIALS = 300
 class Starter:
     """Holds an earlier view, until a later one shows parallax over most of the image."""
 
-    def __init__(self) -> None:
+    def __init__(self, empty: Map) -> None:
+        self._map = empty
         self._first: tuple[Features, int] | None = None
 
-    def __call__(self, features: Features, stamp_ns: int, focal_px: float) -> Map | None:
+    def __call__(self, features: Features, stamp_ns: int, focal_px: float) -> bool:
+        """Whether this view has given the map its first two keyframes."""
         first, first_ns = self._first = self._first or (features, stamp_ns)
         a, b = match_anywhere(first.descriptors, features.descriptors)
         if len(a) < MIN_MATCHES:
             self._first = features, stamp_ns
-            return None
+            return False
         found = _two_views(first.rays[a], features.rays[b], features.cells[b], focal_px)
         if found is None:
-            return None
+            return False
         first_from_second, points, good = found
 
         unit = np.median(points[good, 2])
-        world_from_first, map_ = geometry.BODY_FROM_OPTICAL, Map()
+        world_from_first, map_ = geometry.BODY_FROM_OPTICAL, self._map
         landmarks = map_.add_landmarks(geometry.transform(world_from_first, points[good] / unit))
         for view, matched, pose, view_ns in (
             (first, a, np.eye(4), first_ns),
             (features, b, geometry.stretched(first_from_second, 1 / unit), stamp_ns),
         ):
             unmatched = View(view, world_from_first @ pose, np.full(len(view), NONE))
-            map_.observe(map_.add_keyframe(unmatched, view_ns), matched[good], landmarks)
-        self._first = None
-        return map_
+            index = map_.add_keyframe(unmatched, view_ns)
+            map_.observe(index, matched[good], landmarks)
+            map_.index_place(index)
+        return True
 
 
 def _two_views(

@@ -1,0 +1,105 @@
+"""The names of SLAM's frames, and the transforms that it may add to a robot's tree (REP 105).
+
+No frame gets a second parent, and poses with no scale keep to a tree of their own.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+UNSCALED = "_unscaled"  # ends the name of each frame whose lengths are not metres
+VISUAL = "_visual"  # ends the name of our odometry's frame, where `odom` is the robot's own
+
+
+def is_metric(frame_id: str) -> bool:
+    """Whether lengths in a frame that SLAM publishes are metres."""
+    return not frame_id.endswith(UNSCALED)
+
+
+class Link(NamedTuple):
+    parent: str
+    child: str
+    parent_from_child: np.ndarray
+
+
+class Tree(Protocol):
+    """What other nodes have put on TF."""
+
+    @property
+    def parents(self) -> Mapping[str, str]: ...
+
+    def lookup(self, target: str, source: str, stamp_ns: int) -> np.ndarray | None:
+        """The 4×4 target_from_source, if it is known."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where one pose goes."""
+
+    map_frame: str
+    odom_frame: str
+    frame_from_slam: np.ndarray  # turns SLAM's own `map` and `odom` into those two frames
+    links: list[Link]
+    problem: str = ""  # why the links do not reach the robot
+
+
+@dataclass
+class Frames:
+    """The frames that the user has named. With no `base`, the camera is the whole robot."""
+
+    map: str
+    odom: str
+    base: str
+    slam_from_first_camera: np.ndarray
+    _frame_from_slam: np.ndarray | None = None
+
+    def unscaled(
+        self, camera: str, map_from_camera: np.ndarray, odom_from_camera: np.ndarray
+    ) -> Placement:
+        map_, odom, camera = (name + UNSCALED for name in (self.map, self.odom, camera))
+        links = [
+            Link(map_, odom, map_from_camera @ np.linalg.inv(odom_from_camera)),
+            Link(odom, camera, odom_from_camera),
+        ]
+        return Placement(map_, odom, np.eye(4), links)
+
+    def metric(
+        self,
+        camera: str,
+        map_from_camera: np.ndarray,
+        odom_from_camera: np.ndarray,
+        tree: Tree,
+        stamp_ns: int,
+    ) -> Placement:
+        """Move the robot if nobody else does, and else correct its odometry."""
+        body, parents = self.base or camera, tree.parents
+        body_from_camera = tree.lookup(body, camera, stamp_ns) if self.base else np.eye(4)
+        if self.base and self._frame_from_slam is None and body_from_camera is not None:
+            self._frame_from_slam = body_from_camera @ np.linalg.inv(self.slam_from_first_camera)
+        level = np.eye(4) if self._frame_from_slam is None else self._frame_from_slam
+        map_from_camera, odom_from_camera = level @ map_from_camera, level @ odom_from_camera
+        map_from_odom = map_from_camera @ np.linalg.inv(odom_from_camera)
+
+        def beside_the_robot(*links: Link, problem: str = "") -> Placement:
+            own = Link(self.map, self.odom + VISUAL, map_from_odom)
+            return Placement(own.parent, own.child, level, [*links, own], problem)
+
+        if not camera:
+            return beside_the_robot(problem="the images have no frame_id")
+        if self.odom in parents:
+            return beside_the_robot(problem=f"{self.odom} has the parent {parents[self.odom]}")
+        if body_from_camera is None:
+            return beside_the_robot(problem=f"no transform from {body} to {camera}")
+        if body not in parents:
+            moved = Link(self.odom, body, odom_from_camera @ np.linalg.inv(body_from_camera))
+            links = [Link(self.map, self.odom, map_from_odom), moved]
+            return Placement(self.map, self.odom, level, links)
+        if (robot_from_camera := tree.lookup(self.odom, camera, stamp_ns)) is None:
+            return beside_the_robot(
+                problem=f"{body} has the parent {parents[body]}, and no transform from "
+                f"{self.odom}: check base_frame and odom_frame"
+            )
+        correction = map_from_camera @ np.linalg.inv(robot_from_camera)
+        return beside_the_robot(Link(self.map, self.odom, correction))

@@ -1,0 +1,232 @@
+"""The SLAM node: images in; odometry, a map and TF out."""
+
+from __future__ import annotations
+
+import importlib.util
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import datetime, timezone
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from nav_msgs.msg import Odometry
+from pydantic import Field
+from std_srvs.srv import Trigger
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.files import written_whole
+from dualbr_ros.imaging.pixels import header_stamp_ns
+from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.nodes import poses, topics
+from dualbr_ros.nodes.companion import INFO_TOPIC, Companion, CompanionParameters, Extra, Frame
+from dualbr_ros.nodes.diagnostics import LOG_PERIOD_S, OK, WARN, Status
+from dualbr_ros.nodes.frames import Frames, Placement
+from dualbr_ros.nodes.parameters import declare_parameters
+from dualbr_ros.nodes.slam_outputs import SlamOutputs
+from dualbr_ros.perception import slam as core
+from dualbr_ros.perception.slam.geometry import BODY_FROM_OPTICAL
+from dualbr_ros.perception.slam.reckoning import Reckoning
+
+if TYPE_CHECKING:
+    from dualbr_ros.nodes.tree import RobotTree
+
+CONFIDENCE, MOVING, DISPARITY = "confidence", "moving", "disparity"
+FRAME_NAME = r"^[^/\s]\S*$"  # as tf2 takes them
+SETTLE_S = 2.0  # to hear of the robot's transforms before adding to them
+
+
+class SlamParameters(CompanionParameters):
+    backlog: int = Field(
+        3, ge=1, le=256, description="Images that may wait, so that a keyframe's work drops none."
+    )
+    rig: str = Field("", description="The rig file, for a stereo baseline. Empty for none.")
+    map: str = Field("", description="A saved map to start from. Empty for a new one.")
+    output_dir: str = Field(".", description="Where the services save.")
+    publish_tf: bool = Field(True, description="Broadcast transforms, if `tf2_ros` is installed.")
+    map_frame: str = Field("map", pattern=FRAME_NAME, description="The frame of the map.")
+    odom_frame: str = Field("odom", pattern=FRAME_NAME, description="The frame of odometry.")
+    base_frame: str = Field(
+        "",
+        pattern=f"^$|{FRAME_NAME}",
+        description="The robot's body, on which the camera is mounted. Empty for a free camera.",
+    )
+    transform_tolerance: float = Field(
+        0.0, ge=0, le=10, description="Seconds by which transforms from `map_frame` are post-dated."
+    )
+
+
+class _NoTree:
+    """What is known of the robot where `tf2_ros` is not installed."""
+
+    parents: Mapping[str, str] = {}
+
+    def lookup(self, target: str, source: str, stamp_ns: int) -> None:
+        return None
+
+
+class Slam(Companion):
+    def __init__(self) -> None:
+        super().__init__("slam")
+        self._given = given = declare_parameters(self, SlamParameters)
+        if len({given.map_frame, given.odom_frame, given.base_frame}) < 3:
+            raise InputError("slam: map_frame, odom_frame and base_frame should all differ")
+        self._stereo = Rig.load(given.rig).stereo if given.rig else None
+        self._tree, self._settled_s = self._open_tree(), time.monotonic() + SETTLE_S
+        self._frames = Frames(
+            given.map_frame, given.odom_frame, given.base_frame, BODY_FROM_OPTICAL
+        )
+        self._reckoning, self._reckoned_frame = Reckoning(), ""
+        self._lock = threading.Lock()  # between the worker and the services, over what follows
+        self._slam = core.Slam(map_path=Path(given.map).expanduser() if given.map else None)
+        self._frame_from_slam = np.eye(4)
+        self._last_ns = 0
+        self._latest = Status(WARN, core.State.INITIALISING.value)
+        self._topics = SlamOutputs(self)
+        self.create_subscription(Odometry, "odom", self._on_odometry, topics.best_effort())
+        for action in (self._reset, self._save_map, self._save_trajectory):
+            name = f"slam/{action.__name__.lstrip('_')}"
+            self.create_service(Trigger, name, partial(self._serve, action))
+
+    def prepare(self) -> None:
+        extras = [Extra(CONFIDENCE), Extra(MOVING), *([Extra(DISPARITY)] if self._stereo else [])]
+        self.listen(self._given, extras, backlog=self._given.backlog)
+
+    def condition(self) -> Status:
+        return self._latest
+
+    def process(self, frame: Frame) -> None:
+        if frame.camera_info is None:
+            raise InputError(f"SLAM needs a calibration on {self.resolve_topic_name(INFO_TOPIC)}")
+        lens = core.Lens.from_info(frame.camera_info)
+        if self._tree and frame.stamp_ns < self._last_ns:
+            self._tree.rewind()
+        self._last_ns = frame.stamp_ns
+        confidence = frame.array(CONFIDENCE, "mono8")
+        with self._lock:
+            self._slam.lens = lens
+            estimate = self._slam.track(
+                frame.image,
+                frame.stamp_ns,
+                confidence=None if confidence is None else confidence / np.float32(255),
+                moving=frame.array(MOVING, "mono16"),
+                depth_m=self._depth_m(frame, lens),
+                position_m=self._position_m(frame),
+            )
+            problem = ""
+            if estimate.state is core.State.TRACKING:
+                problem = self._publish(estimate, frame)
+            self._report(estimate, problem)
+        self._topics.state(self._latest, frame.header)
+
+    def _open_tree(self) -> RobotTree | None:
+        if importlib.util.find_spec("tf2_ros"):
+            from dualbr_ros.nodes.tree import RobotTree
+
+            return RobotTree(self)
+        if self._given.base_frame:
+            raise InputError("slam: base_frame needs TF: install ros-$ROS_DISTRO-tf2-ros-py")
+        if self._given.publish_tf:
+            self.get_logger().info("publishing no TF, as tf2_ros is not installed")
+        return None
+
+    def _on_odometry(self, message: Odometry) -> None:
+        try:
+            self._reckoning.add(header_stamp_ns(message), poses.from_pose(message.pose.pose))
+            self._reckoned_frame = message.child_frame_id
+        except InputError as error:
+            self.get_logger().error(f"odom: {error}", throttle_duration_sec=LOG_PERIOD_S)
+
+    def _depth_m(self, frame: Frame, lens: core.Lens) -> np.ndarray | None:
+        if not self._stereo or (disparity := frame.array(DISPARITY, "32FC1")) is None:
+            return None
+        with np.errstate(divide="ignore"):
+            return lens.k[0] * self._stereo.baseline / disparity
+
+    def _position_m(self, frame: Frame) -> np.ndarray | None:
+        """The camera's, by the robot's odometry. Without TF, the camera is taken for the base."""
+        if not (self._tree and self._reckoned_frame):
+            return self._reckoning.position(frame.stamp_ns, np.zeros(3))
+        mount = self._tree.lookup(self._reckoned_frame, frame.header.frame_id, frame.stamp_ns)
+        lever_m = np.zeros(3) if mount is None else mount[:3, 3]
+        return self._reckoning.position(frame.stamp_ns, lever_m)
+
+    def _publish(self, estimate: core.Estimate, frame: Frame) -> str:
+        """Send a pose everywhere. Returns what keeps it off the robot's tree, if anything does."""
+        in_map, in_odom = estimate.map_from_camera, estimate.odom_from_camera
+        assert in_map is not None
+        assert in_odom is not None
+        pose = frame.header.frame_id.lstrip("/"), in_map, in_odom
+        if estimate.metric:
+            placement = self._frames.metric(*pose, self._tree or _NoTree(), frame.stamp_ns)
+        else:
+            placement = self._frames.unscaled(*pose)
+        self._frame_from_slam = placement.frame_from_slam
+        self._topics.odometry(estimate, placement, frame.header)
+        self._topics.map(self._slam, placement, frame.header)
+        if not (self._tree and self._given.publish_tf) or time.monotonic() < self._settled_s:
+            return ""
+        self._broadcast(self._tree, placement, frame.stamp_ns)
+        return placement.problem
+
+    def _broadcast(self, tree: RobotTree, placement: Placement, stamp_ns: int) -> None:
+        lead_ns = round(self._given.transform_tolerance * 1e9)
+        tree.send(
+            (link, stamp_ns + lead_ns * (link.parent == placement.map_frame))
+            for link in placement.links
+        )
+
+    def _report(self, estimate: core.Estimate, problem: str) -> None:
+        values: dict[str, object] = {
+            "scale": "metric" if estimate.metric else "arbitrary",
+            "inliers": estimate.inliers,
+            "keyframes": len(self._slam.map.keyframes),
+            "loops closed": self._slam.loops_closed,
+        }
+        problems = [f"not on the robot's TF tree: {problem}"] if problem else []
+        problems += ["the map is full, and grows no more"] if self._slam.map.full else []
+        if problems:
+            values["problem"] = "; ".join(problems)
+            self.get_logger().warning(values["problem"], throttle_duration_sec=LOG_PERIOD_S)
+        state, before = estimate.state, self._latest
+        if (state.value, values["scale"]) != (before.message, before.values.get("scale")):
+            self.get_logger().info(
+                f"{state.value}; the scale is {values['scale']}", throttle_duration_sec=1
+            )
+        level = OK if state is core.State.TRACKING and not problems else WARN
+        self._latest = Status(level, state.value, values)
+
+    def _serve(
+        self, action: Callable[[], str], _: Trigger.Request, response: Trigger.Response
+    ) -> Trigger.Response:
+        try:
+            with self._lock:
+                response.message, response.success = action(), True
+        except (InputError, OSError) as error:
+            response.message = str(error)
+        return response
+
+    def _reset(self) -> str:
+        self._slam.reset()
+        self._latest = Status(WARN, core.State.INITIALISING.value)
+        return "the map and the trajectory are forgotten"
+
+    def _save_map(self) -> str:
+        return self._save(self._slam.save_map, "map-{}.npz")
+
+    def _save_trajectory(self) -> str:
+        if not (trajectory := self._slam.trajectory()):
+            raise InputError("no frame has been tracked yet")
+        moved = self._frame_from_slam @ trajectory.map_from_camera
+        return self._save(replace(trajectory, map_from_camera=moved).write_tum, "trajectory-{}.txt")
+
+    def _save(self, write: Callable[[Path], None], name: str) -> str:
+        """Each call makes a new file, named by the time, and returns its path."""
+        now = datetime.now(timezone.utc).strftime("%Y%m%dT%H%M%S.%fZ")
+        path = Path(self._given.output_dir).expanduser().absolute() / name.format(now)
+        with written_whole(path) as draft:
+            write(draft)
+        return str(path)

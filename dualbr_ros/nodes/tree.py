@@ -1,0 +1,66 @@
+"""TF as SLAM uses it: send our transforms, and keep everyone else's apart from them."""
+
+from collections import deque
+from collections.abc import Hashable, Iterable
+from functools import partial
+
+import numpy as np
+from geometry_msgs.msg import TransformStamped
+from rclpy.duration import Duration
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.time import Time
+from tf2_msgs.msg import TFMessage
+from tf2_ros import Buffer, TransformBroadcaster, TransformException
+
+from dualbr_ros.nodes import poses
+from dualbr_ros.nodes.frames import Link
+
+DEPTH = 100  # as in tf2's own listener
+ECHOES = 1000  # of our transforms, which come back on /tf
+PATIENCE = Duration(seconds=0.05)  # for odometry that is a little behind the image
+
+
+class RobotTree:
+    """A `frames.Tree`. tf2's listener would not do, as it takes our own transforms for others'."""
+
+    def __init__(self, node: Node) -> None:
+        self.parents: dict[str, str] = {}
+        self._buffer, self._broadcaster = Buffer(), TransformBroadcaster(node)
+        self._sent: deque[Hashable] = deque(maxlen=ECHOES)
+        latched = QoSProfile(depth=DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        node.create_subscription(TFMessage, "/tf", partial(self._hear, False), DEPTH)
+        node.create_subscription(TFMessage, "/tf_static", partial(self._hear, True), latched)
+
+    def lookup(self, target: str, source: str, stamp_ns: int) -> np.ndarray | None:
+        if stamp_ns < 0 or not self._buffer.can_transform(target, source, Time()):
+            return None
+        try:
+            found = self._buffer.lookup_transform(
+                target, source, Time(nanoseconds=stamp_ns), PATIENCE
+            )
+        except TransformException:
+            return None
+        return poses.from_transform(found.transform)
+
+    def send(self, links: Iterable[tuple[Link, int]]) -> None:
+        """Broadcast links, each with its stamp in ns."""
+        messages = [poses.to_transform(link, stamp_ns) for link, stamp_ns in links]
+        self._sent.extend(map(_identity, messages))
+        self._broadcaster.sendTransform(messages)
+
+    def rewind(self) -> None:
+        """Forget what moves, as tf2 would refuse transforms from before what it has."""
+        self._buffer.clear()
+
+    def _hear(self, static: bool, message: TFMessage) -> None:
+        keep = self._buffer.set_transform_static if static else self._buffer.set_transform
+        for each in message.transforms:
+            if _identity(each) not in self._sent:
+                self.parents[each.child_frame_id.lstrip("/")] = each.header.frame_id.lstrip("/")
+                keep(each, "another node")
+
+
+def _identity(message: TransformStamped) -> Hashable:
+    stamp, shift = message.header.stamp, message.transform.translation
+    return f"{message.child_frame_id} {stamp.sec} {stamp.nanosec} {shift.x} {shift.y} {shift.z}"
