@@ -14,7 +14,7 @@ FLAT = 0.01  # added to squared gradients, so that a blank image has a gain of 1
 CORNER_CONTRAST = 20  # levels; the usual threshold for FAST corners, far above sensor noise
 CORNER_CELL_PX = 16  # one corner a cell, so that one busy texture cannot make the count
 TRACK_WINDOW_PX = 21
-TRACK_LEVELS = 5  # reaches the 200 pixels that a fast camera moves from one pair to the next
+SHIFT_SIDE_PX = 64
 ROUND_TRIP_PX = 1.0
 
 
@@ -44,14 +44,25 @@ def tracked_features(before: np.ndarray, after: np.ndarray) -> int:
     if not strongest:
         return 0
     start = np.array(list(strongest.values()), np.float32)
-    there, found = _follow(before, after, start)
-    back, found_again = _follow(after, before, there)
+    shift = _overall_shift(before, after)
+    there, found = _follow(before, after, start, shift)
+    back, found_again = _follow(after, before, there, -shift)
     return int((found & found_again & (np.linalg.norm(back - start, axis=1) < ROUND_TRIP_PX)).sum())
 
 
-def _follow(a: np.ndarray, b: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _overall_shift(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """A fast camera moves further from one pair to the next than Lucas-Kanade can reach alone."""
+    size = SHIFT_SIDE_PX, SHIFT_SIDE_PX
+    a, b = (cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in (before, after))
+    shift, _ = cv2.phaseCorrelate(a / 255, b / 255, cv2.createHanningWindow(size, cv2.CV_64F))
+    return np.nan_to_num(np.multiply(shift, before.shape[::-1]) / SHIFT_SIDE_PX).astype(np.float32)
+
+
+def _follow(
+    a: np.ndarray, b: np.ndarray, points: np.ndarray, shift: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     window = TRACK_WINDOW_PX, TRACK_WINDOW_PX
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
-        a, b, points, None, winSize=window, maxLevel=TRACK_LEVELS
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(
+        a, b, points, points + shift, winSize=window, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
     )
     return moved, found.ravel() == 1

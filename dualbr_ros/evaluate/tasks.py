@@ -11,6 +11,7 @@ import numpy as np
 from dualbr_ros.evaluate.scoring import TRUTH
 from dualbr_ros.evaluate.tally import Key, Means
 from dualbr_ros.perception.depth import DepthMap, score_depth
+from dualbr_ros.perception.segmentation import overlay, score_masks
 
 MAX_PATH_POINTS = 2000  # on the page
 
@@ -44,8 +45,6 @@ class TaskTally:
             self._images[source] += 1
             self._means.add((source,), _score_depth(percept, true))
             if percept.labels is not None and true.labels is not None:
-                from dualbr_ros.perception.segmentation import score_masks
-
                 for iou in score_masks(percept.labels, true.labels):
                     self._means.add((source,), {("iou",): iou})
             if percept.world_from_camera is not None:
@@ -106,8 +105,6 @@ def previews(image: np.ndarray, percept: Percept) -> dict[str, np.ndarray]:
     if percept.depth is not None:
         pictures["depth"] = _depth_map(percept.depth).preview()
     if percept.labels is not None:
-        from dualbr_ros.perception.segmentation import overlay
-
         pictures["masks"] = overlay(image, percept.labels)
     return pictures
 

@@ -4,15 +4,23 @@ A message is anything with the fields of `sensor_msgs/Image` or `CompressedImage
 rclpy and of `rosbags` both work, and ROS is never imported.
 """
 
+import logging
+from io import BytesIO
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import MAX_SIDE
 
 SENSOR_BITS = (10, 12, 16)  # what cameras put in a 16-bit image
+FILE_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP")
+# As the sensor read it out: turning an image as its EXIF data says would turn the scan too.
+_AS_STORED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
+
+log = logging.getLogger(__name__)
 
 
 class _Encoding(NamedTuple):
@@ -66,16 +74,12 @@ class ImageDecoder:
 
     def decompress(self, data: Any, description: str = "") -> np.ndarray:
         """Decode the bytes of an image file. `description` is a `CompressedImage`'s `format`."""
-        buffer = np.frombuffer(data, np.uint8)
-        try:
-            pixels = cv2.imdecode(buffer, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
-        except cv2.error:
-            pixels = None
+        pixels = _decode_file(data)
         if pixels is None:
-            raise InputError(f"{buffer.size} bytes are not a whole {description or 'known'} image")
+            kind = f"{description!r:.60}" if description else "readable"
+            raise InputError(f"{len(data)} bytes are not a whole {kind} image")
         if pixels.dtype not in (np.uint8, np.uint16):
             raise InputError(f"the image holds {pixels.dtype} values, not 8-bit or 16-bit ones")
-        _check_size(*pixels.shape[:2])
         # The format reads "<the camera's encoding>; <codec> compressed <the stored encoding>".
         original, _, stored = description.partition(";")
         if pixels.ndim == 2 and original.startswith("bayer") and original in _CAMERA_ENCODINGS:
@@ -98,10 +102,17 @@ class ImageDecoder:
     def _depth(self, pixels: np.ndarray) -> int:
         if self._bits:
             return self._bits
+        earlier = self._bits_seen
         self._bits_seen |= int(np.bitwise_or.reduce(pixels, axis=None))
-        if self._bits_seen & 0xF == 0:  # the driver has already moved its bits to the top
-            return 16
-        return next(bits for bits in SENSOR_BITS if self._bits_seen < 1 << bits)
+        before, now = _bits_in_use(earlier), _bits_in_use(self._bits_seen)
+        if earlier and before != now:
+            log.warning(
+                "warning: a camera that seemed to use %d bits uses %d, so its brightness jumps "
+                "here: set its number of bits",
+                before,
+                now,
+            )
+        return now
 
 
 def image_array(message: Any) -> np.ndarray:
@@ -154,6 +165,27 @@ def fill_image(message: Any, image: np.ndarray) -> Any:
 def header_stamp_ns(message: Any) -> int:
     """The stamp in a message's header."""
     return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
+
+
+def _bits_in_use(bits_seen: int) -> int:
+    if bits_seen & 0xF == 0:  # the driver has already moved its bits to the top
+        return 16
+    return next(bits for bits in SENSOR_BITS if bits_seen < 1 << bits)
+
+
+def _decode_file(data: Any) -> np.ndarray | None:
+    """A few bytes can hold gigapixels, and OpenCV cannot read a size alone. Pillow does that."""
+    try:
+        width, height = Image.open(BytesIO(data), formats=FILE_FORMATS).size
+    except Image.DecompressionBombError:
+        raise InputError(f"a compressed image is over {MAX_SIDE} pixels a side") from None
+    except Exception:  # each format has its own ways to be broken
+        return None
+    _check_size(height, width)
+    try:
+        return cv2.imdecode(np.frombuffer(data, np.uint8), _AS_STORED)
+    except cv2.error:
+        return None
 
 
 def _check_size(height: int, width: int) -> None:

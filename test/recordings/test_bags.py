@@ -1,0 +1,284 @@
+"""The bags that we read here are written by `rosbags`, and those that we write are read by it."""
+
+import shutil
+import sqlite3
+import tracemalloc
+from contextlib import closing
+from itertools import chain
+
+import cv2
+import numpy as np
+import pytest
+from mcap.reader import make_reader
+from rosbags import rosbag1, rosbag2
+from rosbags.highlevel import AnyReader
+from rosbags.typesys import Stores, get_typestore
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.pixels import image_array, image_fields
+from dualbr_ros.recordings.bags import BagRecording, is_bag, write_pairs
+from dualbr_ros.recordings.camera_info import CameraInfo
+from dualbr_ros.recordings.outputs import SharpFrame, write_bag
+from dualbr_ros.recordings.recording import Pair
+
+MS = 1_000_000
+START_NS = 1_700_000_000 * 10**9
+RECORDER_NS = START_NS + 5 * 10**9  # the recorder's clock is not that of the stamps
+ROS1, ROS2 = get_typestore(Stores.ROS1_NOETIC), get_typestore(Stores.ROS2_JAZZY)
+INFO = CameraInfo.pinhole(32, 32, np.array([[40, 0, 15.5], [0, 41, 15.5], [0, 0, 1]]))
+KINDS = [
+    *("mcap", "mcap/file", "mcap/message", "mcap/storage"),
+    *("sqlite3", "sqlite3/file", "sqlite3/message"),
+    *("ros1", "ros1/bz2", "ros1/lz4"),
+]
+
+
+def build(store, stamp_ns, content):
+    """A message for an array, the bytes of a PNG file, a calibration or a string."""
+    types = store.types
+    stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
+    header = types["std_msgs/msg/Header"](*[7] * (store is ROS1), stamp, "eye")
+    if isinstance(content, str):
+        return types["std_msgs/msg/String"](content)
+    if isinstance(content, bytes):
+        return types["sensor_msgs/msg/CompressedImage"](header, "png", np.frombuffer(content, "u1"))
+    if isinstance(content, CameraInfo):
+        matrices = map(np.array, (content.d, content.k, content.r, content.p))
+        roi = types["sensor_msgs/msg/RegionOfInterest"](*content.roi)
+        return types["sensor_msgs/msg/CameraInfo"](
+            header, 32, 32, "plumb_bob", *matrices, 0, 0, roi
+        )
+    return types["sensor_msgs/msg/Image"](header, **image_fields(content))
+
+
+def record(path, events, kind="mcap"):
+    """Write (topic, stamp in ms, content) in this order, and return the bag's path."""
+    storage, _, compression = kind.upper().partition("/")
+    if storage == "ROS1":
+        path = path.with_suffix(".bag")
+        store, serialize, writer = ROS1, ROS1.serialize_ros1, rosbag1.Writer(path)
+        writer.chunk_threshold = 10_000
+        if compression:
+            writer.set_compression(writer.CompressionFormat[compression])
+    else:
+        store, serialize = ROS2, ROS2.serialize_cdr
+        writer = rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[storage])
+        if compression:
+            mode = rosbag2.CompressionMode[compression]
+            writer.set_compression(mode, rosbag2.CompressionFormat.ZSTD)
+    connections = {}
+    with writer:
+        for order, (topic, stamp_ms, content) in enumerate(events):
+            message = build(store, START_NS + round(stamp_ms * MS), content)
+            name = message.__msgtype__
+            if topic not in connections:
+                connections[topic] = writer.add_connection(topic, name, typestore=store)
+            writer.write(connections[topic], RECORDER_NS + order * MS, serialize(message, name))
+    return path
+
+
+@pytest.fixture
+def drive(picture):
+    """Makes the events of these pairs. The RS image of pair n has the number 100 + n."""
+
+    def drive(pairs, size=(32, 32)):
+        for n in pairs:
+            yield "/gs/image_raw", 40 * n, picture(n % 100, size)
+            yield "/rs/image_raw", 40 * n + 1, picture(100 + n % 100, size)
+
+    return drive
+
+
+def numbers(recording):
+    found = [(int(pair.gs[0, 0, 0]), int(pair.rs[0, 0, 0])) for pair in recording]
+    assert all(rs == 100 + gs for gs, rs in found)
+    return [gs for gs, _ in found]
+
+
+def storage_file(bag):
+    return bag if bag.is_file() else next(f for f in bag.iterdir() if f.suffix != ".yaml")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_bag_gives_its_pairs(tmp_path, rig, drive, picture, kind):
+    events = [*drive(range(3)), ("/gs/camera_info", 0, INFO)]
+    bag = record(tmp_path / "run", events, kind)
+    for path in (bag, storage_file(bag)):
+        recording = BagRecording(path, rig)
+        first, _, last = recording
+        assert np.array_equal(last.gs, picture(2))
+        assert np.array_equal(last.rs, picture(102))
+        assert last.stamp_ns == START_NS + 80 * MS
+        assert (first.frame_id, first.camera_info) == ("eye", INFO)
+        assert (recording.expected_pairs, recording.warnings) == (3, [])
+
+
+@pytest.mark.parametrize("kind", ["mcap", "sqlite3/file", "ros1"])
+def test_a_split_bag_is_read_in_order_and_pairs_across_its_files(tmp_path, rig, drive, kind):
+    events, folder = list(drive(range(6))), tmp_path / "run"
+    folder.mkdir()
+    for number, part in {1: events[:3], 2: events[3:7], 10: events[7:]}.items():
+        shutil.move(storage_file(record(tmp_path / f"run_{number}", part, kind)), folder)
+    recording = BagRecording(folder, rig)
+    assert numbers(recording) == list(range(6))
+    assert ("metadata.yaml is missing" in "".join(recording.warnings)) == (kind != "ros1")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_bag_that_was_cut_off_gives_what_is_left_and_a_warning(tmp_path, rig, drive, kind):
+    bag = record(tmp_path / "run", drive(range(20), (96, 96)), kind)
+    file = storage_file(bag)
+    file.write_bytes(file.read_bytes()[: file.stat().st_size * 3 // 4])
+    recording = BagRecording(bag, rig)
+    found = numbers(recording)
+    assert found == list(range(len(found)))
+    assert 11 <= len(found) <= 15  # a compressed block is lost whole
+    assert "is cut off or damaged" in recording.warnings[0]
+
+
+def test_messages_in_the_write_ahead_log_are_read_and_the_bag_is_left_alone(tmp_path, rig, drive):
+    live, crashed = storage_file(record(tmp_path / "a", drive([0]), "sqlite3")), tmp_path / "c"
+    later = storage_file(record(tmp_path / "b", drive([1]), "sqlite3"))
+    with closing(sqlite3.connect(live, isolation_level=None)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("ATTACH ? AS later", (str(later),))
+        columns = "topic_id, timestamp, data"
+        database.execute(f"INSERT INTO messages ({columns}) SELECT {columns} FROM later.messages")
+        shutil.copytree(live.parent, crashed)
+    before = {file: file.read_bytes() for file in crashed.iterdir()}
+    assert numbers(BagRecording(crashed, rig)) == [0, 1]
+    assert {file: file.read_bytes() for file in crashed.iterdir()} == before
+
+
+def test_a_missing_or_ruined_file_does_not_cost_the_others(tmp_path, rig, drive):
+    bag = record(tmp_path / "run", drive(range(2)))
+    (bag / "run_1.mcap").write_bytes(bytes(100))
+    with (bag / "metadata.yaml").open("a") as metadata:
+        metadata.write("  - run_2.mcap\n")
+    recording = BagRecording(bag, rig)
+    assert numbers(recording) == [0, 1]
+    assert recording.warnings == [
+        "run_2.mcap is listed in metadata.yaml, but missing",
+        "run_1.mcap is cut off or damaged: 0 messages are left",
+    ]
+
+
+@pytest.mark.parametrize("name", ["empty.mcap", "text.db3", "text.bag", "text.mcap.zstd"])
+def test_a_file_that_is_no_bag_is_refused(tmp_path, rig, name):
+    (tmp_path / name).write_text("" if "empty" in name else "not a bag\n" * 200)
+    with pytest.raises(InputError, match="no message in it can be read"):
+        BagRecording(tmp_path / name, rig)
+
+
+@pytest.mark.parametrize("name", ["mcap_talker", "mcap_wbag", "sqlite3_talker", "sqlite3_wbag"])
+def test_rosbag2s_own_bags_open_and_are_refused_with_their_topics(data, rig, name):
+    topic = "/rosout" if "talker" in name else "AAA"
+    assert is_bag(data / "bags" / name)
+    with pytest.raises(InputError, match=f"has no image topics, only .*{topic} "):
+        BagRecording(data / "bags" / name, rig)
+
+
+def test_a_bad_image_costs_only_its_pair(tmp_path, rig, picture):
+    def png(number):
+        return cv2.imencode(".png", picture(number))[1].tobytes()
+
+    gs = [("/gs/image_raw/compressed", 40 * n, png(n)[: 99 if n == 1 else None]) for n in range(3)]
+    rs = [("/rs/image_raw/compressed", 40 * n, png(100 + n)) for n in range(3)]
+    recording = BagRecording(record(tmp_path / "run", gs + rs), rig)
+    assert numbers(recording) == [0, 2]
+    assert recording.warnings == [
+        "1 of the pairs could not be read: 99 bytes are not a whole 'png' image"
+    ]
+
+
+def open_topics(tmp_path, rig, topics, **options):
+    events = [(topic, 0, np.zeros((2, 2), np.uint8)) for topic in topics.split()]
+    return " ".join(BagRecording(record(tmp_path / "run", events), rig, **options).topics.values())
+
+
+@pytest.mark.parametrize(
+    ("topics", "options", "chosen"),
+    [
+        ("/rs/image /depth /gs/image /gs/image/compressed", {}, "/gs/image /rs/image"),
+        ("/rs_rig/cam_global/raw /rs_rig/Rolling0/raw", {}, None),
+        ("/gs /rs /gt", {}, "/gs /rs"),
+        ("/gs /rs /gt", {"truth": True}, None),
+        ("/gs /rs", {"truth": True}, None),
+        ("/left /right", {"gs_topic": "right", "rs_topic": "/left"}, "/right /left"),
+    ],
+)
+def test_topics_are_found_where_the_choice_is_plain(tmp_path, rig, topics, options, chosen):
+    assert open_topics(tmp_path, rig, topics, **options) == (chosen or topics)
+
+
+@pytest.mark.parametrize(
+    ("topics", "options", "cause"),
+    [
+        ("/left /right", {}, "--gs-topic: the image topics are /left, /right"),
+        ("/gs /a/rs /b/rs", {}, "--rs-topic"),
+        ("/gs /rs", {"rs_topic": "/typo"}, "no images on /typo: the image topics are /gs, /rs"),
+        ("/gs /rs", {"gs_topic": "/rs", "rs_topic": "/rs"}, "/rs is given for two streams"),
+    ],
+)
+def test_otherwise_they_are_listed(tmp_path, rig, topics, options, cause):
+    with pytest.raises(InputError, match=cause):
+        open_topics(tmp_path, rig, topics, **options)
+
+
+@pytest.mark.parametrize("kind", ["mcap", "sqlite3"])
+def test_a_longer_bag_takes_no_more_memory(tmp_path, rig, drive, kind):
+    def peak_bytes(pairs):
+        bag = record(tmp_path / str(pairs), drive(range(pairs), (256, 256)), kind)
+        tracemalloc.start()
+        assert sum(1 for _ in BagRecording(bag, rig)) == pairs
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    short = peak_bytes(12)
+    assert peak_bytes(120) < 1.2 * short
+
+
+def read_back(path):
+    """Messages by topic, decoded with nothing but the definitions in the file."""
+    with path.open("rb") as file:
+        reader = make_reader(file, validate_crcs=True)
+        assert reader.get_header().profile == "ros2"
+        times = [message.log_time for *_, message in reader.iter_messages(log_time_order=False)]
+        assert times == sorted(times)
+    found = {}
+    with AnyReader([path]) as reader:
+        for connection, _, data in reader.messages():
+            message = reader.deserialize(data, connection.msgtype)
+            found.setdefault(connection.topic, []).append(message)
+    return found
+
+
+def test_written_pairs_carry_the_stamps_of_the_rigs_cameras(tmp_path, rig, picture):
+    rig = rig.model_copy(update={"rs": rig.rs.model_copy(update={"stamp_offset": -0.5})})
+    write_pairs(tmp_path / "run.mcap", [Pair(picture(0), picture(100), 10**9)], rig)
+    (rs,) = read_back(tmp_path / "run.mcap")["/dualbr/rs/image_raw"]
+    assert (rs.header.stamp.sec, rs.header.stamp.nanosec) == (1, 500 * MS)
+    assert numbers(BagRecording(tmp_path / "run.mcap", rig)) == [0]
+
+
+@pytest.mark.parametrize("kind", ["mcap", "sqlite3/message", "ros1"])
+def test_sharp_frames_are_written_with_camera_info_among_the_other_topics(
+    tmp_path, rig, drive, picture, kind
+):
+    others = [("/gs/camera_info", 0, INFO), ("/chatter", 0, "first")], [("/chatter", 0, "last")]
+    source = record(tmp_path / "run", chain(others[0], drive(range(2)), others[1]), kind)
+    recording = BagRecording(source, rig)
+    frames = [SharpFrame(picture(n), pair.stamp_ns + 9, pair) for n, pair in enumerate(recording)]
+    write_bag(tmp_path / "out.mcap", frames, recording.other_messages())
+
+    found = read_back(tmp_path / "out.mcap")
+    assert [message.data for message in found.pop("/chatter")] == ["first", "last"]
+    assert CameraInfo.from_message(*found.pop("/gs/camera_info")) == INFO
+    images, infos = found.pop("/dualbr/sharp/image_raw"), found.pop("/dualbr/sharp/camera_info")
+    assert not found
+    for frame, image, info in zip(frames, images, infos, strict=True):
+        assert np.array_equal(image_array(image), frame.image)
+        assert image.header == info.header
+        assert image.header.stamp.sec * 10**9 + image.header.stamp.nanosec == frame.stamp_ns
+        assert (image.header.frame_id, CameraInfo.from_message(info)) == ("eye", INFO)
