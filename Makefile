@@ -8,10 +8,10 @@ BIN := $(VENV)/bin
 ifdef ROS_DISTRO
   RUNTIME := $(ROS_DISTRO)
   VENV_OPTIONS := --system-site-packages
-  EXTRAS := train,dev
+  EXTRAS := train,models,dev
 else
   RUNTIME := wheels
-  EXTRAS := train,dev,ros
+  EXTRAS := train,models,dev,ros
 endif
 INSTALLED := $(VENV)/installed-with-$(RUNTIME)
 OTHER_RUNTIME := $(filter-out $(INSTALLED),$(wildcard $(VENV)/installed-with-*))

@@ -1,8 +1,10 @@
 """The live graph. `dualbr_ros.graph` says what runs; `dualbr run` starts the same."""
 
-from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch import Action, LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown, TimerAction
+from launch.events.process import ProcessExited
 from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
 
 from dualbr_ros import graph
 
@@ -19,20 +21,33 @@ def generate_launch_description() -> LaunchDescription:
 
 def nodes(context: LaunchContext) -> list[Node]:
     given = {name: context.launch_configurations[name] for name in graph.ARGUMENTS}
-    return [
-        Node(
-            package="dualbr_ros",
-            executable=f"{process.kind}_node",
-            name=process.name,
-            namespace=process.namespace,
-            parameters=[process.params_file, process.parameters],
-            remappings=process.remappings,
-            ros_arguments=["--log-level", process.log_level],
-            additional_env=process.environment,
-            respawn=process.respawn,
-            respawn_delay=graph.RESPAWN_DELAY_S,
-            on_exit=None if process.respawn else Shutdown(reason=f"{process.name} has ended"),
-            output="screen",
-        )
-        for process in graph.describe(given)
-    ]
+    return [node(process) for process in graph.describe(given)]
+
+
+def node(process: graph.Process) -> Node:
+    def on_exit(event: ProcessExited, context: LaunchContext) -> Action | None:
+        """`respawn=True` would also restart a node that has refused its input, for ever."""
+        if context.is_shutdown:
+            return None
+        if process.restarts_after(event.returncode):
+            return TimerAction(period=graph.RESPAWN_DELAY_S, actions=[node(process)])
+        return Shutdown(reason=f"{process.name} has ended") if process.essential else None
+
+    # With its type stated, a serial number or a pipeline is not read as YAML.
+    parameters = {
+        name: ParameterValue(value, value_type=type(value))
+        for name, value in process.parameters.items()
+    }
+    return Node(
+        package=process.package,
+        executable=process.executable,
+        name=process.name,
+        namespace=process.namespace,
+        arguments=list(process.arguments),
+        parameters=[*process.params_files, parameters],
+        remappings=process.remappings,
+        ros_arguments=["--log-level", process.log_level],
+        additional_env=process.environment,
+        on_exit=on_exit,
+        output="screen",
+    )

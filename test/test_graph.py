@@ -3,45 +3,89 @@ import sys
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 import dualbr_ros
+from dualbr_ros import Rig
 from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
 from dualbr_ros.graph import describe, loopback_environment
 
 RIG = str(config_path("rigs/realbr.yaml"))
+CAMERAS = "source:=cameras rig:=half.yaml"
 
 
 def test_no_arguments_give_the_simulated_rig_on_loopback():
-    reconstruct, player = describe({})
+    reconstruct, player, *companions = describe({})
+    assert [(each.name, each.essential) for each in companions] == [
+        ("depth", False),
+        ("segmentation", False),
+        ("slam", False),
+    ]
     assert player.parameters["source"] == "sim"
     assert player.parameters["loop"]
     assert player.parameters["rig"] == reconstruct.parameters["rig"]
     assert {process.namespace for process in (reconstruct, player)} == {"/dualbr"}
-    assert reconstruct.environment == player.environment == loopback_environment()
+    assert loopback_environment().items() <= (
+        reconstruct.environment.items() & player.environment.items()
+    )
     assert "preset" not in reconstruct.parameters, "that is for params_file to say"
 
 
 def test_topics_are_remapped_with_their_camera_info():
     given = {"source": "topics", "rig": RIG, "gs_topic": "/cam_sync/cam0/image_raw"}
-    (reconstruct,) = describe(given)
+    reconstruct = describe(given)[0]
     assert dict(reconstruct.remappings) == {
         "gs/image_raw": "/cam_sync/cam0/image_raw",
         "gs/camera_info": "/cam_sync/cam0/camera_info",
     }
-    assert not reconstruct.environment, "drivers may be on another machine"
+    assert not reconstruct.environment.keys() & loopback_environment(), (
+        "drivers may be on another machine"
+    )
 
 
 def test_replay_runs_on_the_bags_clock_and_reads_the_named_topic(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "run.mcap").touch()
     given = {"source": "replay", "rig": RIG, "bag": "~/run.mcap", "gs_topic": "/a", "rate": "2"}
-    reconstruct, player = describe(given | {"use_respawn": "True"})
+    reconstruct, player, *_ = describe(given | {"use_respawn": "True"})
     assert reconstruct.parameters["use_sim_time"]
     assert player.parameters["bag"] == str(tmp_path / "run.mcap")
     assert (player.parameters["gs_topic"], player.parameters["rate"]) == ("/a", 2.0)
     assert not reconstruct.remappings
     assert (reconstruct.respawn, player.respawn) == (True, False)
+
+
+def test_companions_are_chosen_or_turned_off():
+    given = {"depth": "depth_anything", "segmentation": "OFF", "odom_topic": "/wheels/odom"}
+    _, player, depth, slam = describe(given)
+    assert depth.parameters["backend"] == "depth_anything"
+    assert player.parameters["companions"] == "depth slam"
+    assert ("odom", "/wheels/odom") in slam.remappings
+    assert [depth.restarts_after(status) for status in (-9, 1, 2, 0)] == [True, True, False, False]
+
+
+def test_flir_cameras_and_rviz_come_from_their_own_packages(tmp_path, monkeypatch):
+    index = tmp_path / "share/ament_index/resource_index/packages"
+    index.mkdir(parents=True)
+    for package in ("spinnaker_synchronized_camera_driver", "spinnaker_camera_driver", "rviz2"):
+        (index / package).touch()
+    monkeypatch.setenv("AMENT_PREFIX_PATH", f"/absent:{tmp_path}")
+    given = {"source": "cameras", "rig": RIG, "gs_device": "flir:0123", "rs_device": "FLIR:456"}
+    reconstruct, driver, *_, rviz = describe(given | {"rs_calibration": RIG, "rviz": "true"})
+    assert (driver.name, driver.executable) == ("cam_sync", "synchronized_camera_driver_node")
+    assert driver.parameters["gs.serial_number"] == "0123"
+    assert driver.parameters["rs.camerainfo_url"] == f"file://{RIG}"
+    definitions = tmp_path / "share/spinnaker_camera_driver/config"
+    assert driver.parameters["gs.parameter_file"] == str(definitions / "grasshopper.yaml")
+    assert dict(reconstruct.remappings)["rs/image_raw"] == "cam_sync/rs/image_raw"
+    assert Path(rviz.arguments[1]).is_file()
+    assert not rviz.essential
+
+    shipped = YAML(typ="safe").load(Path(driver.params_files[0]))["/**/cam_sync"]["ros__parameters"]
+    for view in shipped["cameras"]:
+        assert shipped[view]["exposure_time"] == getattr(Rig.load(RIG), view).exposure * 1e6
+        assert (shipped[view]["exposure_auto"], shipped[view]["trigger_mode"]) == ("Off", "On")
 
 
 @pytest.mark.parametrize(
@@ -59,11 +103,16 @@ def test_replay_runs_on_the_bags_clock_and_reads_the_named_topic(tmp_path, monke
         ("source:=files gs_path:=.", "source:=files needs rig:=… and rs_path:=…"),
         ("bag:=.", "bag is for source:=replay, not sim"),
         ("source:=topics lockstep:=true", "lockstep is for source:=sim or files or replay"),
+        ("depth:=sam", "depth:=sam should be one of geometric, depth_anything, off"),
+        ("rviz:=true", "no sourced ROS has the package rviz2: install ros-"),
+        (f"{CAMERAS} gs_device:=flir:1 rs_device:=0", "rs_device should be flir:SERIAL"),
+        (f"{CAMERAS} gs_device:=flir:1 rs_device:=flir:2", "spinnaker-synchronized-camera-driver"),
         ("rig:=half.yaml", "half.yaml: frame_period is missing"),
     ],
 )
 def test_a_bad_argument_gives_one_line(arguments, complaint, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("AMENT_PREFIX_PATH", raising=False)
     Path("half.yaml").write_text("version: 1")
     assert main(["run", *arguments.split()]) == 2
     (line,) = capsys.readouterr().err.splitlines()

@@ -6,6 +6,8 @@ import signal
 import sys
 from functools import partial
 
+from dualbr_ros.graph import BAD_INPUT
+
 # The module of each kind of node, and its class.
 NODES = {
     "camera": "DeviceCamera",
@@ -21,9 +23,15 @@ def main(kind: str) -> int:
     """Run one node, and return the process's exit status."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))  # imports take seconds, and own nothing yet
-    from dualbr_ros.nodes.process import serve
+    try:
+        from dualbr_ros.nodes.process import serve
 
-    return serve(getattr(importlib.import_module(f"dualbr_ros.nodes.{kind}"), NODES[kind]))
+        module = importlib.import_module(f"dualbr_ros.nodes.{kind}")
+    except ImportError as error:
+        remedy = "install it there, or build with the Python of dualbr_ros's environment"
+        print(f"{kind}: {error} in {sys.executable}: {remedy}", file=sys.stderr)
+        return BAD_INPUT
+    return serve(getattr(module, NODES[kind]))
 
 
 camera = partial(main, "camera")

@@ -1,5 +1,6 @@
 """The camera driver: one node for each view, fed by a device of its own or by the player."""
 
+from contextlib import closing, suppress
 from typing import Literal
 
 import numpy as np
@@ -11,12 +12,16 @@ from std_msgs.msg import Header
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
 from dualbr_ros.imaging.pairing import View
-from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE
-from dualbr_ros.nodes.devices import open_device
-from dualbr_ros.nodes.parameters import declare_parameters
-from dualbr_ros.nodes.process import WorkerNode
+from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Rig
+from dualbr_ros.nodes.devices import Device, Mode, open_device
+from dualbr_ros.nodes.diagnostics import ERROR, WARN, Reporter, Status, Trouble
+from dualbr_ros.nodes.parameters import LIVE, declare_parameters
+from dualbr_ros.nodes.process import RCLError, WorkerNode
 from dualbr_ros.nodes.topics import CameraPublisher, reliable, to_time
+from dualbr_ros.recordings.calibration_file import load_camera_info
 from dualbr_ros.recordings.camera_info import CameraInfo
+
+RETRY_S = 1.0
 
 
 class FrameParameters(Settings):
@@ -27,9 +32,14 @@ class FrameParameters(Settings):
 
 class DeviceParameters(Settings):
     view: Literal["gs", "rs"] = Field("gs", description="Which of the rig's cameras this is.")
+    rig: str = Field("", description="The rig file, for the exposure and the frame rate.")
     device: str = Field("", description="A V4L2 device, or a GStreamer pipeline without its sink.")
+    calibration: str = Field("", description="A calibration YAML for `camera_info`.")
     width: int = Field(640, ge=MIN_SIDE, le=MAX_SIDE, description="The width to ask a device for.")
     height: int = Field(480, ge=MIN_SIDE, le=MAX_SIDE, description="The height to ask it for.")
+    exposure: float = Field(
+        0.0, ge=0, le=1, description="Seconds. 0 for the rig's.", json_schema_extra=LIVE
+    )
 
 
 class CameraOutput:
@@ -44,24 +54,76 @@ class CameraOutput:
         self, image: np.ndarray, stamp_ns: int, frame_id: str = "", info: CameraInfo | None = None
     ) -> None:
         frame_id = self._frame_id or frame_id or f"{self._view}_optical_frame"
-        self.topics.publish(image, Header(stamp=to_time(stamp_ns), frame_id=frame_id), info)
+        header = Header(stamp=to_time(stamp_ns), frame_id=frame_id)
+        with suppress(RCLError):  # DDS has no room: whoever pairs the images counts the gap
+            self.topics.publish(image, header, info)
 
 
 class DeviceCamera(WorkerNode):
-    """A real camera. Images are stamped as they arrive, by the ROS clock that both views share."""
+    """A real camera. Images are stamped as they arrive, by the ROS clock that both views share.
+
+    A device that is absent or fails is opened again until it works.
+    """
 
     def __init__(self) -> None:
         super().__init__("camera")
-        given = declare_parameters(self, DeviceParameters)
-        if not given.device:
-            raise InputError(f"{self.get_name()}: set the parameter device")
+        self._given = given = declare_parameters(self, DeviceParameters, self._reconfigure)
+        if not (given.device and given.rig):
+            raise InputError(f"{self.get_name()}: set the parameters device and rig")
+        self._rig = Rig.load(given.rig)
+        self._reconfigure(given)
+        self._info = load_camera_info(given.calibration) if given.calibration else None
         self._output = CameraOutput(self, given.view, reliable())
-        self._device = open_device(given.device, given.width, given.height)
+        self._device: Device | None = None
+        self._troubles: list[Trouble] = []
+        self._images = self._failures = 0
+        self._reporter = Reporter(self, self._status, given.device)
 
     def work(self) -> None:
         while not self.stopping.is_set():
-            image = self._device.read()
-            self._output.publish(image, self.get_clock().now().nanoseconds)
+            try:
+                with closing(open_device(self._given.device, self._mode)) as self._device:
+                    self._stream(self._device)
+            except InputError as error:
+                self._failures += 1
+                self._troubles = [Trouble("lost", ERROR, f"{error}; trying again every second")]
+                self.stopping.wait(RETRY_S)
 
     def close(self) -> None:
-        self._device.close()
+        if self._device:
+            self._device.interrupt()
+
+    def _reconfigure(self, given: DeviceParameters) -> None:
+        period_s = self._rig.frame_period
+        if given.exposure > period_s:
+            raise InputError(
+                f"exposure ({given.exposure:g} s) should be no longer than the rig's frame_period "
+                f"({period_s:g} s)"
+            )
+        exposure_s = given.exposure or getattr(self._rig, given.view).exposure
+        self._mode = Mode(given.width, given.height, period_s, exposure_s)
+
+    def _stream(self, device: Device) -> None:
+        """Publish images until the end. Raises `InputError` when the device fails."""
+        while not self.stopping.is_set():
+            if device.mode != (mode := self._mode):
+                device.change(mode)
+            image = device.read()
+            stamp_ns = self.get_clock().now().nanoseconds
+            self._troubles = [Trouble("exposure", WARN, device.caveat)] if device.caveat else []
+            info = self._info
+            if info and (info.height, info.width) != image.shape[:2]:
+                text = (
+                    f"the images are {image.shape[1]}×{image.shape[0]}, so the calibration for "
+                    f"{info.width}×{info.height} is left out: set width and height to match"
+                )
+                self._troubles, info = [*self._troubles, Trouble("size", WARN, text)], None
+            self._output.publish(image, stamp_ns, info=info)
+            self._images += 1
+
+    def _status(self) -> Status:
+        values = {"images": self._images, "failures": self._failures}
+        state = "running" if self._images else "starting"
+        return self._reporter.judge(
+            self._troubles, state, values | {"exposure (s)": self._mode.exposure_s}
+        )

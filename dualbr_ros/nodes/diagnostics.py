@@ -1,6 +1,7 @@
 """How a node reports on `/diagnostics` (REP 107)."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
@@ -13,6 +14,7 @@ from dualbr_ros.nodes.topics import reliable
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 REPORT_PERIOD_S = 1.0
 LOG_PERIOD_S = 5.0  # between two lines about the same trouble
+REMINDER_S = 30.0  # between two lines about one that lasts
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,42 @@ class Status:
     values: Mapping[str, object] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Trouble:
+    """Something that is wrong."""
+
+    kind: str  # stays the same while the figures in the text change
+    level: bytes
+    text: str  # what it is, and its remedy
+
+
 class Reporter:
     """Asks for a node's status once a second, on the executor's thread, and publishes it."""
 
     def __init__(self, node: Node, status: Callable[[], Status], hardware_id: str = "") -> None:
         self._node, self._status, self._hardware_id = node, status, hardware_id
+        self._logged_s: dict[str, float] = {}
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", reliable())
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still
         node.create_timer(REPORT_PERIOD_S, self.publish, clock=steady)
+
+    def judge(
+        self, troubles: Iterable[Trouble], state: str, values: Mapping[str, object]
+    ) -> Status:
+        """A status that names every trouble, the worst first, or else `state`. Each is logged."""
+        ranked = sorted(troubles, key=lambda trouble: trouble.level, reverse=True)
+        log, now_s = self._node.get_logger(), time.monotonic()
+        for trouble in ranked:
+            if now_s >= self._logged_s.get(trouble.kind, -REMINDER_S) + REMINDER_S:
+                self._logged_s[trouble.kind] = now_s
+                if trouble.level == ERROR:  # rclpy wants one place in the code for each level
+                    log.error(trouble.text)
+                else:
+                    log.warning(trouble.text)
+        if not ranked:
+            return Status(OK, state, values)
+        text = " | ".join(trouble.text for trouble in ranked)
+        return Status(ranked[0].level, text, {"state": state, **values})
 
     def publish(self) -> None:
         status = self._status()

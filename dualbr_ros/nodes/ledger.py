@@ -1,33 +1,41 @@
-"""The reconstruction node's account of every image, as `/diagnostics` reports it (REP 107)."""
+"""The reconstruction node's account of every pair."""
 
 import statistics
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator
 
-from dualbr_ros.imaging.pairing import View
-from dualbr_ros.nodes.diagnostics import ERROR, OK, WARN, Status
+from dualbr_ros.nodes.diagnostics import ERROR, WARN, Trouble
 
 # What became of a pair. Each pair has exactly one outcome.
 RECONSTRUCTED = "reconstructed"
 FELL_BACK = "fell back to GS"
 BUSY = "dropped: a newer pair came"
-BAD = "dropped: bad input"
+PAUSED = "dropped: paused"
 UNWANTED = "dropped: no subscriber"
+BAD = "dropped: bad input"
+NO_MEMORY = "dropped: out of memory"
 UNDELIVERED = "dropped: could not publish"
-OUTCOMES = (RECONSTRUCTED, FELL_BACK, BUSY, BAD, UNWANTED, UNDELIVERED)
+ENDED = "dropped: the node ended"
+OUTCOMES = (RECONSTRUCTED, FELL_BACK, BUSY, PAUSED, UNWANTED, BAD, NO_MEMORY, UNDELIVERED, ENDED)
 
-# The first of these that happened since the last report sets the status.
-VERDICTS = (
-    (BAD, ERROR, "bad input"),
-    (UNDELIVERED, ERROR, "frames could not be published"),
-    (FELL_BACK, WARN, "the views disagree, so the frames are the GS image"),
-    (BUSY, WARN, "falling behind: the newest pair wins"),
-    (UNWANTED, OK, "idle: no output has a subscriber"),
-    ("pairs", OK, "running"),
-    (RECONSTRUCTED, OK, "running"),
-)
+# The outcomes that a user should hear of. Each text takes the latest detail.
+TROUBLES = {
+    BAD: (ERROR, "dropped a pair: {}"),
+    NO_MEMORY: (ERROR, "out of memory for {}: ask for fewer frames, or use smaller images"),
+    UNDELIVERED: (ERROR, "could not publish ({}): give DDS more room, or ask for fewer frames"),
+    FELL_BACK: (
+        WARN,
+        "no motion explains both views, so the frames fall back to the GS image: uncover the "
+        "lenses, check the trigger, and fit the rig's timing with dualbr calibrate",
+    ),
+    BUSY: (
+        WARN,
+        "falling behind at {} a pair, so only the newest is taken: use preset realtime, fewer "
+        "frames, smaller images or a GPU",
+    ),
+}
 
 
 class Ledger:
@@ -35,59 +43,53 @@ class Ledger:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._totals = Counter(dict.fromkeys(("gs images", "rs images", "pairs", *OUTCOMES), 0))
+        self._totals = Counter(dict.fromkeys(("pairs", *OUTCOMES), 0))
         self._recent: Counter[str] = Counter()
+        self._details: dict[str, str] = {}
         self._latencies_s: list[float] = []
-        self._solves_s: list[float] = []
-        self._problem = ""
+        self._works_s: list[float] = []
         self._since = time.monotonic()
-        self._about: dict[str, str] = {}
 
-    def ready(self, **about: str) -> None:
-        """Note that warm-up is over, and what does the work."""
-        self._about = about
-
-    def count(self, what: str, problem: str = "") -> None:
+    def count(self, what: str, detail: str = "") -> None:
         with self._lock:
             self._totals[what] += 1
             self._recent[what] += 1
-            self._problem = problem or self._problem
+            if detail:
+                self._details[what] = detail
 
-    def time(self, *, solve_s: float, latency_s: float) -> None:
+    def time(self, *, work_s: float, latency_s: float) -> None:
+        """Note the time until a pair was published, from its start and from its arrival."""
         with self._lock:
-            self._solves_s.append(solve_s)
+            self._works_s.append(work_s)
             self._latencies_s.append(latency_s)
+            self._details[BUSY] = f"{work_s * 1e3:.0f} ms"
+
+    def close(self) -> None:
+        """Count the pairs that still wait or are being worked on, as none of them will finish."""
+        with self._lock:
+            self._totals[ENDED] += self._totals["pairs"] - sum(
+                map(self._totals.__getitem__, OUTCOMES)
+            )
 
     def summary(self) -> str:
         """The totals that are not zero, in a line."""
         return ", ".join(f"{count} {what}" for what, count in self._totals.items() if count)
 
-    def report(self, unpaired: Mapping[tuple[View, str], int]) -> Status:
-        """The status now. The next one's rates start here."""
+    def report(self) -> tuple[dict[str, object], list[Trouble]]:
+        """The figures now, and what went wrong lately. The next report's rates start here."""
         with self._lock:
-            now, recent = time.monotonic(), self._recent
-            elapsed_s = now - self._since
-            values: dict[str, object] = {**self._about, **self._totals}
-            values |= {f"unpaired {view}: {why}": count for (view, why), count in unpaired.items()}
-            for name, count in (
-                ("gs", recent["gs images"]),
-                ("rs", recent["rs images"]),
-                ("output", recent[RECONSTRUCTED] + recent[FELL_BACK]),
-            ):
-                values[f"{name} rate (Hz)"] = f"{count / elapsed_s:.1f}"
-            if self._latencies_s:
-                values["time per pair (ms)"] = f"{statistics.mean(self._solves_s) * 1e3:.1f}"
+            now = time.monotonic()
+            published = self._recent[RECONSTRUCTED] + self._recent[FELL_BACK]
+            values: dict[str, object] = {**self._totals}
+            values["output rate (Hz)"] = f"{published / (now - self._since):.1f}"
+            if self._works_s:
+                values["time per pair (ms)"] = f"{statistics.mean(self._works_s) * 1e3:.1f}"
                 values["worst latency (ms)"] = f"{max(self._latencies_s) * 1e3:.1f}"
-            level, message = self._verdict()
-            self._recent, self._latencies_s, self._solves_s = Counter(), [], []
-            self._problem, self._since = "", now
-        return Status(level, message, values)
+            troubles = list(self._troubles())
+            self._recent, self._latencies_s, self._works_s, self._since = Counter(), [], [], now
+        return values, troubles
 
-    def _verdict(self) -> tuple[bytes, str]:
-        if not self._about:
-            return WARN, "warming up"
-        for what, level, message in VERDICTS:
-            if self._recent[what]:
-                return level, f"{message}: {self._problem}" if self._problem else message
-        gs, rs = self._recent["gs images"], self._recent["rs images"]
-        return WARN, f"no pairs among {gs} GS and {rs} RS images"
+    def _troubles(self) -> Iterator[Trouble]:
+        for outcome, (level, text) in TROUBLES.items():
+            if self._recent[outcome]:
+                yield Trouble(outcome, level, text.format(self._details.get(outcome, "over 1 s")))

@@ -1,19 +1,31 @@
-"""A node's parameters as one typed record: validated first, then declared with their ranges."""
+"""A node's parameters as one typed record: validated first, and only then declared or changed."""
 
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
 
 S = TypeVar("S", bound=Settings)
+LIVE: dict[str, Any] = {"live": True}  # a field's `json_schema_extra`, if it can change later
 
 
-def declare_parameters(node: Node, kind: type[S]) -> S:
-    """Declare each field of `kind` as a read-only parameter, and return their values."""
+def declare_parameters(node: Node, kind: type[S], apply: Callable[[S], None] | None = None) -> S:
+    """Declare each field of `kind` as a parameter, and return their values.
+
+    All are read-only but the `LIVE` ones. When those are set, `apply` gets all the new values, and
+    may refuse them with an `InputError`.
+    """
     given = {}
     for name, field in kind.model_fields.items():
         # Any type at first: ROS would refuse `rate: 2` for not being 2.0.
@@ -21,20 +33,41 @@ def declare_parameters(node: Node, kind: type[S]) -> S:
         given[name] = node.declare_parameter(name, field.default, untyped).value
         node.undeclare_parameter(name)
     try:
-        values = kind.model_validate(given)
+        values = _validated(kind, given)
+    except InputError as error:
+        raise InputError(f"{node.get_name()}: {error}") from None
+    for name, schema in kind.model_json_schema()["properties"].items():
+        node.declare_parameter(name, getattr(values, name), _describe(schema), ignore_override=True)
+
+    def on_set(parameters: list[Parameter]) -> SetParametersResult:
+        changes = {each.name: each.value for each in parameters if each.name in given}
+        try:
+            if apply and changes:
+                now = {name: node.get_parameter(name).value for name in given}
+                apply(_validated(kind, now | changes))
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    if apply:
+        node.add_on_set_parameters_callback(on_set)
+    return values
+
+
+def _validated(kind: type[S], given: Mapping[str, Any]) -> S:
+    try:
+        return kind.model_validate(given)
     except ValidationError as error:
         problems = (
             f"{problem['loc'][0]} {problem['msg'].removeprefix('Input ')}, not {problem['input']!r}"
             for problem in error.errors()
         )
-        raise InputError(f"{node.get_name()}: {'; '.join(problems)}") from None
-    for name, schema in kind.model_json_schema()["properties"].items():
-        node.declare_parameter(name, getattr(values, name), _describe(schema), ignore_override=True)
-    return values
+        raise InputError("; ".join(problems)) from None
 
 
 def _describe(schema: dict[str, Any]) -> ParameterDescriptor:
-    descriptor = ParameterDescriptor(description=schema["description"], read_only=True)
+    descriptor = ParameterDescriptor(description=schema["description"])
+    descriptor.read_only = "live" not in schema
     if "enum" in schema:
         descriptor.additional_constraints = ", ".join(schema["enum"])
     elif schema["type"] == "integer":

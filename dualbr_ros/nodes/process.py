@@ -8,17 +8,17 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.logging import get_logger
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
+from dualbr_ros.graph import BAD_INPUT, dds_environment
 
-PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+RCLError = rclpy_implementation.RCLError
 POLL_S = 0.1  # how soon anything that waits notices the end
 PATIENCE_S = 1.0  # for work to end by itself; a solver or a compiler cannot be interrupted
-BAD_INPUT = 2
 
 
 class WorkerNode(Node):
@@ -37,18 +37,12 @@ class WorkerNode(Node):
         """Do what is left to do before the node is destroyed."""
 
 
-def use_dds_profile() -> None:
-    """Have Fast DDS read our settings for large images, unless the user has named their own."""
-    if not any(os.environ.get(name) for name in PROFILE_VARIABLES):
-        os.environ.update(dict.fromkeys(PROFILE_VARIABLES, str(config_path("fastdds.xml"))))
-
-
 def serve(make_node: Callable[[], WorkerNode]) -> int:
     """Run a node until its work ends or a signal comes, and return the exit status."""
     signals = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))
-    use_dds_profile()
+    os.environ.update(dds_environment())
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:  # such as a parameter file that cannot be read

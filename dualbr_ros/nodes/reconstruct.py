@@ -1,42 +1,65 @@
 """The reconstruction node: pair the two views, reconstruct the newest pair, publish its frames."""
 
-import importlib.util
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 from pydantic import Field
-from rclpy.duration import Duration
-from rclpy.impl.implementation_singleton import rclpy_implementation
 from sensor_msgs import msg
 from std_msgs.msg import Header
+from std_srvs.srv import SetBool
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
-from dualbr_ros.imaging.pairing import VIEWS, Match, StampPairing, View
-from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns
+from dualbr_ros.imaging.pairing import VIEWS, Match, View
+from dualbr_ros.imaging.pixels import ImageDecoder
 from dualbr_ros.imaging.rig import MAX_FRAMES, Rig
 from dualbr_ros.nodes import ledger, topics
-from dualbr_ros.nodes.diagnostics import LOG_PERIOD_S, Reporter
-from dualbr_ros.nodes.parameters import declare_parameters
-from dualbr_ros.nodes.process import PATIENCE_S, POLL_S, WorkerNode
-from dualbr_ros.reconstruct.reconstructor import Moment, Reconstructor
-from dualbr_ros.recordings.camera_info import CameraInfo
+from dualbr_ros.nodes.diagnostics import WARN, Reporter, Status, Trouble
+from dualbr_ros.nodes.inputs import Inputs
+from dualbr_ros.nodes.outputs import Outputs
+from dualbr_ros.nodes.parameters import LIVE, declare_parameters
+from dualbr_ros.nodes.process import POLL_S, RCLError, WorkerNode
+from dualbr_ros.nodes.symptoms import SwapWatch, gpu_driver_is_installed
+from dualbr_ros.reconstruct.reconstructor import Reconstructor
 
 WARM_UP_ROWS = 480  # for a rig that does not give its height
+SWAPPED = Trouble(
+    "swapped",
+    WARN,
+    "the cameras look swapped, as the GS view is the sharper one: exchange the two topics or "
+    "devices, or focus the RS camera",
+)
+IDLE_GPU = Trouble(
+    "idle GPU",
+    WARN,
+    "the CPU is in use although NVIDIA's driver is installed: install a torch with CUDA for this "
+    "machine, or set device to cpu",
+)
 
 
 class ReconstructParameters(Settings):
     rig: str = Field("", description="The rig file.")
     method: str = Field("physics", description="`physics` or `network`.")
-    preset: str = Field("realtime", description="`realtime` or `quality`, for `physics`.")
+    preset: str = Field("realtime", description="`realtime` or `quality`.", json_schema_extra=LIVE)
     weights: str = Field("", description="A checkpoint for `network`. Empty for the shipped one.")
     device: str = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
-    frames: int = Field(9, ge=1, le=MAX_FRAMES, description="Sharp frames for each pair.")
+    frames: int = Field(
+        9, ge=1, le=MAX_FRAMES, description="Sharp frames for each pair.", json_schema_extra=LIVE
+    )
+    gs_exposure: float = Field(
+        0.0, ge=0, le=1, description="Seconds. 0 for the rig's.", json_schema_extra=LIVE
+    )
+    rs_exposure: float = Field(
+        0.0, ge=0, le=1, description="Seconds for one row. 0 for the rig's.", json_schema_extra=LIVE
+    )
+    bits: int = Field(
+        0, ge=0, le=16, description="Bits in use in a 16-bit image. 0 to find them from the values."
+    )
     threads: int = Field(0, ge=0, le=1024, description="CPU threads. 0 for one on each core.")
     slop: float = Field(
         0.0,
@@ -58,51 +81,47 @@ class Reconstruct(WorkerNode):
 
     def __init__(self) -> None:
         super().__init__("reconstruct")
-        self._given = given = declare_parameters(self, ReconstructParameters)
+        self._given = given = declare_parameters(self, ReconstructParameters, self._reconfigure)
         if not given.rig:
             raise InputError(f"{self.get_name()}: set the parameter rig")
+        if 0 < given.bits < 8:
+            raise InputError(f"{self.get_name()}: bits should be 0, or 8 to 16, not {given.bits}")
         self._rig = Rig.load(given.rig)
-        self._pairing = _pairing_class()(self._rig, slop=given.slop)
-        self._decode = {view: ImageDecoder() for view in VIEWS}
-        self._info: CameraInfo | None = None
+        self._reconstructor = self._made_for(given)
+        self._decode = {view: ImageDecoder(given.bits or None) for view in VIEWS}
         self._job: _Job | None = None
-        self._job_changed = threading.Condition()
-        self._ledger = ledger.Ledger()
+        self._paused = False
+        self._changed = threading.Condition()  # guards those two
+        self._ledger, self._swaps = ledger.Ledger(), SwapWatch()
 
-        self._sharp = topics.CameraPublisher(self, "sharp", topics.reliable(2 * given.frames))
-        self._mid = topics.CameraPublisher(self, "mid", topics.reliable())
-        self._velocity = topics.ImagePublisher(self, "velocity", topics.reliable())
-        self._confidence = topics.ImagePublisher(self, "confidence", topics.reliable())
-        outputs = (self._sharp, self._mid, self._velocity, self._confidence)
-        self._outputs = [publisher for output in outputs for publisher in output.publishers]
+        self._inputs: Inputs | None = None
+        self._outputs = Outputs(self, given.frames, stereo=bool(self._rig.stereo))
         self._done = self.create_publisher(Header, topics.DONE, topics.latched())
-        self._reporter = Reporter(
-            self, lambda: self._ledger.report(self._pairing.unpaired), Path(given.rig).stem
-        )
+        self.create_service(SetBool, "reconstruct/pause", self._on_pause)
+        self._reporter = Reporter(self, self._status, Path(given.rig).stem)
 
     def work(self) -> None:
-        reconstructor = self._warmed_up()
-        self._subscribe()
+        inputs = self._get_ready()
         while not self.stopping.is_set():
-            with self._job_changed:
-                self._job_changed.wait_for(lambda: self._job, POLL_S)
-                job, self._job = self._job, None
-            if job:
-                self._process(reconstructor, job)
-                self._done.publish(job.pair.gs.header)
+            if job := self._next_job():
+                outcome, detail = self._attempt(job, inputs)
+                self._ledger.count(outcome, detail)
+                gave_frames = outcome in (ledger.RECONSTRUCTED, ledger.FELL_BACK)
+                gs = job.pair.gs.header
+                self._done.publish(Header(stamp=gs.stamp, frame_id=gs.frame_id * gave_frames))
 
     def close(self) -> None:
+        if self._inputs:
+            self._inputs.finish()
+        self._ledger.close()
         self._reporter.publish()
-        for publisher in (self._sharp.images, self._mid.images):
-            publisher.wait_for_all_acked(Duration(seconds=PATIENCE_S))
+        self._outputs.flush()
         if summary := self._ledger.summary():
             self.get_logger().info(summary)
 
-    def _warmed_up(self) -> Reconstructor:
-        """Made on the worker's thread, as a limit on CPU threads binds the one that sets it."""
-        given, log = self._given, self.get_logger()
-        reconstructor = Reconstructor(
-            self._rig,
+    def _made_for(self, given: ReconstructParameters) -> Reconstructor:
+        return Reconstructor(
+            _with_exposures(self._rig, given.gs_exposure, given.rs_exposure),
             method=given.method,
             preset=given.preset,
             frames=given.frames,
@@ -110,74 +129,77 @@ class Reconstruct(WorkerNode):
             weights=given.weights or None,
             threads=given.threads or None,
         )
+
+    def _reconfigure(self, given: ReconstructParameters) -> None:
+        """The worker takes the new `Reconstructor` with its next pair."""
+        self._reconstructor = new = self._made_for(given)
+        self.get_logger().info(f"changed to {new.description}, {new.frames} frames")
+
+    def _get_ready(self) -> Inputs:
+        """Warm up, and only then subscribe, which is what the player waits for."""
+        given, reconstructor, log = self._given, self._reconstructor, self.get_logger()
         log.info(f"warming up on {reconstructor.device}: {reconstructor.description}")
-        rows = self._rig.rs.rows or WARM_UP_ROWS
-        reconstructor.warm_up((rows, rows, 3))
-        self._ledger.ready(
-            method=reconstructor.description,
-            device=str(reconstructor.device),
-            pairing=type(self._pairing).__name__,
-        )
-        return reconstructor
+        lens, rows = self._rig.gs.lens, self._rig.rs.rows or WARM_UP_ROWS
+        width, height = lens.resolution if lens else (rows, rows)
+        reconstructor.warm_up((height, width, 3))
+        qos = topics.latched if given.lockstep else topics.best_effort
+        self._inputs = inputs = Inputs(self, self._rig, qos, given.slop, self._on_pair)
+        log.info(f"ready: pairing {' with '.join(inputs.topics.values())}")
+        return inputs
 
-    def _subscribe(self) -> None:
-        """Only now do the cameras have a subscriber, which is what the player waits for."""
-        qos = topics.latched if self._given.lockstep else topics.best_effort
-        self.create_subscription(msg.CameraInfo, "gs/camera_info", self._on_info, qos())
-        names = [
-            self.create_subscription(
-                msg.Image,
-                f"{view}/image_raw",
-                partial(self._on_image, view),
-                qos(),
-                qos_overriding_options=topics.OVERRIDABLE,
-            ).topic_name
-            for view in VIEWS
-        ]
-        self.get_logger().info(f"ready: pairing {' with '.join(names)}")
+    def _on_pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
+        with self._changed:
+            self._paused = request.data
+            self._changed.notify()
+        response.success, response.message = True, "paused" if request.data else "resumed"
+        self.get_logger().info(response.message)
+        return response
 
-    def _on_info(self, message: msg.CameraInfo) -> None:
-        self._info = CameraInfo.from_message(message)
+    def _on_pair(self, pair: Match[msg.Image]) -> None:
+        self._ledger.count("pairs")
+        with self._changed:
+            if self._paused and not self._given.lockstep:  # in lockstep the player pauses with us
+                self._ledger.count(ledger.PAUSED)
+                return
+            if self._job:
+                self._ledger.count(ledger.BUSY)
+            self._job = _Job(pair, time.monotonic())
+            self._changed.notify()
 
-    def _on_image(self, view: View, message: msg.Image) -> None:
-        self._ledger.count(f"{view} images")
-        if pair := self._pairing.add(view, header_stamp_ns(message), message):
-            self._ledger.count("pairs")
-            with self._job_changed:
-                if self._job:
-                    self._ledger.count(ledger.BUSY)
-                self._job = _Job(pair, time.monotonic())
-                self._job_changed.notify()
+    def _next_job(self) -> _Job | None:
+        def may_start() -> bool:
+            return bool(self._job) and not (self._paused and self._given.lockstep)
 
-    def _process(self, reconstructor: Reconstructor, job: _Job) -> None:
-        """Reconstruct and publish one pair, and account for it whatever happens."""
-        log, pair = self.get_logger(), job.pair
-        wanted = any(output.get_subscription_count() for output in self._outputs)
-        if not (wanted or self._given.lockstep):
-            log.info("idle until sharp, mid, velocity or confidence has a subscriber", once=True)
-            self._ledger.count(ledger.UNWANTED)
-            return
-        started_s = time.monotonic()
+        with self._changed:
+            if not self._changed.wait_for(may_start, POLL_S):
+                return None
+            job, self._job = self._job, None
+        return job
+
+    def _attempt(self, job: _Job, inputs: Inputs) -> tuple[str, str]:
+        """Reconstruct and publish one pair. Returns its outcome, and a detail for the user."""
+        if not (self._outputs.wanted or self._given.lockstep):
+            self.get_logger().info("idle until an output has a subscriber", once=True)
+            return ledger.UNWANTED, ""
+        pair, reconstruct, started_s = job.pair, self._reconstructor, time.monotonic()
         try:
-            moment = reconstructor(self._image("gs", pair), self._image("rs", pair), pair.stamp_ns)
-            solved_s = time.monotonic()
-            self._publish(moment, pair.gs.header.frame_id)
+            gs, rs = (self._image(view, pair) for view in VIEWS)
+            moment = reconstruct(gs, rs, pair.stamp_ns)
+            self._outputs.publish(moment, pair.gs.header.frame_id, inputs.camera_info)
+            self._swaps.add(gs, rs, started_s)
         except InputError as error:
-            log.error(f"dropped a pair: {error}", throttle_duration_sec=LOG_PERIOD_S)
-            self._ledger.count(ledger.BAD, str(error))
-            return
-        except rclpy_implementation.RCLError as error:  # DDS has no room for a reliable message
-            log.error(f"could not publish: {error}", throttle_duration_sec=LOG_PERIOD_S)
-            self._ledger.count(ledger.UNDELIVERED)
-            return
-        self._ledger.time(solve_s=solved_s - started_s, latency_s=time.monotonic() - job.arrived_s)
-        self._ledger.count(ledger.RECONSTRUCTED if moment.explained else ledger.FELL_BACK)
-        if not moment.explained:
-            log.warning(
-                "no motion explains both views, so the frames fall back to the GS image: "
-                "is a lens covered, or the rig file wrong?",
-                throttle_duration_sec=LOG_PERIOD_S,
-            )
+            return ledger.BAD, str(error)
+        except RCLError as error:  # DDS has no room for a reliable message
+            return ledger.UNDELIVERED, str(error)
+        except (MemoryError, RuntimeError, cv2.error) as error:
+            # Torch on the CPU and OpenCV have no type for it. After anything else, start afresh.
+            if not isinstance(error, MemoryError) and "memory" not in str(error).lower():
+                raise
+            size = f"{pair.gs.width}×{pair.gs.height}"
+            return ledger.NO_MEMORY, f"{reconstruct.frames} frames of {size}"
+        now_s = time.monotonic()
+        self._ledger.time(work_s=now_s - started_s, latency_s=now_s - job.arrived_s)
+        return ledger.RECONSTRUCTED if moment.explained else ledger.FELL_BACK, ""
 
     def _image(self, view: View, pair: Match[msg.Image]) -> np.ndarray:
         try:
@@ -185,20 +207,37 @@ class Reconstruct(WorkerNode):
         except InputError as error:
             raise InputError(f"{view.upper()} view: {error}") from None
 
-    def _publish(self, moment: Moment, frame_id: str) -> None:
-        headers = [Header(stamp=topics.to_time(ns), frame_id=frame_id) for ns in moment.times]
-        for frame, header in zip(moment.frames, headers, strict=True):
-            self._sharp.publish(frame, header, self._info)
-        middle = len(headers) // 2
-        self._mid.publish(moment.frames[middle], headers[middle], self._info)
-        self._velocity.publish(moment.velocity, headers[middle])
-        self._confidence.publish(cv2.convertScaleAbs(moment.confidence, alpha=255), headers[middle])
+    def _status(self) -> Status:
+        reconstructor, (values, troubles) = self._reconstructor, self._ledger.report()
+        values = {"method": reconstructor.description, "device": reconstructor.device, **values}
+        if not self._inputs:
+            return Status(WARN, "warming up", values)
+        state = "running" if self._outputs.wanted else "idle: no output has a subscriber"
+        return self._reporter.judge(
+            [*self._troubles(self._inputs), *troubles],
+            "paused" if self._paused else state,
+            values | self._inputs.values(),
+        )
+
+    def _troubles(self, inputs: Inputs) -> Iterator[Trouble]:
+        if not self._given.lockstep:  # there, the cameras are silent whenever they wait for us
+            yield from inputs.troubles()
+        yield from self._outputs.troubles()
+        if self._swaps.swapped:
+            yield SWAPPED
+        on_cpu = self._reconstructor.device.type == "cpu"
+        if on_cpu and self._given.device == "auto" and gpu_driver_is_installed():
+            yield IDLE_GPU
 
 
-def _pairing_class() -> type[StampPairing[msg.Image]]:
-    """Every ROS distribution has `message_filters`. The wheels do not."""
-    if not importlib.util.find_spec("message_filters"):
-        return StampPairing
-    from dualbr_ros.nodes.pairing import FilterPairing
-
-    return FilterPairing
+def _with_exposures(rig: Rig, gs_s: float, rs_s: float) -> Rig:
+    """The rig with those exposures that are not 0."""
+    content = rig.model_dump()
+    for view, seconds in zip(VIEWS, (gs_s, rs_s), strict=True):
+        if seconds > rig.frame_period:
+            raise InputError(
+                f"{view}_exposure ({seconds:g} s) should be no longer than the rig's frame_period "
+                f"({rig.frame_period:g} s)"
+            )
+        content[view]["exposure"] = seconds or content[view]["exposure"]
+    return Rig.model_validate(content)

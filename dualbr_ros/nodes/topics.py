@@ -13,9 +13,13 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.pixels import fill_image
 from dualbr_ros.recordings.camera_info import CameraInfo
 
-DONE = "reconstruct/done"  # the GS header of each pair that the node has finished with
+DONE = "reconstruct/done"  # each finished pair's GS header; without frame_id if it gave no frames
 DEPTH = 5  # as in ROS's sensor profile: a quarter of a second at 20 Hz
 OVERRIDABLE = QoSOverridingOptions.with_default_policies()
+TOO_WEAK = {  # an offer, and the request that it cannot serve
+    "reliability": (ReliabilityPolicy.BEST_EFFORT, ReliabilityPolicy.RELIABLE),
+    "durability": (DurabilityPolicy.VOLATILE, DurabilityPolicy.TRANSIENT_LOCAL),
+}
 
 
 def best_effort() -> QoSProfile:
@@ -31,6 +35,16 @@ def reliable(depth: int = DEPTH) -> QoSProfile:
 def latched() -> QoSProfile:
     """For lockstep: reliable, and a node that connects late still gets the last message."""
     return QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def mismatch(offered: QoSProfile, requested: QoSProfile) -> str:
+    """Why a publisher and a subscription cannot connect. Empty if they can."""
+    # `qos_check_compatible` takes a discovered profile's infinite deadline for a real one.
+    for policy, clash in TOO_WEAK.items():
+        given, wanted = getattr(offered, policy), getattr(requested, policy)
+        if (given, wanted) == clash:
+            return f"{given.name.lower()} is offered and {wanted.name.lower()} requested"
+    return ""
 
 
 def to_time(stamp_ns: int) -> Time:

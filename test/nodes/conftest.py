@@ -3,26 +3,32 @@
 import itertools
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import cv2
+import psutil
 import pytest
 
 from dualbr_ros import Rig
 from dualbr_ros.config import config_path
-from dualbr_ros.graph import loopback_environment
+from dualbr_ros.graph import COMPANIONS, dds_environment, loopback_environment
 from dualbr_ros.simulate import Simulator
 
 PATIENCE_S = 300  # never reached by a passing test; a cold compiler on a busy machine is slow
 DOMAINS = (1 + number % 100 for number in itertools.count(os.getpid() * 7))
-DUALBR = Path(sys.executable).with_name("dualbr")
+DUALBR = (sys.executable, "-c", "from dualbr_ros.cli.main import main; raise SystemExit(main())")
+DISCOVERY_S = 30
+ROS_PARAMETERS = "use_sim_time|qos_overrides|start_type_description_service"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def wait_until(condition, what, still_possible=lambda: True):
@@ -69,6 +75,22 @@ class Probe:
         wait_until(future.done, f"an answer from {service}")
         return future.result()
 
+    def set(self, node, **values):
+        """Set parameters together, and return why that was refused: nothing, if it was not."""
+        from rcl_interfaces.srv import SetParametersAtomically as Set
+        from rclpy.parameter import Parameter
+
+        changes = [Parameter(name, value=v).to_parameter_msg() for name, v in values.items()]
+        request = Set.Request(parameters=changes)
+        result = self.call(Set, f"{node}/set_parameters_atomically", request).result
+        assert result.successful == (not result.reason)
+        return result.reason
+
+    def statuses(self, node):
+        """What a node has said on /diagnostics, which has to be listened to."""
+        reports = self.heard["/diagnostics"]
+        return [each.status[0] for each in reports if each.status[0].name.endswith(f"/{node}")]
+
     def close(self):
         self._open = False
         self._thread.join()
@@ -96,6 +118,12 @@ class Graph:
     def wait_for_log(self, text, count=1):
         self.wait_until(lambda: self.log.count(text) >= count, f"{text!r} in the log")
 
+    def node(self, name):
+        """The process of a node."""
+        children = psutil.Process(self.process.pid).children()
+        (found,) = (child for child in children if f"__node:={name}" in child.cmdline())
+        return found
+
     def ctrl_c(self):
         os.killpg(self.process.pid, signal.SIGINT)
         return self.end()
@@ -109,36 +137,29 @@ class Graph:
         return status
 
 
-@pytest.fixture
-def ros(monkeypatch, tmp_path):
+@contextmanager
+def own_domain(folder):
     pytest.importorskip("rclpy")
-    from dualbr_ros.nodes.process import use_dds_profile
-
-    settings = {"ROS_DOMAIN_ID": str(next(DOMAINS)), "ROS_LOG_DIR": str(tmp_path / "ros_log")}
-    for name, value in (settings | loopback_environment()).items():
-        monkeypatch.setenv(name, value)
-    use_dds_profile()
-
-
-@pytest.fixture
-def probe(ros):
-    probe = Probe()
-    yield probe
-    probe.close()
+    settings = {"ROS_DOMAIN_ID": str(next(DOMAINS)), "ROS_LOG_DIR": str(folder / "ros_log")}
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in (settings | loopback_environment() | dds_environment()).items():
+            patch.setenv(name, value)
+        yield
 
 
-@pytest.fixture
-def start(ros, tmp_path):
-    """Start a graph from launch arguments. `parameters` become a params_file, by node name."""
+@contextmanager
+def starter(folder):
     graphs = []
 
-    def start(command=(DUALBR, "run"), parameters=None, **arguments):
+    def start(command=(*DUALBR, "run"), parameters=None, **arguments):
         if parameters:
-            arguments["params_file"] = tmp_path / "parameters.yaml"
+            arguments["params_file"] = folder / f"parameters{len(graphs)}.yaml"
             content = {f"/**/{node}": {"ros__parameters": parameters[node]} for node in parameters}
             arguments["params_file"].write_text(json.dumps(content))
+        if arguments:
+            arguments = dict.fromkeys(COMPANIONS, "off") | arguments
         words = [f"{name}:={value}" for name, value in arguments.items()]
-        graphs.append(Graph([*command, *words], tmp_path / f"graph{len(graphs)}.log"))
+        graphs.append(Graph([*command, *words], folder / f"graph{len(graphs)}.log"))
         return graphs[-1]
 
     yield start
@@ -147,6 +168,117 @@ def start(ros, tmp_path):
         with suppress(ProcessLookupError):
             os.killpg(graph.process.pid, signal.SIGKILL)
         graph.process.wait()
+
+
+@pytest.fixture
+def ros(tmp_path):
+    with own_domain(tmp_path):
+        yield
+
+
+@pytest.fixture
+def probe(ros):
+    with closing(Probe()) as probe:
+        yield probe
+
+
+@pytest.fixture
+def start(ros, tmp_path):
+    """Start a graph from launch arguments, with no companion unless one is named.
+
+    `parameters` become a params_file, by node name.
+    """
+    with starter(tmp_path) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def lasting(tmp_path_factory):
+    """A `start` and a `probe` for a graph that serves all the tests of a module."""
+    folder = tmp_path_factory.mktemp("lasting")
+    with own_domain(folder), closing(Probe()) as probe, starter(folder) as start:
+        yield start, probe
+
+
+@pytest.fixture
+def dualbr(start):
+    """Start a subcommand."""
+    return lambda *words: start((*DUALBR, *map(str, words)))
+
+
+@pytest.fixture(params=["dualbr run", "ros2 launch"])
+def runner(request):
+    """The keyword that has `start` use each of the two ways to start the graph."""
+    if request.param == "dualbr run":
+        return {}
+    pytest.importorskip("launch_ros")
+    if not shutil.which("ros2") or subprocess.call(["ros2", "pkg", "prefix", "dualbr_ros"]):
+        pytest.skip("ros2 does not know dualbr_ros: build and source the workspace")
+    return {"command": ("ros2", "launch", "dualbr_ros", "pipeline.launch.py")}
+
+
+@pytest.fixture
+def check_reference(probe):
+    """Compare a node's block in the manual with the running node and its parameter classes."""
+
+    def check(name, page, *classes, heading=None):
+        tables = reference_tables(page, heading or name)
+        rows = [parameter_row(*each) for kind in classes for each in described(kind)]
+        wanted = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        assert tables["Parameter"] == rows, f"the parameters in {page} should be\n{wanted}"
+
+        from rcl_interfaces.srv import ListParameters
+
+        declared = probe.call(ListParameters, f"{name}/list_parameters").result.names
+        ours = {f"`{each}`" for each in declared if not re.match(ROS_PARAMETERS, each)}
+        assert ours == {row[0] for row in rows}
+        for title, ask in (
+            ("Subscribed", probe.node.get_subscriber_names_and_types_by_node),
+            ("Published", probe.node.get_publisher_names_and_types_by_node),
+            ("Service", probe.node.get_service_names_and_types_by_node),
+        ):
+            listed = {(row[0], row[1]) for row in tables[title]}
+            always = {(row[0], row[1]) for row in tables[title] if not row[2].startswith("Only")}
+            deadline = time.monotonic() + DISCOVERY_S
+            while not always <= (live := endpoints(ask(name, "/dualbr"))):
+                assert time.monotonic() < deadline, f"{page} lists {always - live} in vain"
+                time.sleep(0.1)
+            assert live <= listed, f"{page} lacks {live - listed} under {title}"
+
+    return check
+
+
+def reference_tables(page, name):
+    """By the first word of its head, the rows of each table under a node's heading."""
+    text = (DOCS / page).read_text(encoding="utf-8")
+    block = re.search(rf"^#+ [^\n]*`{name}`$(.*?)(?=^## |\Z)", text, re.MULTILINE | re.DOTALL)[1]
+    tables = defaultdict(list)
+    for table in re.findall(r"(?:^\|.*\n)+", block, re.MULTILINE):
+        head, _, *rows = ([c.strip() for c in line.split("|")[1:-1]] for line in table.splitlines())
+        tables[head[0]] += rows
+    return tables
+
+
+def described(kind):
+    return kind.model_json_schema()["properties"].items()
+
+
+def parameter_row(name, schema):
+    kind = {"integer": "int", "number": "double", "boolean": "bool"}.get(schema["type"], "string")
+    span = ", ".join(f"`{choice}`" for choice in schema.get("enum", ()))
+    if "minimum" in schema:
+        span = f"{schema['minimum']:.10g} to {schema['maximum']:.10g}"
+    default = json.dumps(schema["default"]).strip('"')
+    meaning = schema["description"] + " Can be set while running." * ("live" in schema)
+    return [f"`{name}`", kind, f"`{default}`" if default else "", span, meaning]
+
+
+def endpoints(names_and_types):
+    return {
+        (f"`{name.removeprefix('/dualbr/')}`", f"`{re.sub('/(msg|srv)/', '/', kinds[0])}`")
+        for name, kinds in names_and_types
+        if not kinds[0].startswith(("rcl_interfaces", "type_description_interfaces"))
+    }
 
 
 @pytest.fixture

@@ -1,40 +1,33 @@
 """Simulations, files and bags, played through the whole graph."""
 
-import shutil
-import subprocess
+import csv
+import re
 import time
-from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 
 pytest.importorskip("rclpy")
 
 from diagnostic_msgs.msg import DiagnosticArray
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image
 
 from dualbr_ros import Reconstructor, Rig
+from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
 from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
+from dualbr_ros.recordings.bags import write_pairs
 from dualbr_ros.recordings.clips import ClipRecording
+from dualbr_ros.recordings.recording import Pair
 
 TINY_SIMULATION = {"player": {"width": 96, "height": 64, "pairs": 3}}
 
 
 def stamps(messages):
     return [header_stamp_ns(message) for message in messages]
-
-
-@pytest.fixture(params=["dualbr run", "ros2 launch"])
-def runner(request):
-    """The keyword that has `start` use each of the two ways to start the graph."""
-    if request.param == "dualbr run":
-        return {}
-    pytest.importorskip("launch_ros")
-    if not shutil.which("ros2") or subprocess.call(["ros2", "pkg", "prefix", "dualbr_ros"]):
-        pytest.skip("ros2 does not know dualbr_ros: build and source the workspace")
-    return {"command": ("ros2", "launch", "dualbr_ros", "pipeline.launch.py")}
 
 
 def test_files_become_nine_sharp_stamped_frames_a_pair(start, runner, probe, clip, simulator):
@@ -105,6 +98,52 @@ def test_the_simulated_rig_loops_until_ctrl_c(start, runner, probe):
     assert list(probe.heard["/left/camera_info"][0].k) == list(info.k)
 
 
+@pytest.fixture(scope="module")
+def bag(simulator, tmp_path_factory):
+    """The launch arguments that replay five pairs with a gap, from a bag with topics to choose."""
+    path = tmp_path_factory.mktemp("bag") / "run.mcap"
+    pairs = [
+        Pair(simulator.gs(i), simulator.rs(i), 10**12 + simulator.stamp_ns(i), frame_id="front")
+        for i in (0, 1, 2, 4, 5)
+    ]
+    write_pairs(path, pairs, simulator.rig)
+    return {"source": "replay", "bag": path, "rig": config_path("rigs/sim.yaml")}
+
+
+def test_lockstep_replay_gives_the_offline_frames_on_the_bags_clock(start, probe, bag, tmp_path):
+    probe.listen(Image, "sharp/image_raw")
+    probe.listen(Clock, "/clock")
+    graph = start(**bag, lockstep=True, rate=100, preset="quality")
+    out = tmp_path / "offline"
+    assert main(["reconstruct", str(bag["bag"]), "--rig", str(bag["rig"]), "--out", str(out)]) == 0
+    assert graph.end() == 0
+
+    sharp = probe.wait_for("sharp/image_raw", 45)
+    with (out / "times.csv").open() as file:
+        offline = list(csv.DictReader(file))
+    assert stamps(sharp) == [int(row["stamp_ns"]) for row in offline]
+    for message, row in zip(sharp, offline, strict=True):
+        assert np.array_equal(image_array(message), cv2.imread(str(out / row["file"])))
+    assert sharp[0].header.frame_id == "front"
+    ticks = [(tick.clock.sec, tick.clock.nanosec // 10**6) for tick in probe.wait_for("/clock", 5)]
+    assert ticks == [(1000, ms) for ms in (18, 68, 118, 218, 268)]
+
+
+def test_a_looped_bag_plays_at_its_rate_and_frames_follow_time_back(start, probe, bag):
+    probe.listen(Image, "mid/image_raw")
+    probe.listen(DiagnosticArray, "/diagnostics")
+    graph = start(**bag, loop=True, rate=0.5)
+    mid = probe.heard["mid/image_raw"]
+    graph.wait_until(lambda: (np.diff(stamps(mid)) < 0).sum() >= 2, "a third lap")
+    assert graph.ctrl_c() == 0
+    played = int(probe.statuses("player")[-1].values[0].value)
+    (playing_s, *_), (*_, ended_s) = (
+        re.findall(rf"\[([0-9.]+)\].*{words}", graph.log) for words in ("playing", " pairs")
+    )
+    assert played <= 1 + 10 * (float(ended_s) - float(playing_s)), "the bag has 20 a second"
+    assert set(stamps(mid)) <= {10**12 + ms * 10**6 for ms in (9, 59, 109, 209, 259)}
+
+
 def test_the_network_publishes_frames_and_says_what_it_is(start, probe, simulator):
     probe.listen(Image, "sharp/image_raw")
     probe.listen(DiagnosticArray, "/diagnostics")
@@ -122,10 +161,9 @@ def test_a_file_that_is_no_video_ends_the_graph_with_one_line(start, clip, tmp_p
     assert "notes.mp4: not a video" in line
 
 
-@pytest.mark.parametrize("delay_s", [0.6, 1.5])
+@pytest.mark.parametrize("delay_s", [0.4, 1.5])
 def test_ctrl_c_is_clean_during_start_up(start, delay_s):
     graph = start(parameters=TINY_SIMULATION)
-    children = f"/proc/{graph.process.pid}/task/{graph.process.pid}/children"
-    graph.wait_until(lambda: len(Path(children).read_text().split()) == 2, "both nodes")
+    graph.wait_until(lambda: len(psutil.Process(graph.process.pid).children()) == 2, "both nodes")
     time.sleep(delay_s)
     assert graph.ctrl_c() == 0

@@ -1,0 +1,80 @@
+"""The nodes that the player waits for: when they are ready, and when they are done with a pair."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from rclpy.publisher import Publisher
+from std_msgs.msg import Header
+
+from dualbr_ros.nodes import topics
+from dualbr_ros.nodes.process import POLL_S, WorkerNode
+
+SETTLE_S = 0.5  # a subscriber learns of a publisher a little later than the other way round
+APPEARANCE_S = 10.0  # after reconstruction is ready, for a companion to show that it exists
+COMPANION_S = 120.0  # for one image; the slowest model takes 30 s on two cores
+RECONSTRUCT = "reconstruct"
+
+
+class Followers:
+    """The reconstruction node and these companions. Each says on `<name>/done` what it finished.
+
+    A companion that has ended is not waited for.
+    """
+
+    def __init__(self, node: WorkerNode, companions: Sequence[str]) -> None:
+        self._node, self._companions = node, companions
+        self._expected_ns: int | None = None
+        self._finished: dict[str, Header] = {}  # since the latest pair was sent
+        self._progress = threading.Condition()
+        for name in (RECONSTRUCT, *companions):
+            on_done = partial(self._on_done, name)
+            node.create_subscription(Header, f"{name}/done", on_done, topics.latched())
+
+    def wait_until_ready(self, cameras: Iterable[Publisher]) -> None:
+        """A node subscribes to its images once it has warmed up. A viewer does not count."""
+        for camera in cameras:
+            self._wait(partial(self._listens, RECONSTRUCT, camera.topic_name))
+        self._wait(lambda: all(map(self._publishers, self._companions)), APPEARANCE_S)
+        mid = self._node.resolve_topic_name("mid/image_raw")
+        self._wait(lambda: all(self._listens(name, mid) for name in self._present()))
+        self._node.stopping.wait(SETTLE_S)
+
+    def expect(self, gs_stamp_ns: int) -> None:
+        """Note the pair that is about to be sent."""
+        with self._progress:
+            self._expected_ns = gs_stamp_ns
+            self._finished.clear()
+
+    def wait_until_done(self, limit_s: float = math.inf) -> None:
+        """Wait until reconstruction is done with that pair, and each companion with its frame."""
+        self._wait(lambda: RECONSTRUCT in self._finished, limit_s)
+        if (header := self._finished.get(RECONSTRUCT)) and header.frame_id:
+            self._wait(lambda: self._finished.keys() >= set(self._present()), COMPANION_S)
+
+    def _on_done(self, name: str, header: Header) -> None:
+        stamp_ns = header.stamp.sec * 10**9 + header.stamp.nanosec
+        with self._progress:
+            if name != RECONSTRUCT or stamp_ns == self._expected_ns:
+                self._finished[name] = header
+                self._progress.notify()
+
+    def _present(self) -> list[str]:
+        return [name for name in self._companions if self._publishers(name)]
+
+    def _publishers(self, name: str) -> set[tuple[str, str]]:
+        topic = self._node.resolve_topic_name(f"{name}/done")
+        infos = self._node.get_publishers_info_by_topic(topic)
+        return {(info.node_namespace, info.node_name) for info in infos}
+
+    def _listens(self, name: str, topic: str) -> bool:
+        infos = self._node.get_subscriptions_info_by_topic(topic)
+        return bool(self._publishers(name) & {(i.node_namespace, i.node_name) for i in infos})
+
+    def _wait(self, condition: Callable[[], bool], limit_s: float = math.inf) -> None:
+        deadline_s, stopping = time.monotonic() + limit_s, self._node.stopping
+        with self._progress:
+            while not (condition() or stopping.is_set() or time.monotonic() > deadline_s):
+                self._progress.wait(POLL_S)

@@ -1,0 +1,137 @@
+"""Starting, restarting and ending the graph's processes, as `ros2 launch` would."""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from dualbr_ros import graph
+
+POLL_S = 0.05
+PATIENCE_S = 10.0  # for a node to end after Ctrl-C, before it is killed
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Supervisor:
+    """A context manager for the main thread. Call `keep_running` often; leaving ends the graph."""
+
+    def __init__(self, processes: Iterable[graph.Process]) -> None:
+        self.interrupted = False  # whether a signal has asked for the end
+        self.status = 0  # once the graph has ended, the worst exit status of an essential process
+        self._folder = tempfile.TemporaryDirectory(prefix="dualbr-run-")
+        self._children = [_Child(process, Path(self._folder.name)) for process in processes]
+
+    def __enter__(self) -> Supervisor:
+        self._handlers = {
+            number: signal.signal(number, self._on_signal) for number in ENDING_SIGNALS
+        }
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for child in self._children:
+            child.interrupt()
+        self.status = max(child.wait() for child in self._children)
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        self._folder.cleanup()
+
+    def keep_running(self) -> bool:
+        """Start what is due. False after a signal, or once an essential process is gone."""
+        return not self.interrupted and all(child.keep_running() for child in self._children)
+
+    @property
+    def pids(self) -> dict[str, int]:
+        """By node name, the processes that run now."""
+        return {child.name: child.running.pid for child in self._children if child.running}
+
+    def _on_signal(self, *_: object) -> None:
+        self.interrupted = True
+
+
+class _Child:
+    """A node's process, started with the arguments that `launch_ros` would give it."""
+
+    def __init__(self, process: graph.Process, folder: Path) -> None:
+        self.name = process.name
+        self.running: subprocess.Popen[bytes] | None = None
+        self._process = process
+        self._start_at = time.monotonic()
+        overrides = folder / f"{process.name}.yaml"
+        full_name = posixpath.join(process.namespace, process.name)
+        content = {full_name: {"ros__parameters": process.parameters}}
+        overrides.write_text(json.dumps(content, ensure_ascii=False), encoding="utf-8")
+        renames = [("__node", process.name), ("__ns", process.namespace), *process.remappings]
+        self._command = [
+            *(*_program(process), *process.arguments),
+            *("--ros-args", "--log-level", process.log_level),
+            *(
+                f
+                for file in (*process.params_files, str(overrides))
+                for f in ("--params-file", file)
+            ),
+            *(word for old, new in renames for word in ("-r", f"{old}:={new}")),
+        ]
+
+    def keep_running(self) -> bool:
+        """Start the process when that is due. False once the graph cannot go on without it."""
+        process = self._process
+        if self.running is None:
+            if time.monotonic() >= self._start_at:
+                self.running = subprocess.Popen(self._command, env=os.environ | process.environment)
+        elif (status := self.running.poll()) is not None:
+            if process.restarts_after(status):
+                self._say(f"{_ending(status)}, and starts again")
+                self.running, self._start_at = None, time.monotonic() + graph.RESPAWN_DELAY_S
+            elif process.essential:
+                return False
+            else:
+                self._say(f"{_ending(status)}; the other nodes go on")
+                self.running, self._start_at = None, float("inf")
+        return True
+
+    def interrupt(self) -> None:
+        # Not SIGINT, which Python turns into a traceback until the node has set its handler.
+        if self.running:
+            self.running.terminate()
+
+    def wait(self) -> int:
+        """Wait for the process to end, and return its status as a shell would, if that matters."""
+        if self.running is None:
+            return 0
+        try:
+            status = self.running.wait(PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            self.running.kill()
+            status = self.running.wait()
+        if -status in ENDING_SIGNALS:
+            return 0
+        if status < 0:
+            self._say(_ending(status))
+            status = 128 - status
+        return status if self._process.essential else 0
+
+    def _say(self, message: str) -> None:
+        print(f"dualbr: {self.name} {message}", file=sys.stderr)
+
+
+def _program(process: graph.Process) -> list[str]:
+    """Our own nodes run under this Python, wherever pip or colcon has put their executables."""
+    if process.package == graph.PACKAGE:
+        return [sys.executable, "-m", "dualbr_ros.nodes", process.executable.removesuffix("_node")]
+    return [
+        str(graph.package_prefix(process.package) / "lib" / process.package / process.executable)
+    ]
+
+
+def _ending(status: int) -> str:
+    if status < 0:
+        return f"was ended by {signal.Signals(-status).name}"
+    return f"ended with status {status}"
