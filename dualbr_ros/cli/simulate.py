@@ -36,7 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_output(parser, "OUT", "OUT.mcap for a bag, or a folder for a data set")
     add = parser.add_argument
     add("--rig", default="sim", metavar="FILE", help="a rig file, or a shipped one's name (sim)")
-    add("--size", type=options.size, metavar="WxH", help="default 640x480; of a video, a central crop")
+    add(
+        "--size",
+        type=options.size,
+        metavar="WxH",
+        help="default 640x480; of a video, a central crop",
+    )
     add("--pairs", type=int, help=f"in each scene (default {DEFAULT_PAIRS}, or all of a video)")
     add("--frames", type=int, default=9, help="true frames in each exposure (default 9)")
     add("--seed", type=int, default=0, help="of the first scene; each next one adds 1")

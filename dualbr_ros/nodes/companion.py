@@ -24,6 +24,7 @@ from dualbr_ros.nodes import topics
 from dualbr_ros.nodes.backlog import Backlog, Entry
 from dualbr_ros.nodes.diagnostics import ERROR, LOG_PERIOD_S, OK, WARN, Reporter, Status
 from dualbr_ros.nodes.process import POLL_S, WorkerNode
+from dualbr_ros.perception.lens import Lens
 from dualbr_ros.recordings.camera_info import CameraInfo
 
 IMAGE_TOPIC, INFO_TOPIC = "mid/image_raw", "mid/camera_info"
@@ -40,6 +41,22 @@ UNDELIVERED = "dropped: could not publish"
 class CompanionParameters(Settings):
     threads: int = Field(1, ge=1, le=1024, description="CPU threads.")
     lockstep: bool = Field(False, description="Take images reliably, and wait for other nodes.")
+
+
+class NetworkParameters(CompanionParameters):
+    """Of a companion that has a neural network among its back ends."""
+
+    model: str = Field("", description="The network's hub name or folder. Empty for its default.")
+    device: str = Field("auto", description="For the network: `auto`, `cpu`, `cuda` or `cuda:N`.")
+
+    def torch_device(self) -> str:
+        """Import torch, which only a network needs, and limit its threads. Call it on the worker."""
+        import torch
+
+        from dualbr_ros.reconstruct.reconstructor import _choose_device as choose_device
+
+        torch.set_num_threads(self.threads)
+        return str(choose_device(self.device))
 
 
 class Extra(NamedTuple):
@@ -60,6 +77,12 @@ class Frame:
     stamp_ns: int
     camera_info: CameraInfo | None  # the latest
     extras: Mapping[str, Any]  # by topic, each message that has this image's stamp
+
+    @property
+    def lens(self) -> Lens | None:
+        """None if the camera is not calibrated, which its driver says with a matrix of zeros."""
+        info = self.camera_info
+        return Lens.from_info(info) if info and any(info.k) else None
 
     def array(self, topic: str, encoding: str) -> np.ndarray | None:
         """The values of an extra image, if it came."""

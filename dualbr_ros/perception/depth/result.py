@@ -1,0 +1,52 @@
+"""What every depth back end gives."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from dualbr_ros.perception import flow
+from dualbr_ros.perception.lens import Lens
+from dualbr_ros.perception.pinhole import check_size
+
+PREVIEW_PERCENTILES = (2, 98)  # the colours span these, so that a few wild values do not dull them
+
+
+@dataclass(frozen=True)
+class DepthMap:
+    """How near each pixel of an image is."""
+
+    inverse: np.ndarray  # H×W float32, 1 / depth along the optical axis; NaN where unknown
+    metric: bool  # whether depth is in metres; otherwise its scale is arbitrary
+
+    @property
+    def depth(self) -> np.ndarray:
+        """H×W float32 depth, NaN where it is unknown or too far to tell."""
+        return 1 / np.where(self.inverse > 0, self.inverse, np.float32(np.nan))
+
+    def points(
+        self, image: np.ndarray, lens: Lens, stride: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """N×3 points in the optical frame, of every `stride`-th known pixel, and their BGR."""
+        check_size(image, lens)
+        some = np.s_[::stride, ::stride]
+        points = _rays(lens, stride) * self.depth[some][..., None]
+        known = np.isfinite(points).all(axis=2)
+        return points[known], flow.colour(image)[some][known]
+
+    def preview(self) -> np.ndarray:
+        """A BGR picture: red is near, blue is far and black is unknown."""
+        known = np.isfinite(self.inverse)
+        if not known.any():
+            return np.zeros((*known.shape, 3), np.uint8)
+        far, near = np.percentile(self.inverse[known], PREVIEW_PERCENTILES)
+        share = (np.where(known, self.inverse, far) - far) / max(near - far, 1e-9)
+        levels = (20 + 220 * share.clip(0, 1)).astype(np.uint8)  # the map's ends are nearly black
+        return cv2.applyColorMap(levels, cv2.COLORMAP_TURBO) * known[..., None]
+
+
+@lru_cache(maxsize=1)
+def _rays(lens: Lens, stride: int) -> np.ndarray:
+    rays = lens.normalise(flow.grid(lens.size[::-1])[::stride, ::stride])
+    return np.dstack([rays, np.ones(rays.shape[:2])]).astype(np.float32)
