@@ -12,7 +12,7 @@ from tqdm import tqdm
 from dualbr_ros.cli import options
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import written_whole
-from dualbr_ros.perception.lens import Lens
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.recordings.calibration_file import load_camera_info
 from dualbr_ros.recordings.clips import Clip
 from dualbr_ros.recordings.frame_times import read_times

@@ -7,9 +7,9 @@ import numpy as np
 from dualbr_ros.errors import InputError
 from dualbr_ros.evaluate.simulated import SimulatedRecording
 from dualbr_ros.evaluate.tasks import Percept, Poses
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.rig import Stereo
 from dualbr_ros.perception.depth import GeometricDepth, stereo_depth
-from dualbr_ros.perception.lens import Lens
 from dualbr_ros.perception.segmentation import MotionSegmenter
 from dualbr_ros.perception.slam import Slam
 from dualbr_ros.reconstruct.reconstructor import Moment

@@ -19,12 +19,12 @@ from std_msgs.msg import Header
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, image_array
 from dualbr_ros.nodes import topics
 from dualbr_ros.nodes.backlog import Backlog, Entry
 from dualbr_ros.nodes.diagnostics import ERROR, LOG_PERIOD_S, OK, WARN, Reporter, Status
 from dualbr_ros.nodes.process import POLL_S, WorkerNode
-from dualbr_ros.perception.lens import Lens
 from dualbr_ros.recordings.camera_info import CameraInfo
 
 IMAGE_TOPIC, INFO_TOPIC = "mid/image_raw", "mid/camera_info"

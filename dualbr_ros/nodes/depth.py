@@ -12,6 +12,7 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.nodes import frames, poses, topics
 from dualbr_ros.nodes.clouds import point_cloud
@@ -19,7 +20,6 @@ from dualbr_ros.nodes.companion import INFO_TOPIC, Companion, Extra, Frame, Netw
 from dualbr_ros.nodes.diagnostics import OK, WARN, Status
 from dualbr_ros.nodes.parameters import declare_parameters
 from dualbr_ros.perception.depth import DepthMap, GeometricDepth, stereo_depth
-from dualbr_ros.perception.lens import Lens
 from dualbr_ros.perception.pinhole import check_size
 
 ODOMETRY = Extra("slam/odometry", Odometry, patience_s=2.0, companion="slam")

@@ -10,11 +10,11 @@ from geometry_msgs.msg import PointStamped
 from pydantic import Field
 from std_srvs.srv import Trigger
 
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.nodes import topics
 from dualbr_ros.nodes.companion import Companion, Extra, Frame, NetworkParameters
 from dualbr_ros.nodes.diagnostics import OK, Status
 from dualbr_ros.nodes.parameters import declare_parameters
-from dualbr_ros.perception.lens import Lens
 from dualbr_ros.perception.segmentation import MotionSegmenter, overlay
 from dualbr_ros.perception.segmentation.labels import new_ids
 from dualbr_ros.perception.segmentation.prompts import MAX_GRID, MAX_PROMPTS, Point, is_pixel

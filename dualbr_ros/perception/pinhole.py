@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception import flow
-from dualbr_ros.perception.lens import Lens
 
 GUESSED_FOCAL_LENGTH = 1.0  # in units of the longer side: 53° across
 

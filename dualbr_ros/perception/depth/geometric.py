@@ -5,10 +5,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.depth.belief import Belief
 from dualbr_ros.perception.depth.result import DepthMap
-from dualbr_ros.perception.lens import Lens
 from dualbr_ros.perception.parallax import Baseline
 from dualbr_ros.perception.pinhole import Pinhole
 

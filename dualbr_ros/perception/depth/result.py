@@ -6,8 +6,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception import flow
-from dualbr_ros.perception.lens import Lens
 from dualbr_ros.perception.pinhole import check_size
 
 PREVIEW_PERCENTILES = (2, 98)  # the colours span these, so that a few wild values do not dull them

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception import flow
-from dualbr_ros.perception.lens import Lens
 from dualbr_ros.perception.pinhole import Pinhole
 
 FEATURES, FEATURE_PATCH_PX, FEATURE_CONTRAST = 400, 19, 10

@@ -1,6 +1,6 @@
 """Monocular visual SLAM: images in, poses and a sparse map out."""
 
-from dualbr_ros.perception.lens import Lens
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception.slam.slam import Estimate, Slam, State
 from dualbr_ros.perception.slam.trajectory import Accuracy, Trajectory
 

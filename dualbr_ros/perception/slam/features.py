@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.perception.lens import Lens
+from dualbr_ros.imaging.lens import Lens
 
 MAX_SIDE = 800  # larger images are shrunk, so that time and pixel thresholds stay what they are
 FEATURES = 1000

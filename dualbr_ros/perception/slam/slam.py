@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.perception.lens import Lens
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception.slam import bundle, loops, map_file, mapping, scale
 from dualbr_ros.perception.slam.features import Detector, Features
 from dualbr_ros.perception.slam.geometry import stretched
