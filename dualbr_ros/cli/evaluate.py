@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_recordings(parser, truth=True)
+    options.add_recordings(parser, truth=True, camera_info=True)
     options.add_rig(parser)
     options.add_output(parser, "DIR", f"a folder for {PAGE}, {METRICS_FILE} and {PAIRS_FILE}")
     options.add_reconstructor(parser, several=True)

@@ -11,6 +11,7 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.recordings.bags import BagRecording, is_bag
+from dualbr_ros.recordings.calibration_file import load_camera_info
 from dualbr_ros.recordings.clips import ClipRecording
 from dualbr_ros.recordings.dataset import DatasetScene, find_scenes
 from dualbr_ros.recordings.recording import Recording
@@ -46,7 +47,9 @@ def size(text: str) -> tuple[int, int]:
     raise argparse.ArgumentTypeError(f"{text!r} should be a width and a height, such as 640x480")
 
 
-def add_recordings(parser: argparse.ArgumentParser, *, truth: bool = False) -> None:
+def add_recordings(
+    parser: argparse.ArgumentParser, *, truth: bool = False, camera_info: bool = False
+) -> None:
     """RECORDING and how to read it."""
     parser.add_argument(
         "paths",
@@ -65,7 +68,14 @@ def add_recordings(parser: argparse.ArgumentParser, *, truth: bool = False) -> N
         metavar="8..16",
         help="how many bits of a 16-bit image are in use (default: found from the values)",
     )
-    parser.set_defaults(with_truth=truth, truth_topic=None, truth=[])
+    if camera_info:
+        group.add_argument(
+            "--camera-info",
+            type=Path,
+            metavar="FILE",
+            help="the GS camera's ROS calibration YAML, in place of the recording's",
+        )
+    parser.set_defaults(camera_info=None, with_truth=truth, truth_topic=None, truth=[])
     parser.set_defaults(truth_fps=None, truth_in_exposure=False)
     if not truth:
         return
@@ -124,6 +134,8 @@ def open_recordings(args: argparse.Namespace, rig: Rig) -> list[Recording]:
             recordings.append(clips)
     if truths:
         raise InputError(f"--truth {truths[0]} has no GS and RS path to go with")
+    for recording in recordings if args.camera_info else ():
+        recording.camera_info = load_camera_info(args.camera_info)
     return recordings
 
 

@@ -17,7 +17,7 @@ OTHER_FORMATS = {".avi", ".mkv", ".mov", ".webm", ".gif", ".bag", ".db3", *IMAGE
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_recordings(parser)
+    options.add_recordings(parser, camera_info=True)
     options.add_rig(parser)
     options.add_output(parser, "OUT", "OUT.mp4, OUT.mcap, or a folder for PNG files and times.csv")
     options.add_reconstructor(parser)

@@ -73,6 +73,7 @@ class Recording(ABC):
         self.expected_pairs = expected_pairs  # an estimate, for progress bars
         self.has_truth = False
         self.topics: dict[Stream, str] = {}  # of a bag
+        self.camera_info: CameraInfo | None = None  # set it to replace the GS camera's own
         self.health = Health()
         self.warnings: list[str] = []
 
@@ -86,7 +87,7 @@ class Recording(ABC):
         first_error = None
         for match, truth in self._matches(health):
             try:
-                pair = _decode(match, truth)
+                pair = _decode(match, truth, self.camera_info)
             except InputError as error:
                 first_error = first_error or error
                 health.unreadable_pairs += 1
@@ -181,13 +182,16 @@ class _TruthBuffer:
         return [i for i, time_ns in enumerate(times_ns) if 0 <= time_ns < self._exposure_ns]
 
 
-def _decode(match: Match[Frame], truth: list[Frame]) -> Pair:
+def _decode(match: Match[Frame], truth: list[Frame], info: CameraInfo | None) -> Pair:
     gs, rs = match.gs.decode(), match.rs.decode()
     true = tuple(Truth(frame.stamp_ns, frame.decode()) for frame in truth)
-    for height, width in {frame.image.shape[:2] for frame in true} - {gs.shape[:2]}:
-        raise InputError(
-            f"the GS image is {gs.shape[1]}×{gs.shape[0]}, but the true image is "
-            f"{width}×{height}: they must be the same size"
-        )
-    about = match.gs
-    return Pair(gs, rs, match.stamp_ns, true, about.frame_id, about.camera_info, about.recorded_ns)
+    sizes = [("the true image is", frame.image.shape[1::-1]) for frame in true]
+    if info and max(info.binning) <= 1:
+        sizes.append(("the calibration is for", (info.width, info.height)))
+    for what, (width, height) in sizes:
+        if (height, width) != gs.shape[:2]:
+            raise InputError(
+                f"the GS image is {gs.shape[1]}×{gs.shape[0]}, but {what} {width}×{height}"
+            )
+    about, info = match.gs, info or match.gs.camera_info
+    return Pair(gs, rs, match.stamp_ns, true, about.frame_id, info, about.recorded_ns)

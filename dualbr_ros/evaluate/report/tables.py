@@ -108,7 +108,7 @@ def health(recording: dict[str, Any]) -> Table:
         causes = "; ".join(f"{count}: {cause}" for cause, count in stream["unpaired"].items())
         paired = name != TRUTH
         texts = [
-            recording["topics"].get(name, NOT_MEASURED),
+            *([recording["topics"][name]] if recording["topics"] else []),
             str(stream["images"]),
             f"{stream['rate_hz']:.2f} Hz" if stream["rate_hz"] else NOT_MEASURED,
             str(stream["missing"]) if paired else NOT_MEASURED,
@@ -116,7 +116,8 @@ def health(recording: dict[str, Any]) -> Table:
             (causes or "0") if paired else NOT_MEASURED,
         ]
         rows.append(Row(STREAMS[name], [Cell(text) for text in texts]))
-    return Table("Camera", ["Topic", "Images", "Rate", "Missing", "Steps back", "Unpaired"], rows)
+    columns = ["Images", "Rate", "Missing", "Steps back", "Unpaired"]
+    return Table("Camera", ["Topic", *columns] if recording["topics"] else columns, rows)
 
 
 def as_text(table: Table) -> str:

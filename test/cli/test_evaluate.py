@@ -1,0 +1,199 @@
+import csv
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from skimage.metrics import peak_signal_noise_ratio
+
+from dualbr_ros import Reconstructor, Rig
+from dualbr_ros.cli.main import main
+from dualbr_ros.config import config_path
+from dualbr_ros.recordings.bags import write_pairs
+from dualbr_ros.recordings.dataset import write_scene
+from dualbr_ros.recordings.recording import Pair, Truth
+from dualbr_ros.simulate import Simulator
+
+RIG = Rig.load(config_path("rigs/sim.yaml"))
+COMMON = "evaluate --rig sim --preset realtime --frames 5"
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    sim = Simulator(RIG, size=(96, 64), seed=10)
+    times = [RIG.frame_times_ns(sim.stamp_ns(i), 5) for i in range(3)]
+    return [
+        Pair(sim.gs(i), sim.rs(i), sim.stamp_ns(i), tuple(map(Truth, times[i], sim.truth(i, 5))))
+        for i in range(3)
+    ]
+
+
+@pytest.fixture(scope="module")
+def psnr(pairs):
+    """Each pair's, measured without the code under test."""
+    reconstruct = Reconstructor(RIG, preset="realtime", frames=5)
+    frames = [reconstruct(pair.gs, pair.rs, pair.stamp_ns).frames for pair in pairs]
+    true = [[true.image for true in pair.truth] for pair in pairs]
+    return [
+        np.mean([*map(peak_signal_noise_ratio, *both)]) for both in zip(true, frames, strict=True)
+    ]
+
+
+@pytest.fixture(autouse=True)
+def _beside_recordings(tmp_path, monkeypatch, pairs):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "lpips", None)  # where it is installed, it downloads weights
+    write_pairs(Path("run.mcap"), pairs, RIG)
+    write_pairs(Path("blind.mcap"), [Pair(p.gs, p.rs, p.stamp_ns) for p in pairs[:2]], RIG)
+    write_scene(Path("set/test/one"), RIG, pairs)
+
+
+def evaluate(options, *more):
+    return main([*f"{COMMON} --out out {options}".split(), *more])
+
+
+def metrics(folder="out"):
+    return json.loads(Path(folder, "metrics.json").read_text())
+
+
+def rows(folder="out"):
+    with Path(folder, "pairs.csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize(
+    "recording",
+    [
+        "run.mcap",
+        "set",
+        "sim:standard:10 --sim-pairs 3 --sim-size 96x64",
+        "set/test/one/GS/RGB set/test/one/RS/RGB --truth set/test/one/HS/RGB --truth-in-exposure",
+    ],
+)
+def test_every_kind_of_recording_gives_the_psnr_of_its_frames(recording, psnr, capsys):
+    assert evaluate(recording) == 0
+    found = metrics()
+    assert (found["version"], found["pairs"]) == (1, 3)
+    assert found["psnr"] == pytest.approx(np.mean(psnr), abs=1e-3)
+    assert f"{found['psnr']:.2f}" in capsys.readouterr().out
+    ours, blurred, rs = (found["results"][name] for name in ("physics", "blurred", "rs"))
+    assert ours["ssim"] > max(blurred["ssim"], rs["ssim"])
+    assert ours["tof"] < blurred["tof"]
+    assert (list(ours["subsets"]), len(ours["instants"])) == (["3", "5"], 5)
+    assert (found["lpips"], found["tlp"]) == ("unavailable", "unavailable")
+    by_pair = [float(row["psnr"]) for row in rows() if row["source"] == "physics"]
+    assert by_pair == pytest.approx(psnr, abs=1e-3)
+
+
+def test_without_truth_it_gives_blind_figures_and_health():
+    assert evaluate("blind.mcap") == 0
+    found = metrics()
+    assert (found["pairs"], found["psnr"]) == (2, None)
+    ours = found["results"]["physics"]
+    assert ours.keys() == {"reblur_error", "confidence", "sharpness_gain", "tracks", "seconds"}
+    assert ours["sharpness_gain"] > 1.1
+    assert found["recordings"][0]["health"]["streams"]["rs"]["rate_hz"] == pytest.approx(20)
+
+
+def test_methods_are_compared_on_every_nth_pair_and_each_must_reach_the_threshold(psnr, caplog):
+    options = "run.mcap --method physics --method physics:quality --every 2 --skip tof --overwrite"
+    assert evaluate(options, "--fail-under", "10") == 0
+    found = metrics()
+    assert (found["pairs"], found["scored_pairs"], found["tof"]) == (3, 2, None)
+    assert found["psnr"] == pytest.approx(np.mean(psnr[::2]), abs=1e-3)
+    scores = {found["results"][method]["psnr"]: method for method in found["methods"]}
+    assert evaluate(options, "--fail-under", str(sum(scores) / 2)) == 1
+    assert f"{scores[min(scores)]} has a PSNR of" in caplog.text
+    assert f"{scores[max(scores)]} has a PSNR of" not in caplog.text
+
+
+def test_sweeps_spoil_their_own_runs_only(psnr):
+    assert evaluate("run.mcap --sweep all --skip tof") == 0
+    found = metrics()
+    assert found["psnr"] == pytest.approx(np.mean(psnr), abs=1e-3)
+    for sweep, worst in {"shift": "8", "time-shift": "20", "noise": "300"}.items():
+        levels = found["sweeps"][sweep]["physics"]
+        assert len({level["psnr"] for level in levels.values()}) == 3
+        assert levels[worst]["psnr"] < found["psnr"]
+
+
+def test_tasks_are_scored_on_all_four_sources():
+    pytest.importorskip("pycolmap")
+    assert evaluate("sim:standard:10 --sim-pairs 2 --sim-size 160x120 --skip tof --tasks") == 0
+    tasks = metrics()["tasks"]
+    assert tasks.keys() == {"blurred", "rs", "physics", "truth"}
+    assert all({"tracked", "coverage", "iou"} <= own.keys() for own in tasks.values())
+
+
+@pytest.mark.parametrize("name", ['=HYPERLINK("x"),1;2.mcap', "@a\nb.mcap", "+\udcff.mcap"])
+def test_a_name_stays_text_in_one_cell(name):
+    shutil.copy("blind.mcap", name)
+    assert evaluate("", name) == 0
+    assert {row["recording"] for row in rows()} == {"'" + name.replace("\udcff", "?")}
+
+
+def test_a_recording_that_fails_is_reported_and_does_not_cost_the_others(psnr, capsys):
+    cv2.imwrite("tiny.png", np.zeros((8, 8), np.uint8))
+    assert evaluate("tiny.png tiny.png run.mcap") == 2
+    assert "tiny.png: the " in capsys.readouterr().err
+    assert metrics()["psnr"] == pytest.approx(np.mean(psnr), abs=1e-3)
+    assert [bool(each["failure"]) for each in metrics()["recordings"]] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("blind.mcap --fail-under 20", "--fail-under needs true frames"),
+        ("run.mcap --method magic", "method should be physics or network"),
+        ("run.mcap --truth set", "has no GS and RS path to go with"),
+        ("run.mcap --out set --overwrite", "holds files that this command did not write"),
+        ("sim:moon", "no scenario 'moon'"),
+        ("set --tasks", "give --camera-info"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_no_report(options, cause, capsys):
+    assert evaluate(options, "--skip", "lpips") == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert {path.name for path in Path().iterdir()} == {"run.mcap", "blind.mcap", "set"}
+
+
+def untimed(tree):
+    """Every value by its path, but for the times."""
+    if not isinstance(tree, dict | list):
+        return {(): tree}
+    branches = tree.items() if isinstance(tree, dict) else enumerate(tree)
+    return {
+        (key, *path): value
+        for key, branch in branches
+        if key != "seconds"
+        for path, value in untimed(branch).items()
+    }
+
+
+def test_two_processes_under_torchrun_give_what_one_does():
+    recordings = "run.mcap blind.mcap set --skip lpips"
+    assert evaluate(recordings) == 0
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    torchrun = f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port} --no-python"
+    dualbr = Path(sys.executable).with_name("dualbr")
+    command = [sys.executable, "-m", "torch.distributed.run", *torchrun.split(), dualbr]
+    done = subprocess.run(
+        [*command, *f"{COMMON} --out shared {recordings}".split()],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Against the truth") == 1
+    assert untimed(metrics("shared")) == pytest.approx(untimed(metrics()), rel=1e-3)
+    shared, alone = ([list(row.values())[:4] for row in rows(name)] for name in ("shared", "out"))
+    assert shared == alone

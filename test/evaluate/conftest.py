@@ -1,0 +1,16 @@
+import cv2
+import numpy as np
+import pytest
+
+
+@pytest.fixture(scope="session")
+def view():
+    """Makes the picture that a camera sees of a wall of tiles, `x` pixels along it."""
+    tiles = np.random.default_rng(10).integers(20, 236, (20, 80, 3), np.uint8)
+    wall = cv2.resize(tiles, None, fx=9, fy=9, interpolation=cv2.INTER_NEAREST)
+    wall = cv2.GaussianBlur(wall, (0, 0), 0.7)
+
+    def view(x=0, size=(64, 48)):
+        return wall[: size[1], x : x + size[0]].copy()
+
+    return view
