@@ -6,7 +6,7 @@ simulated:  # with your rig's timing; --data takes the place of these
   pairs: 16
   size: [160, 120]
   scenarios: [standard, objects, roll, standard, pitch]
-  speeds: [1, 0.5, 1.5, 1, 0.15, 2, 0.8]
+  speeds: [1, 0.5, 2, 0.15, 1.5, 1, 4, 0.8, 2.8]
 epochs: 10
 batch: 4
 crop: 256

@@ -3,12 +3,12 @@ version: 1
 network: tiny
 rig: sim
 simulated:
-  scenes: 98
+  scenes: 90
   pairs: 20
   size: [160, 120]  # where tiny finds the motion in 640×480 images
   scenarios: [standard, objects, roll, standard, pitch]
-  speeds: [1, 0.5, 1.5, 1, 0.15, 2, 0.8]
-epochs: 22
+  speeds: [1, 0.5, 2, 0.15, 1.5, 1, 4, 0.8, 2.8]
+epochs: 26
 batch: 4
 crop: 112
 augment: [mirror, channel_reversal, time_reversal, dimming]

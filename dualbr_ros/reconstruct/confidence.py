@@ -1,30 +1,46 @@
 """How far each pixel of a result can be trusted, judged without the truth."""
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from dualbr_ros.imaging.forward import global_shutter
 from dualbr_ros.reconstruct.physics.kernels import kernels
-from dualbr_ros.reconstruct.resample import resize, size_of, smooth
+from dualbr_ros.reconstruct.resample import resize, size_of
 
-STRIDE = 4  # errors come in patches, so a sample of the pixels is enough
-DETAIL_AT_RISK = 0.3  # the share of the restored detail that small errors of motion misplace
-HALF_CONFIDENCE = 10.0  # the expected error, in levels, that gives a confidence of ½
+SAMPLES = 256  # along an image's side; errors come in patches, so more would add little
+EDGE_AT_RISK = 0.25  # the share of the step to the next sample that misalignment gets wrong
+CHANGE_AT_RISK = 0.15  # the share of the change from frame to frame that errors of motion do
+LEVEL_AT_RISK = 0.005  # the share of the brightness that errors of tone do
+HALF_CONFIDENCE = 12.0  # the expected error, in levels, that gives a confidence of ½
+USUAL_STEPS = 8  # from the first frame to the last, for which CHANGE_AT_RISK holds
 
 
 def confidence(gs: Tensor, frames: Tensor, trust: Tensor | None = None) -> Tensor:
     """H×W values from 0 to 1, for the N×H×W×C uint8 frames made from an H×W×C uint8 GS image.
 
     The expected error is what the re-blurred frames fail to explain of the GS image, plus a share
-    of what the frames add to it. A method that falls back to the GS image says where, by a coarse
-    `trust` of less than 1.
+    of all that a small error would spoil. A method that falls back to the GS image says where, by
+    a coarse `trust` of less than 1.
     """
-    first = STRIDE // 2
-    blurred = gs[first::STRIDE, first::STRIDE, gs.shape[2] // 2].float()
-    sharp = frames[:, first::STRIDE, first::STRIDE, gs.shape[2] // 2].float()
+    height, width, channels = gs.shape
+    stride = max(round((height * width) ** 0.5 / SAMPLES), 1)
+    some = slice(stride // 2, None, stride)
+    blurred, sharp = (each[..., some, some, channels // 2].float() for each in (gs, frames))
     unexplained = (blurred - global_shutter(sharp)).abs()
-    added = (sharp - blurred).abs().mean(dim=0)
-    error = smooth(2 * unexplained + DETAIL_AT_RISK * added, 2)
-    score = 1 / (1 + error / HALF_CONFIDENCE)
+    edges = torch.hypot(*torch.gradient(blurred))
+    change = sharp.diff(dim=0).abs_().sum(dim=0) / USUAL_STEPS
+    error = unexplained + EDGE_AT_RISK * edges + CHANGE_AT_RISK * change + LEVEL_AT_RISK * blurred
+    score = 1 / (1 + _with_neighbours(error) / HALF_CONFIDENCE)
     if trust is not None:
         score = score * resize(trust, size_of(score))
-    return kernels(gs).enlarge(score.clamp(0, 1)[None], (gs.shape[0], gs.shape[1]))[..., 0]
+    return kernels(gs).enlarge(score.clamp(0, 1)[None], (height, width))[..., 0]
+
+
+def _with_neighbours(image: Tensor) -> Tensor:
+    """A 3×3 binomial mean."""
+    image = F.pad(image[None], (1, 1, 1, 1), mode="replicate")[0]
+    for _ in range(2):
+        image = image[1:] + image[:-1]
+        image = image[:, 1:] + image[:, :-1]
+    return image / 16

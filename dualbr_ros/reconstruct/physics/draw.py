@@ -12,9 +12,10 @@ from dualbr_ros.reconstruct.resample import size_of
 LEAST_INSTANTS = 8  # that the frames' mean needs, to be compared with the GS view
 NOISE_SAMPLES = 48  # along each side of an image
 QUIET_HALF = 0.3247  # the mean of the smaller half of |x|, for a standard normal x
+RS_FAVOUR = 2.0  # what the re-blur lacks comes from errors of motion too, not from noise alone
 CLEAN = 2.5  # levels of noise below which filtering loses more than it gains
 MODEL_ERROR = 4.0  # levels; beside it, less noise than this makes no view the better one
-STILL, MOVING = 0.5, 1.5  # pixels of travel, between which the RS view takes over
+STILL, MOVING = 0.5, 6.0  # pixels of travel, between which the RS view takes over
 
 
 def draw(gs: Tensor, rs: Tensor, solution: Solution, count: int) -> Tensor:
@@ -23,7 +24,8 @@ def draw(gs: Tensor, rs: Tensor, solution: Solution, count: int) -> Tensor:
     rs = kernel.look_up(rs, (solution.tone * 255).round().byte())
     gs_noise, rs_noise = noise(gs), noise(rs)
     rs = kernel.denoise(rs, (rs_noise.square() - CLEAN**2).clamp(min=0))
-    doubt = (MODEL_ERROR**2 + rs_noise.square()) / (MODEL_ERROR**2 + gs_noise.square())
+    gs_variance, rs_variance = (MODEL_ERROR**2 + each.square() for each in (gs_noise, rs_noise))
+    doubt = rs_variance / (RS_FAVOUR * gs_variance)
 
     # Where nothing moves, the GS view is sharp already, and it has less noise.
     warp = motion.warp(size_of(motion.field))

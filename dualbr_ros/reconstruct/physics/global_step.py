@@ -23,7 +23,7 @@ SHIFT_STIFFNESS = 1e-4  # the cameras are easily a few pixels apart
 TURN_STIFFNESS = 0.02  # less easily turned or zoomed
 SHEAR_STIFFNESS = 0.3  # and a shear is far more likely to be motion
 DRIFT_DAMPING = 2e-4
-BEND_DAMPING = 0.003  # of the drift's quadratic terms
+BEND_DAMPING = 0.03  # of the drift's quadratic terms
 SHAKE_STIFFNESS = 0.02  # times the term's number
 
 

@@ -15,7 +15,6 @@ SMOOTHNESS = 0.007  # the cost of a pixel of change in the field, beside that of
 FLAT = 0.01  # pixels per pixel; a gentler change costs its square
 DAMPING = 1e-4  # holds a cell that has no texture and no neighbours
 SWEEPS = 20
-PARALLAX = 1.0
 
 
 def local_step(motion: Motion, slopes: Slopes) -> Motion:
@@ -23,8 +22,6 @@ def local_step(motion: Motion, slopes: Slopes) -> Motion:
     depth, grid, device = len(motion.field), size_of(motion.field), motion.field.device
     size = size_of(slopes.residual)
     unit = pixels_per_unit(size, device)[:depth]
-    if motion.stereo:
-        unit = unit * torch.tensor([1, 1, PARALLAX])[:, None, None]
     columns = (
         torch.cat([slopes.drift, slopes.offset[:1]]) if motion.stereo else slopes.drift
     ) / unit

@@ -23,7 +23,7 @@ from dualbr_ros.reconstruct.stopwatch import timed
 
 
 class PhysicsMethod:
-    """Solves each pair afresh. Only the alignment carries over, from a pair to the very next."""
+    """Solves each pair afresh. Only an explained pair's alignment carries over, to the very next."""
 
     def __init__(self, rig: Rig, frames: int, device: torch.device, preset: str) -> None:
         self.description = f"physics, preset {preset}"
@@ -31,22 +31,23 @@ class PhysicsMethod:
         self._mounting = Mounting.of(rig)
         self._tones = {channels: tone.of_rig(rig, channels).to(device) for channels in (1, 3)}
         self._alignment = torch.zeros(2, 3, device=device)
+        self._explained = torch.tensor(False)
         self._shapes: tuple[torch.Size, torch.Size] | None = None
         self._solvers: dict[bool, CudaGraph[Solution]] = {}
 
     def __call__(self, gs: Tensor, rs: Tensor, *, follows: bool) -> Estimate:
         if self._shapes != (gs.shape, rs.shape):
             self._shapes, self._solvers, follows = (gs.shape, rs.shape), {}, False
-        if not follows:
+        aligned = follows and bool(self._explained)
+        if not aligned:
             self._alignment = torch.zeros_like(self._alignment)
         with timed("shrink"):
             inputs = *shrink(gs, rs, self._mounting, self._stages[-1].side), self._alignment
-        if follows not in self._solvers:
-            self._solvers[follows] = CudaGraph(partial(self._solve, len(rs), follows), *inputs)
-        solution = self._solvers[follows](*inputs)
+        if aligned not in self._solvers:
+            self._solvers[aligned] = CudaGraph(partial(self._solve, len(rs), aligned), *inputs)
+        solution = self._solvers[aligned](*inputs)
         motion, verdict = solution.motion, solution.verdict
-        self._alignment = torch.where(verdict.explained, motion.alignment, self._alignment)
-        self.solution = solution  # DEBUG
+        self._alignment, self._explained = motion.alignment.clone(), verdict.explained
 
         with timed("draw"):
             frames = draw(gs, rs, solution, self._frames)

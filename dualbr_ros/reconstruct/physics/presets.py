@@ -17,12 +17,12 @@ class Stage:
 
 PRESETS = {
     "quality": (
-        Stage(side=48, samples=8, cell=2, steps=4, shake_terms=1, reaches=(0.08, 0.25)),
-        Stage(side=96, samples=10, cell=2, steps=4, shake_terms=3, reaches=(0.04, 0.12)),
-        Stage(side=192, samples=14, cell=3, steps=4, shake_terms=3, reaches=(0.04,)),
+        Stage(side=56, samples=8, cell=2, steps=5, shake_terms=1, reaches=(0.08, 0.25)),
+        Stage(side=144, samples=12, cell=3, steps=4, shake_terms=3, reaches=(0.04, 0.12)),
+        Stage(side=224, samples=14, cell=4, steps=3, shake_terms=3, reaches=(0.04,)),
     ),
     "realtime": (
-        Stage(side=48, samples=6, cell=2, steps=3, shake_terms=1, reaches=(0.15,)),
-        Stage(side=96, samples=8, cell=3, steps=3, shake_terms=3, reaches=(0.06,)),
+        Stage(side=56, samples=6, cell=2, steps=3, shake_terms=1, reaches=(0.15,)),
+        Stage(side=128, samples=8, cell=4, steps=2, shake_terms=3),
     ),
 }

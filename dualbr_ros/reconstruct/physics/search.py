@@ -18,9 +18,8 @@ SEARCH_WINDOWS = (4, 12)  # pixels; the wide one settles what the narrow one lea
 WHOLE_IMAGE = 0.5  # the weight of the whole image beside those windows
 BORROW_WINDOW = 2.5  # pixels
 PLAIN = 0.002  # the residual of a patch with no texture, which fits any motion
-STRAY = 0.06  # a drift this far from the common one has to fit twice as well
+STRAY = 0.15  # a drift this far from the common one has to fit twice as well
 LOYALTY = 0.9  # a cell keeps its motion unless another costs less than this share of it
-UNSEEN = 0.0
 
 
 def search(level: Level, motion: Motion) -> Motion:
@@ -63,8 +62,8 @@ def borrow(level: Level, motion: Motion, reaches: tuple[float, ...]) -> Motion:
 
 
 def _costs(level: Level, motion: Motion, fields: Tensor) -> Tensor:
-    residual, seen = level.mismatch(motion, fields)
-    return residual.abs().clamp(max=WORST) + UNSEEN * (1 - seen)
+    residual, _ = level.mismatch(motion, fields)
+    return residual.abs().clamp(max=WORST)
 
 
 def _cheapest(motion: Motion, fields: Tensor, costs: Tensor) -> Motion:

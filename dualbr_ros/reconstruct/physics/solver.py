@@ -15,6 +15,7 @@ from dualbr_ros.reconstruct.physics.trust import Verdict, judge
 from dualbr_ros.reconstruct.stopwatch import timed
 
 SEARCH_SIDE, SEARCH_SAMPLES = 32, 6
+KNOWN = 10.0  # how much more firmly an alignment is held once a pair has shown it
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def solve(
 
     `aligned` says that the alignment in `rest` is close. Nothing here waits for a GPU.
     """
-    anchor = Anchor(rest.alignment, firmness)
+    anchor = Anchor(rest.alignment, firmness * (KNOWN if aligned else 1))
     with timed("tone"):
         tone = match_histograms(tone, gs, rs, rest)
         matched = toned(tone, rs)
@@ -47,11 +48,13 @@ def solve(
         motion = search(level, rest)
         if not aligned:
             motion = search(level, align(level, motion, anchor))
-    with timed("refine"):
-        for stage in stages:
+    for number, stage in enumerate(stages):
+        with timed("refine"):
             level = Level.of(gs, matched, stage.side, stage.samples)
             motion = refine(level, motion, anchor, stage)
-    with timed("tone"):
-        tone = match_pixels(tone, gs, rs, motion)
+        if number == len(stages) - 2:  # good enough to compare pixels, with a stage still to come
+            with timed("tone"):
+                tone = match_pixels(tone, gs, rs, motion)
+                matched = toned(tone, rs)
     with timed("judge"):
-        return Solution(motion, tone, judge(level, motion, gs, rs))
+        return Solution(motion, tone, judge(level, motion, gs, rs, rest.alignment if aligned else None))

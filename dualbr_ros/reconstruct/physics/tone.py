@@ -18,7 +18,7 @@ from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.resample import hats, size_of
 
 HISTOGRAM_SIDE = 24  # so small that blur hardly changes a histogram
-MATCH_SIDE, MATCH_SAMPLES = 64, 8
+MATCH_SIDE, MATCH_SAMPLES = 40, 8
 KNOTS = 6  # from black to the RS view's brightest value
 LEAST_RANGE = 0.05
 STIFFNESS = 1e-3  # of the curve's bends, where few pixels have that value

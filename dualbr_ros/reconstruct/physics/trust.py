@@ -10,34 +10,41 @@ from dualbr_ros.reconstruct.physics.level import Level, brightness, counted, det
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.resample import resize, scaled, size_of
 
-MAX_UNEXPLAINED = 0.3  # the share of the GS view's detail, by energy, that a true pair leaves
-FAINT = 0.004  # detail below one level is noise
-MAX_CONTRAST_RATIO = 12  # beyond this, one lens is covered
 PATCH = 0.06  # image sizes
-PATCH_FAINT = 0.02
-PATCH_UNEXPLAINED = 1.0  # a patch that leaves this share is trusted by half
+NOISE = 0.004  # detail below one level is noise
+FAINT = 0.01  # a patch with this little detail has half a say, where 1 is white
+MAX_UNEXPLAINED = 0.25  # of a patch's detail, on average; true pairs leave up to 0.15
+PATCH_FLOOR = 0.02  # a patch that leaves this much more than its own detail is trusted by half
+MAX_CONTRAST_RATIO = 12  # beyond this, one lens is covered
+MAX_JUMP = 0.02  # image sizes; an alignment that changes more in one period is a wrong pair
 
 
 @dataclass(frozen=True)
 class Verdict:
     explained: Tensor  # one bool
     trust: Tensor  # h×w like the motion's field, 0 to 1; all 0 unless explained
-    unexplained: Tensor
 
 
-def judge(level: Level, motion: Motion, gs: Tensor, rs: Tensor) -> Verdict:
-    """Judge a motion on a level. `gs` and `rs` are the views before any tone was matched."""
+def judge(level: Level, motion: Motion, gs: Tensor, rs: Tensor, expected: Tensor | None) -> Verdict:
+    """Judge a motion on a level, and its alignment against the `expected` one.
+
+    `gs` and `rs` are the views before any tone was matched.
+    """
     residual, seen = level.mismatch(motion, motion.field[None])
-    weight = counted(seen[0])
-    energies = torch.stack([residual[0], detail(brightness(level.gs))]).square() * weight
-    left, there = energies.mean(dim=(1, 2))
-    unexplained = left / (there + FAINT**2)
-    # A tone curve can flatten any RS view to fit a covered GS lens, so compare them without it.
-    contrasts = torch.stack([to_display(view).std(dim=(1, 2)).mean() for view in (gs, rs)])
-    both_see = contrasts.max() < MAX_CONTRAST_RATIO * contrasts.min() + 4 * FAINT
-    explained = (unexplained < MAX_UNEXPLAINED) & both_see
-
+    energies = torch.stack([residual[0], detail(brightness(level.gs))]).square() * counted(seen[0])
     patches = resize(energies, scaled(level.size, 1 / (PATCH * max(level.size))))
+    left, there = patches
+    say = there / (there + FAINT**2)
+    unexplained = (say * (left / (there + NOISE**2)).clamp(max=1)).sum() / (say.sum() + 1)
+    explained = (unexplained < MAX_UNEXPLAINED) & _both_see(gs, rs)
+    if expected is not None:
+        explained &= (motion.alignment - expected).abs().max() < MAX_JUMP
+
     left, there = resize(patches, size_of(motion.field))
-    share = left / (there + PATCH_FAINT**2)
-    return Verdict(explained, explained / (1 + (share / PATCH_UNEXPLAINED) ** 4), unexplained)
+    return Verdict(explained, explained / (1 + (left / (there + PATCH_FLOOR**2)) ** 4))
+
+
+def _both_see(gs: Tensor, rs: Tensor) -> Tensor:
+    """A tone curve can flatten any RS view to fit a covered GS lens, so compare them without it."""
+    contrasts = torch.stack([to_display(view).std(dim=(1, 2)).mean() for view in (gs, rs)])
+    return contrasts.max() < MAX_CONTRAST_RATIO * contrasts.min() + 4 * NOISE
