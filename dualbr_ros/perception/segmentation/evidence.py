@@ -1,4 +1,4 @@
-"""How well a motion explains each pixel, smoothed within the image's edges."""
+"""What one step says of which motion each pixel has. All of it is limited to a window."""
 
 import cv2
 import numpy as np
@@ -6,36 +6,44 @@ import numpy as np
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.segmentation.steps import Step
 
-SLACK_PX = 0.7  # how far a motion may give way to the optical flow, as no model is exact
-FULL_MISMATCH_LEVELS = 20.0
+SLACK_PX = 1.0  # how far a motion may give way to the optical flow, as no model is exact
+FULL_MISS_PX = 3.0
+FULL_MISMATCH_LEVELS = 25.0
 UNSEEN_COST = 0.2
-SMOOTHING = (9, 9)
-EDGE_LEVELS = 8.0  # a weaker edge does not stop the smoothing
+FLOW_WEIGHT, LOOK_WEIGHT, COLOUR_WEIGHT = 1.0, 2.0, 0.2
+COLOUR_BINS = 10  # on each channel
+SMOOTHING = (11, 11)
+EDGE_LEVELS = 10.0  # a weaker edge does not stop the smoothing
+
+Window = tuple[slice, slice]
 
 
-class Judge:
-    """Compares motions on one step."""
+def cost(step: Step, window: Window, positions: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
+    """How badly it fits that the pixels were at these positions. `hidden` is in the earlier image."""
+    positions, found = positions[window], step.positions[window]
+    miss_px = flow.distance(found, positions)
+    positions = cv2.copyTo(found, (miss_px < SLACK_PX).view(np.uint8), positions.copy())
+    difference = cv2.absdiff(step.image[window], flow.sample(step.earlier, positions))
+    look = np.minimum(np.maximum.reduce(cv2.split(difference)) / np.float32(FULL_MISMATCH_LEVELS), 1)
+    seen = flow.lands_in(np.ones_like(step.sound) if hidden is None else ~hidden, positions)
+    look = np.where(seen, look, np.float32(UNSEEN_COST))
+    return LOOK_WEIGHT * look + FLOW_WEIGHT * np.minimum(miss_px / FULL_MISS_PX, 1) * step.sound[window]
 
-    def __init__(self, step: Step) -> None:
-        self._step = step
-        self._guide = flow.grey(step.image).astype(np.float32)
-        self._mean = cv2.blur(self._guide, SMOOTHING)
-        self._spread = cv2.blur(self._guide**2, SMOOTHING) - self._mean**2 + EDGE_LEVELS**2
 
-    def cost(self, positions: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-        """0 to 1 for each pixel, had it been at these positions. `hidden` is in the earlier image."""
-        step = self._step
-        near = flow.distance(step.positions, positions) < SLACK_PX
-        positions = cv2.copyTo(step.positions, near.view(np.uint8), positions.copy())
-        difference = cv2.absdiff(step.image, flow.sample(step.earlier, positions))
-        levels = np.maximum.reduce(cv2.split(difference)).astype(np.float32)
-        seen = flow.inside(positions) & ~flow.lands_in(hidden, positions)
-        return np.where(seen, np.minimum(levels / FULL_MISMATCH_LEVELS, 1), np.float32(UNSEEN_COST))
+def colour_odds(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Positive where a pixel's colour is more usual inside the mask than outside it."""
+    bins = (image.astype(np.int32) * COLOUR_BINS >> 8) @ COLOUR_BINS ** np.arange(3)
+    own, other = (
+        np.bincount(bins[part], minlength=COLOUR_BINS**3) / max(part.sum(), 1)
+        for part in (inside, ~inside)
+    )
+    return (COLOUR_WEIGHT * (own - other) / (own + other + 1e-3)).astype(np.float32)[bins]
 
-    def smooth(self, values: np.ndarray) -> np.ndarray:
-        """The guided filter of He, Sun and Tang."""
-        mean = cv2.blur(values, SMOOTHING)
-        slope = (cv2.blur(values * self._guide, SMOOTHING) - mean * self._mean) / self._spread
-        return cv2.blur(slope, SMOOTHING) * self._guide + cv2.blur(
-            mean - slope * self._mean, SMOOTHING
-        )
+
+def smooth(values: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """Spread values up to the image's edges, by the guided filter of He, Sun and Tang."""
+    guide = flow.grey(image).astype(np.float32)
+    level, mean = cv2.blur(guide, SMOOTHING), cv2.blur(values, SMOOTHING)
+    spread = cv2.blur(guide**2, SMOOTHING) - level**2 + EDGE_LEVELS**2
+    slope = (cv2.blur(values * guide, SMOOTHING) - mean * level) / spread
+    return cv2.blur(slope, SMOOTHING) * guide + cv2.blur(mean - slope * level, SMOOTHING)

@@ -7,7 +7,8 @@ from dualbr_ros.perception import flow
 
 MARGIN_PX = 96  # it is remembered this far outside the image, for when the camera swings back
 FIT_STRIDE_PX = 3
-FIT_ERROR_PX = 0.7
+FIT_ERROR_PX = 1.2
+FIT=cv2.estimateAffine2D
 MIN_FIT_POINTS = 12
 MAX_STRAIN = 0.2  # no solid thing grows, shears or turns more from one image to the next
 DOUBT = -0.5  # the belief where nothing has been seen
@@ -43,7 +44,7 @@ class Layer:
         here, there = flow.grid(where.shape)[some][where[some]], unturned[some][where[some]]
         if len(here) < MIN_FIT_POINTS:
             return False
-        affine, inliers = cv2.estimateAffine2D(here, there, None, cv2.RANSAC, FIT_ERROR_PX, 200)
+        affine, inliers = FIT(here, there, None, cv2.RANSAC, FIT_ERROR_PX, 200)
         if affine is None or inliers.sum() < MIN_FIT_POINTS:
             return False
         if not abs(affine[:, :2] - np.eye(2)).max() <= MAX_STRAIN:

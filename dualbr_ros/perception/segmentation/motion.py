@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception import flow
-from dualbr_ros.perception.lens import Lens
+from dualbr_ros.perception.segmentation import evidence
 from dualbr_ros.perception.segmentation.egomotion import EgoMotion
-from dualbr_ros.perception.segmentation.evidence import Judge
 from dualbr_ros.perception.segmentation.labels import new_ids
 from dualbr_ros.perception.segmentation.layer import Layer
 from dualbr_ros.perception.segmentation.steps import Stepper
@@ -17,12 +16,17 @@ from dualbr_ros.perception.segmentation.steps import Stepper
 SAMPLES = 600
 NEAREST = 6.0
 ODD_PX = 1.5
-AGREE_PX = 1.0
+AGREE_PX = 1.5
 MIN_SHARE = 0.003
 MAX_LAYERS = 12
 CONFIRMATIONS = 2
 PATIENCE_STEPS = 20
-GAIN = 5.0
+GAIN = 2.0
+SPREAD=0
+LOW=2
+CLOSE=0
+RING=4
+GROW=30
 BLEED_PX = 4
 REACH_PX = 12
 
@@ -91,33 +95,37 @@ class MotionSegmenter:
         if not self._layers:
             return
 
-        taken = _grown(np.logical_or.reduce(regions), BLEED_PX)
+        taken = _grown(np.logical_or.reduce(regions), RING)
         trust = step.sound & ~taken & (odd_px < ODD_PX)
         behind = ego.predict(pixels, flow.fill(inverse, trust.astype(np.float32)))
-        judge = Judge(step)
         nothing = np.zeros(shape, bool)
-        costs = [judge.cost(behind, covered)] + [
-            judge.cost(layer.positions, nothing) for layer in self._layers
-        ]
-        costs = [judge.smooth(cost) for cost in costs]
-        reaches = [np.ones(shape, bool)] + [_grown(region, REACH_PX) for region in regions]
-        for index, layer in enumerate(self._layers, 1):
-            rival = costs[0]
-            for j in range(1, len(costs)):
-                if j != index:
-                    rival = np.where(
-                        regions[j - 1] & (self._layers[j - 1].belief > layer.belief),
-                        np.minimum(rival, costs[j]),
-                        rival,
-                    )
-            evidence = (GAIN * (rival - costs[index])).clip(-1, 1) * flow.inside(layer.positions)
-            layer.add(np.where(reaches[index], evidence, 0))
+        rival = evidence.cost(step, np.s_[:, :], behind, covered)
+        priors = [layer.belief.copy() for layer in self._layers]
+        for layer, region in zip(self._layers, regions):
+            x, y, w, h = cv2.boundingRect(region.view(np.uint8))
+            if not w:
+                continue
+            window = np.s_[max(y - REACH_PX, 0) : y + h + REACH_PX, max(x - REACH_PX, 0) : x + w + REACH_PX]
+            best = rival[window]
+            for other, prior in zip(self._layers, priors):
+                ahead = prior[window] > np.maximum(layer.belief[window], 0)
+                if other is not layer and ahead.any():
+                    best = np.where(ahead, np.minimum(best, evidence.cost(step, window, other.positions)), best)
+            gain = (best - evidence.cost(step, window, layer.positions)) * flow.inside(layer.positions)[window]
+            core = layer.belief[window] > 0
+            if core.any():
+                gain += evidence.colour_odds(step.image[window], core)
+            new = evidence.smooth(GAIN * gain, step.image[window]).clip(-1, 1)
+            total = layer.belief[window] + new
+            if SPREAD:
+                total += SPREAD * (evidence.smooth(total, step.image[window]) - total)
+            layer.belief[window] = total.clip(-LOW, 2)
         beliefs = np.stack([layer.belief for layer in self._layers])
         owner = beliefs.argmax(axis=0)
         for index, layer in enumerate(self._layers):
             layer.belief[(owner != index) & (layer.belief > 0)] *= 0.5
             blobs = _blobs((owner == index) & (layer.belief > 0), least / 2)
-            layer.mask = ndimage.binary_fill_holes(blobs[0]) if blobs else nothing
+            layer.mask = _solid(blobs[0]) if blobs else nothing
             agree = (
                 layer.mask
                 & step.sound
@@ -137,7 +145,7 @@ class MotionSegmenter:
 
 def _region(layer, core, step):
     agree = step.sound & (flow.distance(layer.positions, step.positions) < AGREE_PX)
-    _, parts = cv2.connectedComponents((agree & _grown(core, 30)).view(np.uint8))
+    _, parts = cv2.connectedComponents((agree & _grown(core, GROW)).view(np.uint8))
     touched = np.bincount(parts[core], minlength=parts.max() + 1) > 0
     touched[0] = False
     return core | touched[parts]
@@ -153,3 +161,11 @@ def _blobs(mask: np.ndarray, least: float) -> list[np.ndarray]:
     _, parts, stats, _ = cv2.connectedComponentsWithStats(opened)
     areas = stats[1:, cv2.CC_STAT_AREA]
     return [parts == 1 + index for index in np.argsort(-areas) if areas[index] >= least]
+
+
+def _solid(mask):
+    m = mask.view(np.uint8)
+    if CLOSE:
+        m = cv2.morphologyEx(m, cv2.MORPH_CLOSE, np.ones((CLOSE, CLOSE), np.uint8))
+    outlines, _ = cv2.findContours(m, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.drawContours(np.zeros_like(m), outlines, -1, 1, cv2.FILLED) > 0
