@@ -33,16 +33,25 @@ def load_settings(path: str | Path, kind: type[S]) -> S:
             content = file.read(MAX_SETTINGS_BYTES + 1)
         if len(content) > MAX_SETTINGS_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_SETTINGS_BYTES >> 10} KiB")
-        return kind.model_validate(YAML(typ="safe", pure=True).load(content))
+        parsed = YAML(typ="safe", pure=True).load(content)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except MarkedYAMLError as error:
         raise InputError(f"{path}, line {error.problem_mark.line + 1}: {error.problem}") from None
     except YAMLError as error:
         raise InputError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
+    try:
+        return validated(parsed, kind)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def validated(content: Any, kind: type[S]) -> S:
+    """Plain data as `kind`, or an `InputError` that names the keys."""
+    try:
+        return kind.model_validate(content)
     except ValidationError as error:
-        problems = "; ".join(_explain(problem, kind) for problem in error.errors())
-        raise InputError(f"{path}: {problems}") from None
+        raise InputError("; ".join(_explain(each, kind) for each in error.errors())) from None
 
 
 def _explain(problem: Any, kind: type[Settings]) -> str:

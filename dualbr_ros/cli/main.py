@@ -12,11 +12,13 @@ COMMANDS = {
     "run": "run the live graph, with the launch file's arguments",
     "reconstruct": "turn a recording into sharp frames",
     "calibrate": "fit a rig file to ordinary moving footage",
+    "kalibr": "take a rig's lenses, mounting and line delay from a Kalibr camchain",
     "evaluate": "measure the quality of the frames from recordings, and write a report",
     "simulate": "write a bag or a data set, with truth",
     "slam": "find a camera's trajectory from its frames",
     "train": "train the network from a recipe",
     "bench": "measure quality, speed and memory",
+    "soak": "overload the live graph for a long time, and check that it lasts",
 }
 BAD_INPUT = 2
 INTERRUPTED = 130

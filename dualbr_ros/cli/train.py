@@ -9,7 +9,7 @@ from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import load_settings
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.reconstruct.reconstructor import _choose_device as choose_device
+from dualbr_ros.reconstruct.reconstructor import choose_device
 from dualbr_ros.training import processes
 from dualbr_ros.training.recipe import Recipe
 

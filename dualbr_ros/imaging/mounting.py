@@ -9,15 +9,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from dualbr_ros.imaging.forward import pixel_centres
-from dualbr_ros.imaging.rig import Lens, Rig, Row
+from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.imaging.rig import Rig, Row
 
-UNTIL_CONVERGED = (cv2.TERM_CRITERIA_COUNT + cv2.TERM_CRITERIA_EPS, 50, 1e-6)
 MAX_OFFSET = 2.0  # image sizes; a distortion polynomial runs wild far outside its image
 
 
@@ -32,13 +31,16 @@ class Mounting:
 
     @classmethod
     def of(cls, rig: Rig) -> Mounting:
-        return cls(rig.gs.lens, rig.rs.lens, rig.rs.rotation, rig.rs.alignment)
+        gs, rs = (view.lens.as_lens() if view.lens else None for view in (rig.gs, rig.rs))
+        return cls(gs, rs, rig.rs.rotation, rig.rs.alignment)
 
     def in_rs(self, points: np.ndarray) -> np.ndarray:
         """The RS positions of N×2 GS positions: through both lenses, then the alignment."""
         if self.gs_lens and self.rs_lens:
-            rays = _rays(self.gs_lens, points) @ np.array(self.rotation or np.eye(3)).T
-            points = _project(self.rs_lens, rays)
+            rays = self.gs_lens.normalise(points * self.gs_lens.size - 0.5)
+            turned = np.c_[rays, np.ones(len(rays))] @ np.array(self.rotation or np.eye(3)).T
+            pixels = self.rs_lens.project(turned[:, :2] / turned[:, 2:].clip(1e-6))
+            points = np.nan_to_num((pixels + 0.5) / self.rs_lens.size, nan=-MAX_OFFSET)
         affine = np.array(self.alignment or np.eye(2, 3))
         return points @ affine[:, :2].T + affine[:, 2]
 
@@ -55,9 +57,7 @@ class Mounting:
         """The RS view's height and width, in those of the GS view, going by the focal lengths."""
         if not (self.gs_lens and self.rs_lens):
             return 1.0, 1.0
-        gs, rs = (
-            np.divide(lens.resolution, lens.intrinsics[:2]) for lens in (self.gs_lens, self.rs_lens)
-        )
+        gs, rs = (lens.size / lens.matrix.diagonal()[:2] for lens in (self.gs_lens, self.rs_lens))
         width, height = (rs / gs).clip(0.25, 4)
         return float(height), float(width)
 
@@ -74,29 +74,3 @@ def _maps(mounting: Mounting, size: tuple[int, int], device: torch.device) -> tu
         torch.from_numpy(offset).permute(2, 0, 1).float().contiguous().to(device),
         torch.from_numpy(inverse).permute(2, 3, 0, 1).float().contiguous().to(device),
     )
-
-
-def _matrix(lens: Lens) -> np.ndarray:
-    fx, fy, cx, cy = lens.intrinsics
-    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-
-
-def _rays(lens: Lens, points: np.ndarray) -> np.ndarray:
-    pixels = np.ascontiguousarray(points * lens.resolution - 0.5)[:, None]
-    model = _matrix(lens), np.array(lens.distortion_coeffs)
-    if lens.distortion_model == "equidistant":
-        ideal = cv2.fisheye.undistortPoints(pixels, *model)
-    else:
-        ideal = _undistort(pixels, *model, R=None, P=None, criteria=UNTIL_CONVERGED)
-    return np.column_stack([ideal.reshape(-1, 2), np.ones(len(points))])
-
-
-def _project(lens: Lens, rays: np.ndarray) -> np.ndarray:
-    project = cv2.projectPoints if lens.distortion_model == "radtan" else cv2.fisheye.projectPoints
-    pose = np.zeros(3), np.zeros(3)
-    pixels = project(rays[:, None], *pose, _matrix(lens), np.array(lens.distortion_coeffs))[0]
-    return (pixels.reshape(-1, 2) + 0.5) / lens.resolution
-
-
-# OpenCV 5 folded the variant that iterates for longer into the plain function.
-_undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)

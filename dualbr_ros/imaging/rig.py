@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
 from ruamel.yaml import YAML
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import Settings, load_settings, written_whole
+from dualbr_ros.files import Settings, load_settings, validated, written_whole
+from dualbr_ros.imaging.lens import Lens
 
 MIN_SIDE = 32
 MAX_SIDE = 8192
@@ -23,7 +24,7 @@ Curve = Annotated[tuple[Level, ...], Field(min_length=2, max_length=256)]
 Side = Annotated[int, Field(ge=MIN_SIDE, le=MAX_SIDE)]
 
 
-class Lens(Settings):
+class LensModel(Settings):
     """A pinhole camera with distortion, under the keys that Kalibr uses."""
 
     resolution: tuple[Side, Side] = Field(description="width and height in pixels")
@@ -34,7 +35,7 @@ class Lens(Settings):
     )
 
     @model_validator(mode="after")
-    def _check_consistency(self) -> Lens:
+    def _check_consistency(self) -> LensModel:
         if min(self.intrinsics[:2]) < 1:
             raise InputError("lens.intrinsics should start with two focal lengths, in pixels")
         counts = (4, 5, 8) if self.distortion_model == "radtan" else (4,)
@@ -45,6 +46,15 @@ class Lens(Settings):
             )
         return self
 
+    def as_lens(self) -> Lens:
+        """The same camera, in ROS's terms."""
+        fx, fy, cx, cy = self.intrinsics
+        model, d = str(self.distortion_model), self.distortion_coeffs
+        if model == "radtan":
+            model = "rational_polynomial" if len(d) > 5 else "plumb_bob"
+            d += (0.0,) * (5 - len(d))
+        return Lens((fx, 0, cx, 0, fy, cy, 0, 0, 1), self.resolution, model, d)
+
 
 class GlobalShutter(Settings):
     """The camera that exposes all rows at once."""
@@ -53,7 +63,7 @@ class GlobalShutter(Settings):
     stamp_offset: float = Field(
         0.0, description="seconds from the header stamp to the start of the GS exposure"
     )
-    lens: Lens | None = None
+    lens: LensModel | None = None
 
 
 class RollingShutter(Settings):
@@ -72,7 +82,7 @@ class RollingShutter(Settings):
     stamp_offset: float = Field(
         0.0, description="seconds from the header stamp to the start of the GS exposure"
     )
-    lens: Lens | None = None
+    lens: LensModel | None = None
     rotation: tuple[Row, Row, Row] | None = Field(
         None, description="three rows of three numbers that turn GS rays into RS rays"
     )
@@ -132,6 +142,13 @@ class Rig(Settings):
         yaml.default_flow_style = None  # a row of numbers on one line
         with written_whole(path, overwrite=overwrite) as draft:
             yaml.dump(self.model_dump(mode="json", exclude_none=True), draft)
+
+    def changed(self, **sections: dict[str, Any] | None) -> Rig:
+        """A checked copy with other values for some keys of these sections. None removes one."""
+        content = self.model_dump()
+        for name, keys in sections.items():
+            content[name] = None if keys is None else (content[name] or {}) | keys
+        return validated(content, Rig)
 
     def scan(self, height: int) -> Scan:
         """The timing of the rows in an RS image of this height."""

@@ -53,7 +53,7 @@ class NetworkParameters(CompanionParameters):
         """Import torch, which only a network needs, and limit its threads. Call it on the worker."""
         import torch
 
-        from dualbr_ros.reconstruct.reconstructor import _choose_device as choose_device
+        from dualbr_ros.reconstruct.reconstructor import choose_device
 
         torch.set_num_threads(self.threads)
         return str(choose_device(self.device))

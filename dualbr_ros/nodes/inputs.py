@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from sensor_msgs import msg
@@ -126,15 +125,12 @@ class Inputs:
 
 def _lens_info(rig: Rig) -> CameraInfo | None:
     """The rig's GS lens, which stands in for a driver that has no calibration."""
-    if not (lens := rig.gs.lens):
+    if not rig.gs.lens:
         return None
-    fx, fy, cx, cy = lens.intrinsics
-    model, coefficients = lens.distortion_model, lens.distortion_coeffs
-    if model == "radtan":
-        model = "rational_polynomial" if len(coefficients) > 5 else "plumb_bob"
-        coefficients += (0.0,) * (5 - len(coefficients))
-    info = CameraInfo.pinhole(*lens.resolution, np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]))
-    return replace(info, distortion_model=model, d=coefficients)
+    lens = rig.gs.lens.as_lens()
+    return replace(
+        CameraInfo.pinhole(*lens.size, lens.matrix), distortion_model=lens.model, d=lens.d
+    )
 
 
 def _pairing_class() -> type[StampPairing[msg.Image]]:

@@ -232,12 +232,5 @@ class Reconstruct(WorkerNode):
 
 def _with_exposures(rig: Rig, gs_s: float, rs_s: float) -> Rig:
     """The rig with those exposures that are not 0."""
-    content = rig.model_dump()
-    for view, seconds in zip(VIEWS, (gs_s, rs_s), strict=True):
-        if seconds > rig.frame_period:
-            raise InputError(
-                f"{view}_exposure ({seconds:g} s) should be no longer than the rig's frame_period "
-                f"({rig.frame_period:g} s)"
-            )
-        content[view]["exposure"] = seconds or content[view]["exposure"]
-    return Rig.model_validate(content)
+    given = zip(VIEWS, (gs_s, rs_s), strict=True)
+    return rig.changed(**{view: {"exposure": seconds} for view, seconds in given if seconds})

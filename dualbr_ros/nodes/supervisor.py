@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dualbr_ros import graph
@@ -35,10 +35,9 @@ class Supervisor:
         }
         return self
 
-    def __exit__(self, *_: object) -> None:
-        for child in self._children:
-            child.interrupt()
-        self.status = max(child.wait() for child in self._children)
+    def __exit__(self, *error: object) -> None:
+        for _ in self.ending():
+            time.sleep(POLL_S)
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
         self._folder.cleanup()
@@ -46,6 +45,16 @@ class Supervisor:
     def keep_running(self) -> bool:
         """Start what is due. False after a signal, or once an essential process is gone."""
         return not self.interrupted and all(child.keep_running() for child in self._children)
+
+    def ending(self) -> Iterator[None]:
+        """End the graph, and yield for as long as that takes."""
+        children, self._children = self._children, []
+        for child in children:
+            child.interrupt()
+        deadline_s = time.monotonic() + PATIENCE_S
+        while time.monotonic() < deadline_s and any(child.alive for child in children):
+            yield
+        self.status = max([self.status, *(child.finish() for child in children)])
 
     @property
     def pids(self) -> dict[str, int]:
@@ -102,15 +111,16 @@ class _Child:
         if self.running:
             self.running.terminate()
 
-    def wait(self) -> int:
-        """Wait for the process to end, and return its status as a shell would, if that matters."""
+    @property
+    def alive(self) -> bool:
+        return self.running is not None and self.running.poll() is None
+
+    def finish(self) -> int:
+        """Kill the process if it still runs. Returns its status as a shell would, if it matters."""
         if self.running is None:
             return 0
-        try:
-            status = self.running.wait(PATIENCE_S)
-        except subprocess.TimeoutExpired:
-            self.running.kill()
-            status = self.running.wait()
+        self.running.kill()
+        status = self.running.wait()
         if -status in ENDING_SIGNALS:
             return 0
         if status < 0:

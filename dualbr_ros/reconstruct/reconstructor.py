@@ -61,8 +61,8 @@ class Reconstructor:
                 "the network needs views that line up: use physics on a rig with lenses"
             )
         if threads is not None:
-            _limit_threads(threads)
-        self.rig, self.frames, self.device = rig, int(frames), _choose_device(device)
+            limit_threads(threads)
+        self.rig, self.frames, self.device = rig, int(frames), choose_device(device)
         self._method: Method
         if method == "physics":
             self._method = PhysicsMethod(rig, self.frames, self.device, preset)
@@ -81,12 +81,11 @@ class Reconstructor:
     def __call__(self, gs: np.ndarray, rs: np.ndarray, stamp_ns: int = 0) -> Moment:
         """Reconstruct uint8 images, H×W×3 BGR or H×W. The GS exposure starts at `stamp_ns`."""
         self._check(gs, rs)
-        stamp_ns, last_ns = int(stamp_ns), self._last_stamp_ns
-        longest_ns = MAX_GAP_PERIODS * self.rig.frame_period * 1e9
-        follows = last_ns is not None and 0 < stamp_ns - last_ns <= longest_ns
+        stamp_ns = int(stamp_ns)
+        is_next = follows(self.rig, self._last_stamp_ns, stamp_ns)
         if self.rig.rs.mirrored:
             rs = cv2.flip(rs, 1)
-        estimate = self._method(self._upload(gs), self._upload(rs), follows=follows)
+        estimate = self._method(self._upload(gs), self._upload(rs), follows=is_next)
         self._last_stamp_ns = stamp_ns
         return Moment(
             frames=_download(estimate.frames).reshape(-1, *gs.shape),
@@ -107,24 +106,7 @@ class Reconstructor:
         self._last_stamp_ns = None
 
     def _check(self, gs: np.ndarray, rs: np.ndarray) -> None:
-        for name, image in (("GS", gs), ("RS", rs)):
-            if not isinstance(image, np.ndarray) or image.dtype != np.uint8:
-                kind = getattr(image, "dtype", type(image).__name__)
-                raise InputError(f"the {name} image should be a uint8 array, not {kind}")
-            if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
-                raise InputError(f"the {name} image should be H×W×3 or H×W, not {image.shape}")
-            if not all(MIN_SIDE <= side <= MAX_SIDE for side in image.shape[:2]):
-                raise InputError(
-                    f"the {name} image is {_describe(image)}: each side should be "
-                    f"{MIN_SIDE} to {MAX_SIDE} pixels"
-                )
-        sizes_fit = gs.shape[:2] == rs.shape[:2] or self.rig.rs.lens
-        if not sizes_fit or np.atleast_3d(gs).shape[2] != np.atleast_3d(rs).shape[2]:
-            remedy = "" if sizes_fit else ", unless the rig file gives gs.lens and rs.lens"
-            raise InputError(
-                f"the GS image is {_describe(gs)} and the RS image {_describe(rs)}: "
-                f"they must match{remedy}"
-            )
+        check_pair(gs, rs, self.rig)
         if gs.size * self.frames > MAX_RESULT_BYTES:
             raise InputError(
                 f"{self.frames} frames of {_describe(gs)} are more than the limit of "
@@ -138,6 +120,35 @@ class Reconstructor:
         return tensor.pin_memory().to(self.device, non_blocking=True)
 
 
+def check_pair(gs: np.ndarray, rs: np.ndarray, rig: Rig) -> None:
+    """Refuse images that cannot be this rig's two views."""
+    for name, image in (("GS", gs), ("RS", rs)):
+        if not isinstance(image, np.ndarray) or image.dtype != np.uint8:
+            kind = getattr(image, "dtype", type(image).__name__)
+            raise InputError(f"the {name} image should be a uint8 array, not {kind}")
+        if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
+            raise InputError(f"the {name} image should be H×W×3 or H×W, not {image.shape}")
+        if not all(MIN_SIDE <= side <= MAX_SIDE for side in image.shape[:2]):
+            raise InputError(
+                f"the {name} image is {_describe(image)}: each side should be "
+                f"{MIN_SIDE} to {MAX_SIDE} pixels"
+            )
+    sizes_fit = gs.shape[:2] == rs.shape[:2] or rig.rs.lens
+    if not sizes_fit or np.atleast_3d(gs).shape[2] != np.atleast_3d(rs).shape[2]:
+        remedy = "" if sizes_fit else ", unless the rig file gives gs.lens and rs.lens"
+        raise InputError(
+            f"the GS image is {_describe(gs)} and the RS image {_describe(rs)}: "
+            f"they must match{remedy}"
+        )
+
+
+def follows(rig: Rig, last_ns: int | None, stamp_ns: int) -> bool:
+    """Whether a pair is the very next after the last one."""
+    return (
+        last_ns is not None and 0 < stamp_ns - last_ns <= MAX_GAP_PERIODS * rig.frame_period * 1e9
+    )
+
+
 def _download(tensor: Tensor) -> np.ndarray:
     if tensor.is_cpu:
         return tensor.numpy()
@@ -149,14 +160,14 @@ def _describe(image: np.ndarray) -> str:
     return f"{image.shape[1]}×{image.shape[0]} {colour}"
 
 
-def _limit_threads(threads: int) -> None:
+def limit_threads(threads: int) -> None:
     if threads < 1:
         raise InputError(f"threads should be 1 or more, not {threads}")
     torch.set_num_threads(threads)
     cv2.setNumThreads(threads)
 
 
-def _choose_device(name: str) -> torch.device:
+def choose_device(name: str) -> torch.device:
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     available = ["cpu", *(["cuda"] if gpus else []), *gpus]
     if name == "auto":

@@ -18,16 +18,23 @@ EDGE_LEVELS = 10.0  # a weaker edge does not stop the smoothing
 Window = tuple[slice, slice]
 
 
-def cost(step: Step, window: Window, positions: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
+def cost(
+    step: Step, window: Window, positions: np.ndarray, hidden: np.ndarray | None = None
+) -> np.ndarray:
     """How badly it fits that the pixels were at these positions. `hidden` is in the earlier image."""
     positions, found = positions[window], step.positions[window]
     miss_px = flow.distance(found, positions)
     positions = cv2.copyTo(found, (miss_px < SLACK_PX).view(np.uint8), positions.copy())
     difference = cv2.absdiff(step.image[window], flow.sample(step.earlier, positions))
-    look = np.minimum(np.maximum.reduce(cv2.split(difference)) / np.float32(FULL_MISMATCH_LEVELS), 1)
+    look = np.minimum(
+        np.maximum.reduce(cv2.split(difference)) / np.float32(FULL_MISMATCH_LEVELS), 1
+    )
     seen = flow.lands_in(np.ones_like(step.sound) if hidden is None else ~hidden, positions)
     look = np.where(seen, look, np.float32(UNSEEN_COST))
-    return LOOK_WEIGHT * look + FLOW_WEIGHT * np.minimum(miss_px / FULL_MISS_PX, 1) * step.sound[window]
+    return (
+        LOOK_WEIGHT * look
+        + FLOW_WEIGHT * np.minimum(miss_px / FULL_MISS_PX, 1) * step.sound[window]
+    )
 
 
 def colour_odds(image: np.ndarray, inside: np.ndarray) -> np.ndarray:

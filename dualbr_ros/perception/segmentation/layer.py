@@ -8,7 +8,7 @@ from dualbr_ros.perception import flow
 MARGIN_PX = 96  # it is remembered this far outside the image, for when the camera swings back
 FIT_STRIDE_PX = 3
 FIT_ERROR_PX = 1.2
-FIT=cv2.estimateAffine2D
+FIT = cv2.estimateAffine2D
 MIN_FIT_POINTS = 12
 MAX_STRAIN = 0.2  # no solid thing grows, shears or turns more from one image to the next
 DOUBT = -0.5  # the belief where nothing has been seen

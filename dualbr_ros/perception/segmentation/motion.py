@@ -22,11 +22,11 @@ MAX_LAYERS = 12
 CONFIRMATIONS = 2
 PATIENCE_STEPS = 20
 GAIN = 2.0
-SPREAD=0
-LOW=2
-CLOSE=0
-RING=4
-GROW=30
+SPREAD = 0
+LOW = 2
+CLOSE = 0
+RING = 4
+GROW = 30
 BLEED_PX = 4
 REACH_PX = 12
 
@@ -105,13 +105,19 @@ class MotionSegmenter:
             x, y, w, h = cv2.boundingRect(region.view(np.uint8))
             if not w:
                 continue
-            window = np.s_[max(y - REACH_PX, 0) : y + h + REACH_PX, max(x - REACH_PX, 0) : x + w + REACH_PX]
+            window = np.s_[
+                max(y - REACH_PX, 0) : y + h + REACH_PX, max(x - REACH_PX, 0) : x + w + REACH_PX
+            ]
             best = rival[window]
             for other, prior in zip(self._layers, priors):
                 ahead = prior[window] > np.maximum(layer.belief[window], 0)
                 if other is not layer and ahead.any():
-                    best = np.where(ahead, np.minimum(best, evidence.cost(step, window, other.positions)), best)
-            gain = (best - evidence.cost(step, window, layer.positions)) * flow.inside(layer.positions)[window]
+                    best = np.where(
+                        ahead, np.minimum(best, evidence.cost(step, window, other.positions)), best
+                    )
+            gain = (best - evidence.cost(step, window, layer.positions)) * flow.inside(
+                layer.positions
+            )[window]
             core = layer.belief[window] > 0
             if core.any():
                 gain += evidence.colour_odds(step.image[window], core)

@@ -33,13 +33,12 @@ def solve(
     stages: tuple[Stage, ...],
     *,
     aligned: bool,
-    firmness: float = 1.0,
 ) -> Solution:
     """Explain two C×h×w views in linear light, starting from rest and from a rough tone.
 
     `aligned` says that the alignment in `rest` is close. Nothing here waits for a GPU.
     """
-    anchor = Anchor(rest.alignment, firmness * (KNOWN if aligned else 1))
+    anchor = Anchor(rest.alignment, KNOWN if aligned else 1.0)
     with timed("tone"):
         tone = match_histograms(tone, gs, rs, rest)
         matched = toned(tone, rs)
@@ -57,4 +56,6 @@ def solve(
                 tone = match_pixels(tone, gs, rs, motion)
                 matched = toned(tone, rs)
     with timed("judge"):
-        return Solution(motion, tone, judge(level, motion, gs, rs, rest.alignment if aligned else None))
+        return Solution(
+            motion, tone, judge(level, motion, gs, rs, rest.alignment if aligned else None)
+        )

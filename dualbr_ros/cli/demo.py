@@ -1,0 +1,34 @@
+"""`dualbr demo`: the whole graph on a simulated rig, and a page that shows the result."""
+
+import argparse
+from pathlib import Path
+
+from dualbr_ros.cli import options
+from dualbr_ros.cli.run import require_ros
+from dualbr_ros.evaluate.report import METRICS_FILE, write_report
+from dualbr_ros.evaluate.report.tables import as_text, main_tables
+from dualbr_ros.recordings.outputs import written_folder
+
+PAGE = "index.html"
+MAX_PAIRS = 300  # all of their frames are kept until the graph has ended
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, default="out/demo", metavar="DIR", help="default: out/demo")
+    add("--size", type=options.size, default=(480, 360), metavar="WxH", help="default: 480x360")
+    count = options.whole_number_between(1, MAX_PAIRS)
+    add("--pairs", type=count, default=40, metavar="N", help="default: 40")
+
+
+def run(args: argparse.Namespace) -> None:
+    require_ros()
+    from dualbr_ros.nodes import demo
+
+    # It replaces an earlier demo, and no other folder.
+    with written_folder(args.out, True, {PAGE, METRICS_FILE}.issuperset) as draft:
+        print("Starting the nodes. The first run also compiles the solver and the simulator.")
+        scene = demo.run_demo(args.size, args.pairs)
+        facts = {"Source": "the live ROS 2 graph, in lockstep", "Preset": demo.PRESET}
+        summary = write_report(draft, [scene], page=PAGE, title="dualbr_ros demo", facts=facts)
+    print(*map(as_text, main_tables(summary)), f"Open {args.out / PAGE}", sep="\n\n")

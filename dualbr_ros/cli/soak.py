@@ -1,0 +1,48 @@
+"""`dualbr soak`: the whole graph, for a long time, with more input than it can take."""
+
+import argparse
+import json
+from pathlib import Path
+
+from dualbr_ros.cli import options
+from dualbr_ros.cli.run import add_launch_arguments, launch_arguments, require_ros
+from dualbr_ros.errors import InputError
+from dualbr_ros.evaluate.endurance import judge
+from dualbr_ros.files import written_whole
+
+FAILED = 1
+FIXED = ("source", "loop", "lockstep", "namespace", "params_file")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_launch_arguments(parser)
+    add, minutes = parser.add_argument, options.number_between(0.1, 24 * 60)
+    add("--minutes", type=minutes, default=30, metavar="N", help="default: 30")
+    add("--size", type=options.size, default=(640, 480), metavar="WxH", help="default: 640x480")
+    add("--out", type=Path, default="out/soak.json", metavar="FILE", help="default: out/soak.json")
+    add("--overwrite", action="store_true", help="replace an earlier output")
+
+
+def run(args: argparse.Namespace) -> int:
+    arguments = {"rate": "2"} | launch_arguments(args)
+    if fixed := [name for name in FIXED if name in arguments]:
+        raise InputError(
+            f"{fixed[0]} cannot be set: the soak loops the simulation in its own graph"
+        )
+    require_ros()
+    from dualbr_ros.nodes.load import run_under_load
+
+    with written_whole(args.out, overwrite=args.overwrite) as draft:
+        player = {"width": args.size[0], "height": args.size[1]}
+        result = judge(run_under_load(arguments, player, args.minutes * 60))
+        draft.write_text(json.dumps(result, indent=2) + "\n")
+    for name in ("early", "late"):
+        part = result[name]
+        print(
+            f"{name:>5}: {part['rate_hz']:.1f} pairs a second, 99th-percentile latency "
+            f"{part['latency_p99_ms']:.0f} ms, memory {sum(part['memory_mb'].values()):.0f} MB"
+        )
+    fates = ", ".join(f"{count} {fate}" for fate, count in result["fates"].items())
+    print(f"{result['played']} pairs played: {fates}")
+    print(f"{args.out}: {'; '.join(result['failures']) or 'passed'}")
+    return FAILED if result["failures"] else 0

@@ -1,0 +1,83 @@
+"""Judging a long run of the live graph: does it hold its memory and latency, and lose count?"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualbr_ros.errors import InputError
+
+VERSION = 1
+WARM_UP = 0.2  # of the run; the simulation is rendered and the map is built in it
+MAX_MEMORY_GROWTH = 0.05
+MAX_LATENCY_GROWTH = 0.25  # the 99th percentile of a busy machine wanders by a good part of this
+LEAST_SAMPLES = 3  # in each part of the run that is compared
+
+
+class Reading(NamedTuple):
+    at_s: float
+    memory: dict[str, int]  # resident bytes, by node
+    work_s: float  # the reconstruction node's mean time per pair lately; NaN if it had none
+
+
+class Account(NamedTuple):
+    played: int = 0
+    published: int = 0
+    fates: dict[str, int] = {}  # noqa: RUF012
+
+
+@dataclass
+class Log:
+    """What was seen of one run. Times are in seconds since its first image."""
+
+    outputs: list[tuple[float, float]] = field(default_factory=list)  # when, and with what latency
+    readings: list[Reading] = field(default_factory=list)
+    processes: set[tuple[str, int]] = field(default_factory=set)  # each name with each id it had
+    account: Account = field(default_factory=Account)
+
+    def part(self, first: float, last: float) -> dict[str, Any]:
+        """The figures between two shares of the run."""
+        start_s, end_s = np.multiply((first, last), self.readings[-1].at_s if self.readings else 0)
+        latencies = [latency for at_s, latency in self.outputs if start_s <= at_s <= end_s]
+        readings = [each for each in self.readings if start_s <= each.at_s <= end_s]
+        if min(len(latencies), len(readings)) < LEAST_SAMPLES:
+            raise InputError("the graph gave too few results to measure: run it for longer")
+        return {
+            "rate_hz": len(latencies) / (end_s - start_s),
+            "ms_per_pair": 1e3 * float(np.nanmedian([each.work_s for each in readings])),
+            "latency_median_ms": 1e3 * float(np.median(latencies)),
+            "latency_p99_ms": 1e3 * float(np.percentile(latencies, 99)),
+            "memory_mb": {
+                name: float(np.median([each.memory.get(name, 0) for each in readings])) / 1e6
+                for name in readings[0].memory
+            },
+        }
+
+
+def judge(log: Log) -> dict[str, Any]:
+    """Compare the first and the last third of what follows the warm-up, and list what failed."""
+    third = (1 - WARM_UP) / 3
+    early, late = log.part(WARM_UP, WARM_UP + third), log.part(1 - third, 1)
+    memory = sum(late["memory_mb"].values()) / sum(early["memory_mb"].values()) - 1
+    latency = late["latency_p99_ms"] / early["latency_p99_ms"] - 1
+    account = log.account
+    unaccounted = account.played - sum(account.fates.values())
+    restarts = len(log.processes) - len({name for name, _ in log.processes})
+    faults = {
+        f"memory grew by {memory:.1%}": memory >= MAX_MEMORY_GROWTH,
+        f"the 99th-percentile latency grew by {latency:.0%}": latency > MAX_LATENCY_GROWTH,
+        f"{unaccounted} inputs are not accounted for": unaccounted != 0,
+        f"nodes were restarted {restarts} times": restarts > 0,
+        "the graph kept up, so it was not overloaded: raise rate": account.published
+        >= account.played,
+    }
+    return {
+        "version": VERSION,
+        "early": early,
+        "late": late,
+        "memory_growth": memory,
+        "latency_growth": latency,
+        "played": account.played,
+        "fates": account.fates,
+        "failures": [fault for fault, happened in faults.items() if happened],
+    }

@@ -1,0 +1,83 @@
+"""Running the simulated graph from a command, with a node of our own that listens to it."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.signals import SignalHandlerOptions
+
+from dualbr_ros import graph
+from dualbr_ros.errors import InputError
+from dualbr_ros.nodes import topics
+from dualbr_ros.nodes.supervisor import POLL_S, Supervisor
+
+QUEUE = 100  # messages on each topic; more than any burst
+LAST_WORDS = 200  # messages that may still wait when the graph has ended
+
+
+class Trial:
+    """A context manager. The graph stays on this machine, in a namespace of its own.
+
+    `arguments` are launch arguments, and `player` the parameters of that node.
+    """
+
+    def __init__(self, arguments: Mapping[str, str], player: Mapping[str, Any]) -> None:
+        self.values: dict[str, dict[str, str]] = {}  # by node, its latest diagnostics
+        self._namespace = f"/dualbr_{os.getpid()}"
+        self._arguments = {"log_level": "error", **arguments, "namespace": self._namespace}
+        self._player = dict(player)
+
+    def __enter__(self) -> Trial:
+        with ExitStack() as stack:
+            file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "parameters.yaml")
+            file.write_text(json.dumps({"/**/player": {"ros__parameters": self._player}}))
+            self._processes = graph.describe(self._arguments | {"params_file": str(file)})
+            os.environ.update(graph.dds_environment() | graph.loopback_environment())
+            context = rclpy.Context()
+            rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+            stack.callback(context.shutdown)
+            self._node = rclpy.create_node("listener", namespace=self._namespace, context=context)
+            stack.callback(self._node.destroy_node)
+            self._executor = SingleThreadedExecutor(context=context)
+            self._executor.add_node(self._node)
+            self.listen(DiagnosticArray, "/diagnostics", self._on_diagnostics)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def listen(
+        self, kind: type, topic: str, callback: Callable[[Any], None], **options: Any
+    ) -> None:
+        self._node.create_subscription(kind, topic, callback, topics.reliable(QUEUE), **options)
+
+    def run(self) -> Iterator[Mapping[str, int]]:
+        """Run the graph to its end. After each message, yield its processes' ids by name."""
+        supervisor = self._stack.enter_context(Supervisor(self._processes))
+        while supervisor.keep_running():
+            self._executor.spin_once(POLL_S)
+            yield supervisor.pids
+        if supervisor.interrupted:
+            raise KeyboardInterrupt
+        for _ in supervisor.ending():  # each node's last report has its final counts
+            self._executor.spin_once(POLL_S)
+        for _ in range(LAST_WORDS):
+            self._executor.spin_once(0.001)
+        if supervisor.status:
+            raise InputError(f"the graph ended with status {supervisor.status}")
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        for status in message.status:
+            namespace, _, name = status.name.rpartition("/")
+            if namespace == self._namespace:
+                self.values[name] = {each.key: each.value for each in status.values}
