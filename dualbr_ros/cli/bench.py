@@ -99,8 +99,8 @@ def _as_text(result: dict[str, Any]) -> str:
     lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows]
     if live := result["live"]:
         lines.append(
-            f"\nLive graph: {live['rate_hz']:.1f} pairs a second, {live['ms_per_pair']:.0f} ms a pair "
-            f"({live['over_bare']:.2f} times the bare {LIVE_METHOD}); latency "
+            f"\nLive graph: {live['rate_hz']:.1f} pairs a second, {live['ms_per_pair']:.0f} ms "
+            f"a pair ({live['over_bare']:.2f} times the bare {LIVE_METHOD}); latency "
             f"{live['latency_median_ms']:.0f} ms, and {live['latency_p99_ms']:.0f} ms at the 99th "
             "percentile"
         )

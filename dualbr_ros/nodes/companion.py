@@ -50,7 +50,7 @@ class NetworkParameters(CompanionParameters):
     device: str = Field("auto", description="For the network: `auto`, `cpu`, `cuda` or `cuda:N`.")
 
     def torch_device(self) -> str:
-        """Import torch, which only a network needs, and limit its threads. Call it on the worker."""
+        """Import torch, which only a network needs, and limit its threads. For the worker."""
         import torch
 
         from dualbr_ros.reconstruct.reconstructor import choose_device

@@ -79,7 +79,8 @@ class Inputs:
                 text = (
                     f"the timing does not fit the rig: {view.upper()} stamps are "
                     f"{period_s * 1e3:.1f} ms apart, but frame_period is "
-                    f"{self._rig.frame_period:g} s: correct it or the trigger, unless images get lost"
+                    f"{self._rig.frame_period:g} s: correct it or the trigger, unless images "
+                    "get lost"
                 )
                 yield Trouble(f"{view} period", WARN, text)
         unpaired = min(self._since_pair.values()) >= WINDOW and not any(silent.values())

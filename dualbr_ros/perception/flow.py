@@ -118,7 +118,7 @@ def unlikeness(first: np.ndarray, second: np.ndarray, positions: np.ndarray) -> 
 def follow(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Match:
     """Improve a guess at the positions in `second`. Both images are small and grey.
 
-    The guess takes out the swing and the change of perspective, and DIS optical flow finds the rest.
+    The guess takes out the swing and the change of perspective, and DIS flow finds the rest.
     """
     seen = inside(guess)
     warped = np.where(seen, sample(second, guess, cv2.INTER_CUBIC), first)

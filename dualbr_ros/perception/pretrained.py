@@ -15,11 +15,10 @@ class Pretrained:
 
     def __init__(self, architecture: str, name: str, device: str | torch.device) -> None:
         try:
-            import PIL  # noqa: F401
             import transformers
         except ImportError as error:
             raise InputError(
-                f"{name} needs {error.name}: pip install 'transformers>=5' pillow (the models extra)"
+                f"{name} needs {error.name}: pip install 'transformers>=5' (the models extra)"
             ) from None
         transformers.logging.set_verbosity_error()  # what matters in its reports is checked here
         source, kind = str(Path(name).expanduser()), getattr(transformers, architecture)

@@ -20,12 +20,11 @@ MAX_BASELINE = 0.2  # as a share of the scene's depth; beyond it, too much looks
 SURVEY_STRIDE_PX = 16
 AMPLE_PARALLAX_PX = 8.0
 MATCH_ERROR_PX = 0.3  # of optical flow and the poses together, where all is well
-ERROR_PER_LEVEL_PX = 0.05  # a match whose windows differ is that much less sure
-MEMORY = 0.3
-CONFIRM_PX = 1.5
-GUESS_BLUR_PX = 2
-MAX_OFF_LINE_PX = 1.0
-MAX_UNLIKENESS = 0.5
+MEMORY = 0.3  # the weight of what an earlier view knew, as its evidence overlaps with ours
+CONFIRM_PX = 1.5  # and that counts only where it predicts the match this well
+GUESS_BLUR_PX = 2  # steps in a guess would tear the image that optical flow starts from
+MAX_OFF_LINE_PX = 1.0  # farther from its epipolar line, a match is wrong or its point moves
+MAX_UNLIKENESS = 0.5  # of a match that can be trusted
 MIN_DISPARITY_PX = 0.5  # below this, stereo cannot tell a point from infinity
 
 

@@ -9,7 +9,7 @@ from dualbr_ros.perception.segmentation.steps import Step
 SLACK_PX = 1.0  # how far a motion may give way to the optical flow, as no model is exact
 FULL_MISS_PX = 3.0
 FULL_MISMATCH_LEVELS = 25.0
-UNSEEN_COST = 0.2
+UNSEEN_COST = 0.2  # about what a true match costs, so that what was hidden counts for neither side
 FLOW_WEIGHT, LOOK_WEIGHT, COLOUR_WEIGHT = 1.0, 2.0, 0.2
 COLOUR_BINS = 10  # on each channel
 SMOOTHING = (11, 11)
@@ -21,7 +21,7 @@ Window = tuple[slice, slice]
 def cost(
     step: Step, window: Window, positions: np.ndarray, hidden: np.ndarray | None = None
 ) -> np.ndarray:
-    """How badly it fits that the pixels were at these positions. `hidden` is in the earlier image."""
+    """How badly these earlier positions fit. `hidden` is a mask on the earlier image."""
     positions, found = positions[window], step.positions[window]
     miss_px = flow.distance(found, positions)
     positions = cv2.copyTo(found, (miss_px < SLACK_PX).view(np.uint8), positions.copy())

@@ -8,12 +8,11 @@ from dualbr_ros.perception import flow
 MARGIN_PX = 96  # it is remembered this far outside the image, for when the camera swings back
 FIT_STRIDE_PX = 3
 FIT_ERROR_PX = 1.2
-FIT = cv2.estimateAffine2D
 MIN_FIT_POINTS = 12
 MAX_STRAIN = 0.2  # no solid thing grows, shears or turns more from one image to the next
 DOUBT = -0.5  # the belief where nothing has been seen
 MAX_BELIEF = 2.0
-MEMORY = 0.85
+MEMORY = 0.85  # of the belief, from one step to the next
 _CANVAS_FROM_IMAGE = np.array([[1, 0, MARGIN_PX], [0, 1, MARGIN_PX], [0, 0, 1.0]])
 _VIEW = np.s_[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX]
 
@@ -24,6 +23,7 @@ class Layer:
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.id = 0  # until it is confirmed
         self.mask = np.zeros(shape, bool)
+        self.positions = flow.grid(shape)  # where each pixel was, if it is part of the thing
         self.sightings = 0  # steps in which nothing that stands still could have moved as it did
         self.quiet_steps = 0  # since the last of them
         self._own_motion = np.eye(3)  # affine, back to the earlier image, without the camera's turn
@@ -39,12 +39,12 @@ class Layer:
         return int(np.count_nonzero(self._canvas > 0))
 
     def fit(self, where: np.ndarray, unturned: np.ndarray) -> bool:
-        """Take its motion from these pixels' earlier positions. If they tell none, keep the last."""
+        """Take its motion from these pixels' earlier positions, or else keep the last."""
         some = np.s_[::FIT_STRIDE_PX, ::FIT_STRIDE_PX]
         here, there = flow.grid(where.shape)[some][where[some]], unturned[some][where[some]]
         if len(here) < MIN_FIT_POINTS:
             return False
-        affine, inliers = FIT(here, there, None, cv2.RANSAC, FIT_ERROR_PX, 200)
+        affine, inliers = cv2.estimateAffine2D(here, there, None, cv2.RANSAC, FIT_ERROR_PX, 200)
         if affine is None or inliers.sum() < MIN_FIT_POINTS:
             return False
         if not abs(affine[:, :2] - np.eye(2)).max() <= MAX_STRAIN:
@@ -65,5 +65,5 @@ class Layer:
         )
         self._canvas = DOUBT + MEMORY * (moved - DOUBT)
 
-    def add(self, evidence: np.ndarray) -> None:
-        self._canvas[_VIEW] = (self.belief + evidence).clip(-MAX_BELIEF, MAX_BELIEF)
+    def add(self, window: tuple[slice, slice], evidence: np.ndarray) -> None:
+        self.belief[window] = (self.belief[window] + evidence).clip(-MAX_BELIEF, MAX_BELIEF)

@@ -2,33 +2,26 @@
 
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception import flow
-from dualbr_ros.perception.segmentation import evidence
+from dualbr_ros.perception.segmentation import evidence, masks
+from dualbr_ros.perception.segmentation.background import Background
 from dualbr_ros.perception.segmentation.egomotion import EgoMotion
 from dualbr_ros.perception.segmentation.labels import new_ids
 from dualbr_ros.perception.segmentation.layer import Layer
-from dualbr_ros.perception.segmentation.steps import Stepper
+from dualbr_ros.perception.segmentation.steps import Step, Stepper
 
-SAMPLES = 600
-NEAREST = 6.0
-ODD_PX = 1.5
-AGREE_PX = 1.5
-MIN_SHARE = 0.003
+MIN_SHARE = 0.003  # of the image; a smaller thing cannot be told from a bad match
 MAX_LAYERS = 12
-CONFIRMATIONS = 2
-PATIENCE_STEPS = 20
-GAIN = 2.0
-SPREAD = 0
-LOW = 2
-CLOSE = 0
-RING = 4
-GROW = 30
-BLEED_PX = 4
-REACH_PX = 12
+CONFIRMATIONS = 2  # sightings, before a layer gets an id
+PATIENCE_STEPS = 20  # that a well-known thing may stand still, or move as if it did
+AGREE_PX = 1.5  # between a layer's motion and the optical flow
+BLEED_PX = 4  # optical flow drags this much of the background along with a thing
+SPREAD_PX = 30  # how far a layer may spread in a step, over pixels that move with it
+REACH_PX = 12  # around those, evidence is gathered too
+GAIN = 2.0  # from a difference of cost to belief
 
 
 class MotionSegmenter:
@@ -47,7 +40,18 @@ class MotionSegmenter:
         if step is None:
             self._layers = []
             return np.zeros(image.shape[:2], np.uint16)
-        self._update(step)
+        known, intrinsics = np.zeros_like(step.sound), self._stepper.camera.intrinsics
+        for layer in self._layers:
+            known |= layer.mask
+        background = Background.of(step, masks.grown(known, BLEED_PX), self._ego, intrinsics)
+        if regions := self._advance(step, background):
+            taken = masks.grown(np.any(regions, axis=0), BLEED_PX)
+            still = evidence.cost(
+                step, np.s_[:, :], background.positions(step.sound & ~taken), known
+            )
+            self._weigh(step, regions, still)
+            self._settle(step, background)
+
         labels = np.zeros(step.sound.shape, np.uint16)
         for layer in self._layers:
             if not layer.id and layer.sightings >= CONFIRMATIONS:
@@ -55,123 +59,64 @@ class MotionSegmenter:
             labels[layer.mask] = layer.id
         return self._stepper.camera.restore(labels, 0)
 
-    def _update(self, step):
-        shape = step.sound.shape
-        pixels = flow.grid(shape)
-        least = MIN_SHARE * step.sound.size
-        covered = np.zeros(shape, bool)
-        for layer in self._layers:
-            covered |= layer.mask
-        free = step.sound & ~flow.lands_in(_grown(covered, BLEED_PX), step.positions)
-        if free.sum() < step.sound.sum() / 3:
-            free = step.sound
-        some = np.flatnonzero(free)
-        some = some[:: max(len(some) // SAMPLES, 1)]
-        ego = self._ego(
-            self._stepper.camera.intrinsics,
-            pixels.reshape(-1, 2)[some],
-            step.positions.reshape(-1, 2)[some],
-        )
-        inverse = ego.triangulate(pixels, step.positions).inverse
-        nearest = NEAREST * max(np.percentile(inverse.ravel()[some], 70), 0)
-        inverse = inverse.clip(0, nearest)
-        odd_px = flow.distance(ego.predict(pixels, inverse), step.positions)
-        self.odd_px = odd_px
-        odd = step.sound & (odd_px > ODD_PX)
-        unturned = flow.move(np.linalg.inv(ego.homography), step.positions)
-
-        regions = []
+    def _advance(self, step: Step, background: Background) -> list[np.ndarray]:
+        """Move each layer on, and start one for each new oddity. Returns where each may be."""
+        turn, odd, regions = background.camera.homography, background.odd.copy(), []
+        unturned = flow.move(np.linalg.inv(turn), step.positions)
         for layer in self._layers:
             layer.fit(step.sound & flow.lands_in(layer.mask, step.positions), unturned)
-            layer.advance(ego.homography)
+            layer.advance(turn)
             regions.append(_region(layer, layer.belief > 0, step))
-            odd &= ~_grown(regions[-1], BLEED_PX)
-        for seed in _blobs(odd, least)[: MAX_LAYERS - len(self._layers)]:
-            layer = Layer(shape)
-            if layer.fit(seed, unturned):
-                layer.advance(ego.homography)
+            odd &= ~masks.grown(regions[-1], BLEED_PX)
+        for seed in masks.blobs(odd, MIN_SHARE * odd.size)[: MAX_LAYERS - len(self._layers)]:
+            if (layer := Layer(odd.shape)).fit(seed, unturned):
+                layer.advance(turn)
                 self._layers.append(layer)
                 regions.append(_region(layer, seed, step))
-        if not self._layers:
-            return
+        return regions
 
-        taken = _grown(np.logical_or.reduce(regions), RING)
-        trust = step.sound & ~taken & (odd_px < ODD_PX)
-        behind = ego.predict(pixels, flow.fill(inverse, trust.astype(np.float32)))
-        nothing = np.zeros(shape, bool)
-        rival = evidence.cost(step, np.s_[:, :], behind, covered)
+    def _weigh(self, step: Step, regions: list[np.ndarray], still: np.ndarray) -> None:
+        """A layer gains where its motion costs less than standing still, or a likelier layer's."""
         priors = [layer.belief.copy() for layer in self._layers]
-        for layer, region in zip(self._layers, regions):
-            x, y, w, h = cv2.boundingRect(region.view(np.uint8))
-            if not w:
+        for layer, region in zip(self._layers, regions, strict=True):
+            if not region.any():
                 continue
-            window = np.s_[
-                max(y - REACH_PX, 0) : y + h + REACH_PX, max(x - REACH_PX, 0) : x + w + REACH_PX
-            ]
-            best = rival[window]
-            for other, prior in zip(self._layers, priors):
-                ahead = prior[window] > np.maximum(layer.belief[window], 0)
-                if other is not layer and ahead.any():
-                    best = np.where(
-                        ahead, np.minimum(best, evidence.cost(step, window, other.positions)), best
-                    )
-            gain = (best - evidence.cost(step, window, layer.positions)) * flow.inside(
-                layer.positions
-            )[window]
-            core = layer.belief[window] > 0
-            if core.any():
-                gain += evidence.colour_odds(step.image[window], core)
-            new = evidence.smooth(GAIN * gain, step.image[window]).clip(-1, 1)
-            total = layer.belief[window] + new
-            if SPREAD:
-                total += SPREAD * (evidence.smooth(total, step.image[window]) - total)
-            layer.belief[window] = total.clip(-LOW, 2)
-        beliefs = np.stack([layer.belief for layer in self._layers])
-        owner = beliefs.argmax(axis=0)
+            window = masks.window(region, REACH_PX)
+            rival, image, own = still[window], step.image[window], layer.belief[window]
+            for other, prior in zip(self._layers, priors, strict=True):
+                if other is not layer and (ahead := prior[window] > np.maximum(own, 0)).any():
+                    theirs = evidence.cost(step, window, other.positions)
+                    rival = np.where(ahead, np.minimum(rival, theirs), rival)
+            gain = rival - evidence.cost(step, window, layer.positions)
+            gain *= flow.inside(layer.positions)[window]
+            if (own > 0).any():
+                gain += evidence.colour_odds(image, own > 0)
+            layer.add(window, evidence.smooth(GAIN * gain, image).clip(-1, 1))
+
+    def _settle(self, step: Step, background: Background) -> None:
+        """Give each pixel to one layer, and forget the layers that have long shown no motion."""
+        least_px = MIN_SHARE * step.sound.size
+        owner = np.argmax([layer.belief for layer in self._layers], axis=0)
         for index, layer in enumerate(self._layers):
-            layer.belief[(owner != index) & (layer.belief > 0)] *= 0.5
-            blobs = _blobs((owner == index) & (layer.belief > 0), least / 2)
-            layer.mask = _solid(blobs[0]) if blobs else nothing
-            agree = (
-                layer.mask
-                & step.sound
-                & (flow.distance(layer.positions, step.positions) < AGREE_PX)
-            )
-            if np.count_nonzero(agree & (odd_px > ODD_PX)) > max(least, agree.sum() / 4):
+            layer.belief[(owner != index) & (layer.belief > 0)] /= 2
+            parts = masks.blobs((owner == index) & (layer.belief > 0), least_px / 2)
+            layer.mask = masks.solid(parts[0]) if parts else np.zeros_like(step.sound)
+            moving = layer.mask & _moves_with(layer, step)
+            if np.count_nonzero(moving & background.odd) > max(least_px, moving.sum() / 4):
                 layer.sightings, layer.quiet_steps = layer.sightings + 1, 0
             else:
                 layer.quiet_steps += 1
         self._layers = [
             layer
             for layer in self._layers
-            if layer.area_px > least
+            if layer.area_px > least_px
             and layer.quiet_steps <= min(PATIENCE_STEPS, 4 * layer.sightings**2)
         ]
 
 
-def _region(layer, core, step):
-    agree = step.sound & (flow.distance(layer.positions, step.positions) < AGREE_PX)
-    _, parts = cv2.connectedComponents((agree & _grown(core, GROW)).view(np.uint8))
-    touched = np.bincount(parts[core], minlength=parts.max() + 1) > 0
-    touched[0] = False
-    return core | touched[parts]
+def _moves_with(layer: Layer, step: Step) -> np.ndarray:
+    return step.sound & (flow.distance(layer.positions, step.positions) < AGREE_PX)
 
 
-def _grown(mask: np.ndarray, radius: int) -> np.ndarray:
-    return cv2.dilate(mask.view(np.uint8), np.ones((2 * radius + 1,) * 2, np.uint8)) > 0
-
-
-def _blobs(mask: np.ndarray, least: float) -> list[np.ndarray]:
-    """The mask's connected parts of at least this area, without whiskers, largest first."""
-    opened = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
-    _, parts, stats, _ = cv2.connectedComponentsWithStats(opened)
-    areas = stats[1:, cv2.CC_STAT_AREA]
-    return [parts == 1 + index for index in np.argsort(-areas) if areas[index] >= least]
-
-
-def _solid(mask):
-    m = mask.view(np.uint8)
-    if CLOSE:
-        m = cv2.morphologyEx(m, cv2.MORPH_CLOSE, np.ones((CLOSE, CLOSE), np.uint8))
-    outlines, _ = cv2.findContours(m, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.drawContours(np.zeros_like(m), outlines, -1, 1, cv2.FILLED) > 0
+def _region(layer: Layer, core: np.ndarray, step: Step) -> np.ndarray:
+    return masks.touching(_moves_with(layer, step) & masks.grown(core, SPREAD_PX), core)

@@ -1,4 +1,4 @@
-"""The points at which Segment Anything is asked for a mask. They run from 0 to 1 across an image."""
+"""The points at which Segment Anything is asked for a mask, from 0 to 1 across an image."""
 
 from collections import deque
 from collections.abc import Sequence

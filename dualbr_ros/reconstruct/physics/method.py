@@ -23,7 +23,7 @@ from dualbr_ros.reconstruct.stopwatch import timed
 
 
 class PhysicsMethod:
-    """Solves each pair afresh. Only an explained pair's alignment carries over, to the very next."""
+    """Solves each pair afresh. Only an explained pair's alignment carries over, to the next."""
 
     def __init__(self, rig: Rig, frames: int, device: torch.device, preset: str) -> None:
         self.description = f"physics, preset {preset}"
