@@ -1,0 +1,114 @@
+import contextlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dualbr_ros import InputError, Rig
+from dualbr_ros.config import config_path
+
+CLEAN = """\
+version: 1
+frame_period: 0.05
+gs:
+  exposure: 0.018
+rs:
+  exposure: 0.002
+  line_delay: 0.00002
+  rows: 800
+"""
+LENS = {"resolution": (640, 480), "intrinsics": (500, 500, 320, 240)}
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    path = tmp_path_factory.mktemp("rig") / "rig.yaml"
+
+    def load(content):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return Rig.load(path)
+
+    return load
+
+
+@pytest.mark.parametrize("path", sorted(config_path("rigs").iterdir()), ids=lambda path: path.stem)
+def test_a_shipped_rig_survives_saving(path, tmp_path):
+    Rig.load(path).save(tmp_path / "copy.yaml")
+    assert Rig.load(tmp_path / "copy.yaml") == Rig.load(path)
+
+
+def test_rows_are_timed_as_the_format_says(load):
+    rig = load(CLEAN + "  start_delay: 0.0008\n")
+    down, up = rig.scan(100), rig.changed(rs={"scan": "bottom_up"}).scan(100)
+    assert (down.top, down.sweep) == pytest.approx((1.8 / 18, 16 / 18))
+    assert (up.top, up.sweep) == pytest.approx((17.8 / 18, -16 / 18))
+    assert rig.changed(rs={"rows": None}).scan(100).sweep == pytest.approx(2 / 18)
+    assert rig.frame_times_ns(10**18, 3) == [10**18 + ms * 10**6 for ms in (3, 9, 15)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("0.00002", "2e-05"),
+        CLEAN.replace("0.00002", "'2.0E-5'"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "  # ein Maß\n"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        "---\n" + CLEAN.rstrip(),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(load, content):
+    assert load(content) == load(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("line_delay", "linedelay", "rs.linedelay is not a known key: use line_delay"),
+        ("0.018", "18", r"gs.exposure should be less .*\(seconds\)"),
+        ("0.002", "0.5", "rs.exposure .* all times are in seconds"),
+        ("0.00002", "0.002", "rs.line_delay .* all times are in seconds"),
+        ("0.018", "0,018", "gs.exposure should be a valid number"),
+        ("0.018", ".nan", "gs.exposure should be a finite number"),
+        ("0.018", "true", "gs.exposure should be a number"),
+        ("version: 1", "version: 2", "version should be 1"),
+        ("  rows", "\trows", "line 8"),
+        ("  rows: 800", "  rows: 800\n  rows: 600", "line 9.*duplicate"),
+        ("  rows: 800", "  alignment: [[1, 0, 8], [0, 1, 0]]", "in image sizes, not pixels"),
+        ("  rows: 800", "  1: 800", "rs"),
+        ("800", "2026-13-45", "rig.yaml"),
+        ("800", "[" * 2000, "rig.yaml"),
+        ("0.05", "!!python/object/apply:os.getpid []", "line 2"),
+        (CLEAN, "", "should hold lines of the form"),
+        (CLEAN, "#" * 70_000, "limit of 64 KiB"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_mistake_is_named_in_one_line(load, old, new, complaint):
+    with pytest.raises(InputError, match=complaint) as error:
+        load(CLEAN.replace(old, new))
+    assert "\n" not in str(error.value)
+
+
+def test_a_change_is_checked_like_a_file(load):
+    with pytest.raises(InputError, match="come together"):
+        load(CLEAN).changed(gs={"lens": LENS})
+    assert load(CLEAN).changed(stereo={"baseline": 0.1}).changed(stereo=None) == load(CLEAN)
+
+
+SCRAPS = st.sampled_from([*":-[]{},&*!?|>'\"\n\t #", "lens: ", "tone: ", "!!int ", "<<: ", "1e999"])
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.integers(0, len(CLEAN)), st.integers(0, 20), st.lists(SCRAPS | st.text(), max_size=8))
+def test_no_edit_raises_anything_but_an_input_error(load, start, length, scraps):
+    with contextlib.suppress(InputError):
+        assert load(CLEAN[:start] + "".join(scraps) + CLEAN[start + length :]).gs.exposure > 0
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.binary(max_size=200))
+def test_arbitrary_bytes_are_refused(load, content):
+    with pytest.raises(InputError):
+        load(content)

@@ -1,0 +1,90 @@
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from dualbr_ros import InputError
+from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.perception.depth import DepthMap, GeometricDepth, score_depth, stereo_depth
+from dualbr_ros.perception.depth.anything import DepthAnything
+
+
+def test_true_poses_give_true_metres(drive):
+    run = drive(16, yaw_rate=1.0, pitch_rate=0.5)
+    depth = GeometricDepth(run.lens)
+    maps = [depth(it.image, ns, it.world_from_camera, metric=True) for ns, it in run.frames]
+    last = run.frames[-1][1]
+    score = score_depth(maps[-1], last.depth, last.labels == 0, rescale=False)
+    assert score.abs_rel < 0.1
+    assert score.coverage > 0.7
+    assert np.isnan(maps[0].depth).all()
+
+
+def test_a_camera_that_stands_still_knows_no_depth(drive):
+    run = drive(3, speed=0)
+    depth = GeometricDepth(run.lens)
+    for stamp_ns, it in run.frames:
+        assert np.isnan(depth(it.image, stamp_ns, it.world_from_camera).depth).all()
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_disparity_gives_metres_and_nan_where_it_says_nothing(side):
+    found = stereo_depth(side * np.array([[10, 0.1, -3, np.nan]]), 500, side * 0.06)
+    assert found.metric
+    np.testing.assert_allclose(found.depth, [[3, np.nan, np.nan, np.nan]], rtol=1e-6)
+
+
+def test_points_lie_on_their_rays():
+    inverse = np.full((32, 32), np.nan, np.float32)
+    inverse[6, 26] = 0.5
+    lens = Lens((20, 0, 16, 0, 20, 16, 0, 0, 1), (32, 32))
+    points, colours = DepthMap(inverse, True).points(np.full((32, 32), 7, np.uint8), lens)
+    assert (points.tolist(), colours.tolist()) == ([[1, -1, 2]], [[7, 7, 7]])
+
+
+@pytest.mark.parametrize("kind", ["relative", "metric"])
+def test_depth_anything_gives_what_its_network_does(tmp_path, kind):
+    """On a tiny network of the same architecture, with random weights."""
+    transformers = pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    backbone = transformers.Dinov2Config(
+        hidden_size=16,
+        num_hidden_layers=4,
+        num_attention_heads=2,
+        image_size=56,
+        out_indices=[1, 2, 3, 4],
+        reshape_hidden_states=False,
+    )
+    config = transformers.DepthAnythingConfig(
+        backbone_config=backbone,
+        reassemble_hidden_size=16,
+        neck_hidden_sizes=[8] * 4,
+        fusion_hidden_size=8,
+        head_hidden_size=8,
+        initializer_range=0.15,
+        depth_estimation_type=kind,
+    )
+    model = transformers.DepthAnythingForDepthEstimation(config).eval()
+    model.head.conv3.bias.data.fill_(1)
+    model.save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text(
+        '{"image_processor_type": "DPTImageProcessor", "size": {"height": 56, "width": 56}}'
+    )
+    image = np.random.default_rng(0).integers(0, 256, (56, 56, 3), np.uint8)
+    rgb = torch.from_numpy(image).flip(2).permute(2, 0, 1)[None] / 127.5 - 1
+    wanted = model(rgb).predicted_depth[0].detach().numpy()
+
+    found = DepthAnything(str(tmp_path))(image)
+    assert found.metric == (kind == "metric")
+    assert wanted.std() > 1e-3
+    np.testing.assert_allclose(found.depth if found.metric else found.inverse, wanted, atol=1e-4)
+
+
+def test_a_missing_model_or_extra_says_what_to_do(tmp_path, monkeypatch):
+    pytest.importorskip("transformers")
+    with pytest.raises(InputError, match="hf download"):
+        DepthAnything(str(tmp_path))
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(InputError, match="pip install"):
+        DepthAnything(str(tmp_path))
