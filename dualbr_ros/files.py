@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+from pydantic_core import PydanticCustomError
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 
 from dualbr_ros.errors import InputError
 
@@ -22,6 +23,16 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_flags_for_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in (
+            int,
+            float,
+        ):
+            raise PydanticCustomError("flag", "should be a number")
+        return value
+
 
 S = TypeVar("S", bound=Settings)
 
@@ -31,15 +42,17 @@ def load_settings(path: str | Path, kind: type[S]) -> S:
     try:
         with open(path, "rb") as file:
             content = file.read(MAX_SETTINGS_BYTES + 1)
-        if len(content) > MAX_SETTINGS_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_SETTINGS_BYTES >> 10} KiB")
-        parsed = YAML(typ="safe", pure=True).load(content)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    if len(content) > MAX_SETTINGS_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_SETTINGS_BYTES >> 10} KiB")
+    try:
+        parsed = YAML(typ="safe", pure=True).load(content)
     except MarkedYAMLError as error:
         raise InputError(f"{path}, line {error.problem_mark.line + 1}: {error.problem}") from None
-    except YAMLError as error:
-        raise InputError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
+    except Exception as error:  # the parser lets Python's own errors out, as for a month of 13
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{path}: not valid YAML: {reason}") from None
     try:
         return validated(parsed, kind)
     except InputError as error:
