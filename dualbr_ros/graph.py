@@ -188,6 +188,8 @@ def describe(given: Mapping[str, str]) -> list[Process]:
         backends, passed_on = COMPANIONS[name]
         choice = {"backend": values[name]} if backends[1:] else {}
         companion = _node(values, name, "lockstep", *passed_on, **choice)
+        if name == "slam" and values["segmentation"] == "motion":
+            companion.remappings.append(("moving", "segmentation/labels"))
         processes.append(replace(companion, essential=False))
     if values["rviz"]:
         processes.append(_rviz(values))

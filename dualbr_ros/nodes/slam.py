@@ -92,7 +92,8 @@ class Slam(Companion):
             self.create_service(Trigger, name, partial(self._serve, action))
 
     def prepare(self) -> None:
-        extras = [Extra(CONFIDENCE), Extra(MOVING), *([Extra(DISPARITY)] if self._stereo else [])]
+        moving = Extra(MOVING, companion="segmentation")
+        extras = [Extra(CONFIDENCE), moving, *([Extra(DISPARITY)] if self._stereo else [])]
         self.listen(self._given, extras, backlog=self._given.backlog)
 
     def condition(self) -> Status:
