@@ -117,7 +117,7 @@ def _open(args: argparse.Namespace, rig: Rig) -> list[Recording]:
 def _method(args: argparse.Namespace, name: str) -> Callable[[Rig], Reconstructor]:
     """What makes a `Reconstructor` for METHOD, physics:PRESET or network:WEIGHTS."""
     method, _, detail = name.partition(":")
-    changes: dict[str, str | None] = {"method": method}
+    changes: dict[str, Any] = {"method": method}
     if detail:
         changes["weights" if method == "network" else "preset"] = detail
     if method != "network" and "network" in (args.method or ()):

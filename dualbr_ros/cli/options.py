@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
@@ -179,7 +180,7 @@ def add_reconstructor(parser: argparse.ArgumentParser, *, several: bool = False)
     group.add_argument("--threads", type=int, metavar="N", help="CPU threads (default: all)")
 
 
-def make_reconstructor(args: argparse.Namespace, rig: Rig, **changes: str | None) -> Reconstructor:
+def make_reconstructor(args: argparse.Namespace, rig: Rig, **changes: Any) -> Reconstructor:
     """The `Reconstructor` on the command line, but for `changes`."""
     names = "method", "preset", "weights", "device", "frames", "threads"
     return Reconstructor(rig, **{name: getattr(args, name) for name in names} | changes)

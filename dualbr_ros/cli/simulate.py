@@ -133,7 +133,7 @@ def _pairs(args: argparse.Namespace, rig: Rig, scenario: Scenario, scene: int) -
     else:
         size, count = args.size or DEFAULT_SIZE, count or DEFAULT_PAIRS
         sim = Simulator(degrade.delayed(rig), scenario, size=size, seed=seed)
-        info = CameraInfo.pinhole(*size, sim.intrinsics)
+        info = CameraInfo.pinhole(*sim.size, sim.intrinsics)
         shots = (Shot(sim.gs(i), sim.rs(i), sim.truth(i, args.frames)) for i in range(count))
     progress = tqdm(
         itertools.islice(shots, count), f"scene {scene}", count, unit="pair", disable=None

@@ -20,17 +20,18 @@ from tqdm import tqdm
 from dualbr_ros.evaluate.baselines import Blurred, FlowCorrection
 from dualbr_ros.evaluate.metrics import psnr, ssim
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.perception.flow import grid
 from dualbr_ros.reconstruct.network.weights import save_untrained
 from dualbr_ros.reconstruct.reconstructor import Reconstructor, limit_threads
 from dualbr_ros.reconstruct.stopwatch import stopwatch
 from dualbr_ros.simulate import Simulator
 
+Frames = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
+
 FRAMES = 9
-BASELINES = {"blurred": Blurred, "dis": FlowCorrection}
+BASELINES: dict[str, Callable[[Rig, int], Frames]] = {"blurred": Blurred, "dis": FlowCorrection}
 UNTRAINED = "network:full"  # random weights cost what real ones do, but have no quality to measure
 METHODS = (*BASELINES, "physics:realtime", "physics:quality", "network:tiny", UNTRAINED)
-
-Frames = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,7 @@ def run_benchmark(setup: Setup, methods: Sequence[str]) -> dict[str, dict[str, A
 
 def yardstick_s(image: np.ndarray) -> float:
     """The time for nine bilinear `cv2.remap` calls: about the price of only drawing the frames."""
-    rows, columns = np.indices(image.shape[:2], np.float32)
-    columns += rows / 16 + 0.4
+    columns, rows = cv2.split(grid(image.shape) + np.float32(0.4))
     start_s = time.perf_counter()
     for _ in range(FRAMES):
         cv2.remap(image, columns, rows, cv2.INTER_LINEAR)

@@ -64,7 +64,7 @@ class _Companions:
 
     def __init__(self, lens: Lens, stereo: Stereo | None) -> None:
         self.slam, self._segment = Slam(lens), MotionSegmenter(lens)
-        self._depth, self._stereo = GeometricDepth(lens), stereo
+        self._depth, self._stereo, self._focal_px = GeometricDepth(lens), stereo, lens.k[0]
 
     def __call__(self, image: np.ndarray, stamp_ns: int, moment: Moment | None) -> Percept:
         """A method's image comes with the rest of its `moment`, as it does in the live graph."""
@@ -73,7 +73,7 @@ class _Companions:
         estimate = self.slam.track(image, stamp_ns, confidence=confidence, moving=labels)
         found = None
         if self._stereo and moment and moment.disparity is not None:
-            found = stereo_depth(moment.disparity, self.slam.lens.focal_px, self._stereo.baseline)
+            found = stereo_depth(moment.disparity, self._focal_px, self._stereo.baseline)
         elif estimate.odom_from_camera is not None:
             found = self._depth(image, stamp_ns, estimate.odom_from_camera, estimate.metric)
         return Percept(found.depth if found else None, labels, estimate.map_from_camera)

@@ -85,7 +85,7 @@ class SceneEvaluation:
         for fault, outcome in swept:  # each is made when asked for, and has to see every pair
             if scored:
                 score = comparison.score_outcome(outcome, self._metrics & {"ssim"})
-                whole = {key: value for key, value in score.items() if len(key) == 1}
+                whole = {key: value for key, value in score.items() if not key[1:]}
                 result.means.add(("sweeps", fault.sweep, outcome.method, fault.level), whole)
         if scored:
             return self._score(number, comparison, earlier)

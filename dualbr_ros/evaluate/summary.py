@@ -30,7 +30,9 @@ def summarise(scenes: Sequence[SceneResult]) -> dict[str, Any]:
 
 def _figures(scenes: Sequence[SceneResult]) -> dict[str, Any]:
     counts = ("pairs", "scored_pairs", "pairs_with_truth")
-    figures = {name: sum(getattr(scene, name) for scene in scenes) for name in counts}
+    figures: dict[str, Any] = {
+        name: sum(getattr(scene, name) for scene in scenes) for name in counts
+    }
     figures |= {"results": {}} | Means(scene.means for scene in scenes).nested()
     if any(scene.lpips_unavailable for scene in scenes):
         for source, own in figures["results"].items():

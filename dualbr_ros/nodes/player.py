@@ -102,8 +102,8 @@ class Player(WorkerNode):
         if given.source == "replay":
             from dualbr_ros.recordings.bags import BagRecording
 
-            named = {"gs_topic": given.gs_topic or None, "rs_topic": given.rs_topic or None}
-            return BagRecording(given.bag, self._rig, **named), False
+            gs, rs = given.gs_topic or None, given.rs_topic or None
+            return BagRecording(given.bag, self._rig, gs_topic=gs, rs_topic=rs), False
         from dualbr_ros.nodes.drive import Drive  # its compiler is slow to import
 
         size = given.width, given.height

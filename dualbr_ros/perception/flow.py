@@ -54,7 +54,7 @@ def colour(image: np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=4)
 def grid(shape: tuple[int, ...]) -> np.ndarray:
     """Each pixel's own position."""
-    positions = np.dstack(np.indices(shape[:2], np.float32)[::-1])
+    positions = np.dstack([*np.indices(shape[:2], np.float32)[::-1]])
     positions.flags.writeable = False
     return positions
 

@@ -114,7 +114,7 @@ class Reconstructor:
             )
 
     def _upload(self, image: np.ndarray) -> Tensor:
-        tensor = torch.from_numpy(np.require(np.atleast_3d(image), requirements="CW"))
+        tensor = as_tensor(image)
         if self.device.type == "cpu":
             return tensor
         return tensor.pin_memory().to(self.device, non_blocking=True)
@@ -147,6 +147,11 @@ def follows(rig: Rig, last_ns: int | None, stamp_ns: int) -> bool:
     return (
         last_ns is not None and 0 < stamp_ns - last_ns <= MAX_GAP_PERIODS * rig.frame_period * 1e9
     )
+
+
+def as_tensor(image: np.ndarray) -> Tensor:
+    """An image as H×W×C, copied only if torch cannot share it."""
+    return torch.from_numpy(np.require(np.atleast_3d(image), requirements=["C", "W"]))
 
 
 def _download(tensor: Tensor) -> np.ndarray:

@@ -56,7 +56,7 @@ class Painter:
         # Equal contrast in every octave, as in photographs.
         grain: np.ndarray = np.zeros((8, 8), np.float32)
         while len(grain) < GRAIN_SIDE:
-            grain = cv2.pyrUp(grain)
+            grain = np.asarray(cv2.pyrUp(grain), np.float32)
             grain += random.random(grain.shape, np.float32) - 0.5
         self._grain = grain / grain.std()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -89,7 +89,7 @@ class Examples:
             images = images * random.uniform(DIMMEST, 1)
         return Example(images, encoding)
 
-    def batches(self, steps: range, rank: int, ranks: int) -> Iterator[list[Example]]:
+    def batches(self, steps: range, rank: int, ranks: int) -> Generator[list[Example], None, None]:
         """One process's share of each step. Threads read the next while this one is in use."""
         size = self._recipe.batch
         with ThreadPoolExecutor() as pool:

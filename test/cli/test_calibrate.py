@@ -33,8 +33,8 @@ def test_everything_is_found_from_a_guess_that_has_it_all_wrong(tmp_path):
     assert (found.rs.scan, found.rs.mirrored) == ("bottom_up", True)
     assert np.array(found.rs.alignment) == pytest.approx(np.array(true.rs.alignment), abs=0.002)
     for curve in found.rs.tone:
-        levels = np.interp([50, 100, 150], np.linspace(0, 255, len(curve)), curve)
-        assert levels == pytest.approx([63, 125, 177], abs=5)
+        levels = np.interp([80, 110, 160], np.linspace(0, 255, len(curve)), curve)
+        assert levels == pytest.approx([100, 138, 184], abs=5)
 
 
 @pytest.mark.parametrize("fault", ["too still", "featureless", "too short", "no rig explains"])

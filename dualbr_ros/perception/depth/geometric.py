@@ -93,7 +93,7 @@ class GeometricDepth:
                 seen = ((positions >= 0) & (positions < shape[::-1])).all(axis=2)
                 parallax_px = baseline.triangulate(pixels, positions).gain_px * self._typical
                 worth[index] = seen * np.minimum(parallax_px / AMPLE_PARALLAX_PX, 1)
-        chosen, total = [], np.zeros(pixels.shape[:2])
+        chosen, total = list[int](), np.zeros(pixels.shape[:2])
         while worth and len(chosen) < VIEWS:
             chosen.append(max(worth, key=lambda i: np.sqrt(total + worth[i]).sum()))
             total += worth.pop(chosen[-1])
@@ -123,11 +123,11 @@ class GeometricDepth:
 
     def _recall(self, baseline: Baseline, other: _View) -> Belief:
         """Roughly what an earlier view knew of this one's pixels, before any are matched."""
-        pixels, known = flow.grid(other.grey.shape), None
+        pixels = flow.grid(other.grey.shape)
         smooth = Belief(other.belief.filled(), other.belief.weight)
-        for _ in range(2):
-            positions = baseline.predict(pixels, known.inverse if known else self._typical)
-            known = _carried(smooth, baseline, pixels, positions)
+        rough = _carried(smooth, baseline, pixels, baseline.predict(pixels, self._typical))
+        positions = baseline.predict(pixels, rough.inverse)
+        known = _carried(smooth, baseline, pixels, positions)
         return Belief(known.inverse, known.weight * flow.inside(positions) * np.float32(MEMORY))
 
 

@@ -40,7 +40,7 @@ def score_masks(labels: np.ndarray, true_labels: np.ndarray) -> list[float]:
     areas = np.bincount(true_labels.ravel())
     scored = 1 + np.flatnonzero(areas[1:] >= MIN_SCORED_SHARE * true_labels.size)
     matches = match_ids(true_labels, labels)
-    return [matches[each][1] if each in matches else 0.0 for each in scored]
+    return [matches[each][1] if each in matches else 0.0 for each in scored.tolist()]
 
 
 def overlay(image: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ class Layer:
         self.sightings = 0  # steps in which nothing that stands still could have moved as it did
         self.quiet_steps = 0  # since the last of them
         self._own_motion = np.eye(3)  # affine, back to the earlier image, without the camera's turn
-        self._canvas = np.full(np.add(shape, 2 * MARGIN_PX), DOUBT, np.float32)
+        self._canvas: np.ndarray = np.full(np.add(shape, 2 * MARGIN_PX), DOUBT, np.float32)
 
     @property
     def belief(self) -> np.ndarray:

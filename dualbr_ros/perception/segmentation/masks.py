@@ -24,7 +24,7 @@ def touching(mask: np.ndarray, core: np.ndarray) -> np.ndarray:
     count, parts = cv2.connectedComponents(mask.view(np.uint8))
     touched = np.bincount(parts[core], minlength=count) > 0
     touched[0] = False
-    return core | touched[parts]
+    return core | touched.take(parts.astype(int))
 
 
 def solid(mask: np.ndarray) -> np.ndarray:

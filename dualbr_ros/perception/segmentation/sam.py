@@ -93,12 +93,12 @@ class SamSegmenter:
         for number in np.unique(numbers[numbers > 0]):
             last_id, iou = matches.get(number, (0, 0.0))
             ids[number] = last_id if iou >= MIN_SAME else next(self._ids)
-        self._labels = ids[small]
+        self._labels = ids[small.astype(int)]
         return ids[numbers]
 
 
 def _stability(mask: _Mask) -> float:
-    return np.count_nonzero(mask.logits > 1) / max(np.count_nonzero(mask.logits > -1), 1)
+    return float((mask.logits > 1).sum() / ((mask.logits > -1).sum() or 1))
 
 
 def _best_first(masks: list[_Mask]) -> list[_Mask]:
@@ -125,6 +125,6 @@ def _paint(found: list[_Mask], asked: list[_Mask], size: tuple[int, ...]) -> np.
     for number, mask in enumerate([*found, *asked], 1):
         inside = cv2.resize(mask.logits, size) > 0
         numbers[inside] = number
-        areas.append(np.count_nonzero(inside) if number <= len(found) else 0)
+        areas.append(int(inside.sum()) if number <= len(found) else 0)
     shown = np.bincount(numbers.ravel(), minlength=len(areas)) >= MIN_SHOWN * np.array(areas)
     return numbers * shown[numbers]

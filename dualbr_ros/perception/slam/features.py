@@ -1,5 +1,6 @@
 """ORB features, spread over the image and freed of lens distortion."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -86,7 +87,7 @@ class Detector:
         x, y = ((pixels + 0.5) / self.lens.size * image.shape[1::-1]).astype(int).T
         return image[y, x]
 
-    def _pixels(self, corners: tuple[cv2.KeyPoint, ...]) -> np.ndarray:
+    def _pixels(self, corners: Sequence[cv2.KeyPoint]) -> np.ndarray:
         """ORB scales a level's coordinates as if the first pixel's centre stayed in place."""
         found = np.reshape(cv2.KeyPoint.convert(corners), (-1, 2))
         steps = LEVEL_STEP ** np.array([corner.octave for corner in corners])[:, None]

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def save(map_: Map, path: Path) -> None:
         np.where(landmarks == NONE, NONE, np.searchsorted(alive, landmarks)),
         map_.positions[alive],
     )
-    arrays = {
+    arrays: dict[str, Any] = {
         name: np.asarray(value, ARRAYS[name][0]) for name, value in zip(ARRAYS, values, strict=True)
     }
     with open(path, "wb") as file:  # given a name, NumPy would add a suffix

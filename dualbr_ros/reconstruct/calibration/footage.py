@@ -14,7 +14,7 @@ from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.physics.level import brightness, detail
 from dualbr_ros.reconstruct.physics.method import shrink
-from dualbr_ros.reconstruct.reconstructor import check_pair, follows
+from dualbr_ros.reconstruct.reconstructor import as_tensor, check_pair, follows
 
 MAX_READ, MAX_KEPT, CHOSEN, LEAST = 12_000, 200, 16, 4  # pairs
 FLOW_SIZE = (128, 128)
@@ -50,10 +50,7 @@ def choose(
     before, before_ns = None, None
     for gs, rs, stamp_ns in islice(pairs, MAX_READ):
         check_pair(gs, rs, rig)
-        views = (
-            torch.from_numpy(np.require(np.atleast_3d(v), requirements="CW")) for v in (gs, rs)
-        )
-        small_gs, small_rs = shrink(next(views), next(views), Mounting.of(rig), side)
+        small_gs, small_rs = shrink(as_tensor(gs), as_tensor(rs), Mounting.of(rig), side)
         now = cv2.resize(
             (255 * brightness(small_gs.mean(dim=0))).clamp(0, 255).byte().numpy(), FLOW_SIZE
         )

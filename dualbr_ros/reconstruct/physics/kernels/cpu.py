@@ -13,7 +13,7 @@ from dualbr_ros.reconstruct.physics.kernels.plain import DETAIL_WINDOW, POWER_WI
 from dualbr_ros.reconstruct.resample import Size, resize, tents
 
 # Share torch's OpenMP threads: a second pool would compete with them while they spin.
-numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
 
 
 def shrink(image: Tensor, size: Size) -> Tensor:

@@ -4,18 +4,22 @@ Each works a row at a time, in short passes over buffers that stay in cache: loc
 Only fetching is irregular, so the compiler turns the other passes into vector code.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit, prange
+from numpy import float32 as f32
+from numpy import ndarray as Array
+from numpy import uint32 as u32
 
 from dualbr_ros.reconstruct.physics.kernels.plain import OVER_RELAXATION, UNSEEN_DOUBT
 
-f32, u32, Array = np.float32, np.uint32, np.ndarray
 ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
 SHAKE_TERMS = 7  # fixed, so that the polynomial unrolls
 BAND = 8  # rows that a thread takes at once, sharing their buffers
 
-serial = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-threaded = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", parallel=True)
+serial: Any = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+threaded: Any = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", parallel=True)
 
 
 @threaded
