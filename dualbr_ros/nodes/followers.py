@@ -12,7 +12,8 @@ from std_msgs.msg import Header
 from dualbr_ros.nodes import topics
 from dualbr_ros.nodes.process import POLL_S, WorkerNode
 
-SETTLE_S = 0.5  # a subscriber learns of a publisher a little later than the other way round
+SETTLE_S = 0.5  # the other nodes learn of each other a little later than we do of them
+LOCKSTEP_SETTLE_S = 3.5  # and on a busy machine only at DDS's next announcement, 3 s on
 APPEARANCE_S = 10.0  # after reconstruction is ready, for a companion to show that it exists
 COMPANION_S = 120.0  # for one image; the slowest model takes 30 s on two cores
 RECONSTRUCT = "reconstruct"
@@ -33,14 +34,14 @@ class Followers:
             on_done = partial(self._on_done, name)
             node.create_subscription(Header, f"{name}/done", on_done, topics.latched())
 
-    def wait_until_ready(self, cameras: Iterable[Publisher]) -> None:
+    def wait_until_ready(self, cameras: Iterable[Publisher], lockstep: bool) -> None:
         """A node subscribes to its images once it has warmed up. A viewer does not count."""
         for camera in cameras:
             self._wait(partial(self._listens, RECONSTRUCT, camera.topic_name))
         self._wait(lambda: all(map(self._publishers, self._companions)), APPEARANCE_S)
         mid = self._node.resolve_topic_name("mid/image_raw")
         self._wait(lambda: all(self._listens(name, mid) for name in self._present()))
-        self._node.stopping.wait(SETTLE_S)
+        self._node.stopping.wait(LOCKSTEP_SETTLE_S if lockstep else SETTLE_S)
 
     def expect(self, gs_stamp_ns: int) -> None:
         """Note the pair that is about to be sent."""

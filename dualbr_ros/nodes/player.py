@@ -71,7 +71,7 @@ class Player(WorkerNode):
         pairs, seamless = self._open()
         first = next(laps := self._laps(pairs, seamless))  # compiles and fails while others start
         self._followers.wait_until_ready(
-            [camera.topics.images for camera in self._cameras.values()]
+            [camera.topics.images for camera in self._cameras.values()], self._given.lockstep
         )
         self.get_logger().info("playing")
         origin_ns = 0 if self._given.source == "replay" else time.time_ns()
