@@ -24,6 +24,7 @@ from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, image_array
 from dualbr_ros.nodes import topics
 from dualbr_ros.nodes.backlog import Backlog, Entry
 from dualbr_ros.nodes.diagnostics import ERROR, LOG_PERIOD_S, OK, WARN, Reporter, Status
+from dualbr_ros.nodes.peer import Peer
 from dualbr_ros.nodes.process import POLL_S, WorkerNode
 from dualbr_ros.recordings.camera_info import CameraInfo
 
@@ -111,6 +112,7 @@ class Companion(WorkerNode):
         self._info: CameraInfo | None = None
         self._changed = threading.Condition()  # guards the backlog and the counts
         self._backlog: Backlog | None = None
+        self._peers: dict[str, Peer] = {}  # by the topic that each publishes
         self._totals = Counter(
             dict.fromkeys(("images", PROCESSED, BUSY, BAD, UNWANTED, UNDELIVERED), 0)
         )
@@ -155,7 +157,7 @@ class Companion(WorkerNode):
             subscribe(extra.kind, extra.topic, partial(self._on_extra, queue, extra.topic))
             if extra.companion:
                 on_done = partial(self._on_done, queue, extra.topic)
-                subscribe(Header, f"{extra.companion}/done", on_done)
+                self._peers[extra.topic] = Peer(self, extra.companion, on_done, qos)
         images = subscribe(msg.Image, IMAGE_TOPIC, partial(self._on_image, queue))
         self.get_logger().info(f"ready: taking {images.topic_name}")
 
@@ -184,6 +186,8 @@ class Companion(WorkerNode):
     def _expected(self, topic: str) -> bool:
         """Whether an image should wait for this topic. One `camera_info` serves all after it."""
         if topic == INFO_TOPIC and self._info:
+            return False
+        if topic in self._peers and not self._peers[topic].attending:
             return False
         return bool(self.count_publishers(self.resolve_topic_name(topic)))
 

@@ -10,6 +10,7 @@ from rclpy.publisher import Publisher
 from std_msgs.msg import Header
 
 from dualbr_ros.nodes import topics
+from dualbr_ros.nodes.peer import Peer
 from dualbr_ros.nodes.process import POLL_S, WorkerNode
 
 SETTLE_S = 0.5  # the other nodes learn of each other a little later than we do of them
@@ -22,25 +23,27 @@ RECONSTRUCT = "reconstruct"
 class Followers:
     """The reconstruction node and these companions. Each says on `<name>/done` what it finished.
 
-    A companion that has ended is not waited for.
+    A companion that has ended, or is starting again, is not waited for.
     """
 
     def __init__(self, node: WorkerNode, companions: Sequence[str]) -> None:
-        self._node, self._companions = node, companions
+        self._node = node
         self._expected_ns: int | None = None
         self._finished: dict[str, Header] = {}  # since the latest pair was sent
         self._progress = threading.Condition()
-        for name in (RECONSTRUCT, *companions):
-            on_done = partial(self._on_done, name)
-            node.create_subscription(Header, f"{name}/done", on_done, topics.latched())
+        self._companions = {
+            name: Peer(node, name, partial(self._on_done, name), topics.latched())
+            for name in (RECONSTRUCT, *companions)
+        }
+        self._reconstruct = self._companions.pop(RECONSTRUCT)
 
     def wait_until_ready(self, cameras: Iterable[Publisher], lockstep: bool) -> None:
         """A node subscribes to its images once it has warmed up. A viewer does not count."""
         for camera in cameras:
-            self._wait(partial(self._listens, RECONSTRUCT, camera.topic_name))
-        self._wait(lambda: all(map(self._publishers, self._companions)), APPEARANCE_S)
+            self._wait(partial(self._reconstruct.listens, camera.topic_name))
+        self._wait(lambda: self._attending() == self._companions, APPEARANCE_S)
         mid = self._node.resolve_topic_name("mid/image_raw")
-        self._wait(lambda: all(self._listens(name, mid) for name in self._present()))
+        self._wait(lambda: all(peer.listens(mid) for peer in self._attending().values()))
         self._node.stopping.wait(LOCKSTEP_SETTLE_S if lockstep else SETTLE_S)
 
     def expect(self, gs_stamp_ns: int) -> None:
@@ -53,7 +56,7 @@ class Followers:
         """Wait until reconstruction is done with that pair, and each companion with its frame."""
         self._wait(lambda: RECONSTRUCT in self._finished, limit_s)
         if (header := self._finished.get(RECONSTRUCT)) and header.frame_id:
-            self._wait(lambda: self._finished.keys() >= set(self._present()), COMPANION_S)
+            self._wait(lambda: self._finished.keys() >= self._attending().keys(), COMPANION_S)
 
     def _on_done(self, name: str, header: Header) -> None:
         stamp_ns = header.stamp.sec * 10**9 + header.stamp.nanosec
@@ -62,17 +65,8 @@ class Followers:
                 self._finished[name] = header
                 self._progress.notify()
 
-    def _present(self) -> list[str]:
-        return [name for name in self._companions if self._publishers(name)]
-
-    def _publishers(self, name: str) -> set[tuple[str, str]]:
-        topic = self._node.resolve_topic_name(f"{name}/done")
-        infos = self._node.get_publishers_info_by_topic(topic)
-        return {(info.node_namespace, info.node_name) for info in infos}
-
-    def _listens(self, name: str, topic: str) -> bool:
-        infos = self._node.get_subscriptions_info_by_topic(topic)
-        return bool(self._publishers(name) & {(i.node_namespace, i.node_name) for i in infos})
+    def _attending(self) -> dict[str, Peer]:
+        return {name: peer for name, peer in self._companions.items() if peer.attending}
 
     def _wait(self, condition: Callable[[], bool], limit_s: float = math.inf) -> None:
         deadline_s, stopping = time.monotonic() + limit_s, self._node.stopping

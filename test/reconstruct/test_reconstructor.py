@@ -117,6 +117,14 @@ def test_confidence_predicts_the_error():
     assert ranked[: len(ranked) // 10].mean() > 3 * ranked[len(ranked) // 2 :].mean()
 
 
+@pytest.mark.parametrize("method", ["physics", "network"])
+def test_asking_for_one_frame_changes_neither_that_frame_nor_its_confidence(method):
+    _, gs, rs, _ = shot()
+    one, nine = (Reconstructor(RIG, method, frames=count)(gs, rs) for count in (1, 9))
+    assert (one.frames[0] == nine.frames[4]).all()
+    assert (one.confidence == nine.confidence).all()
+
+
 @pytest.mark.parametrize("fault", ["covered", "unrelated", "noise"])
 def test_views_that_disagree_give_the_gs_image_and_no_confidence(fault):
     sim, gs, rs, _ = shot()

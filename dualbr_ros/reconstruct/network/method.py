@@ -47,12 +47,13 @@ class NetworkMethod:
         ):
             prediction = self._network(*(stack[None] for stack in (*views, encoding)))
 
-        planes = prediction.frames[0].unflatten(0, (-1, 3))[self._chosen]
+        planes = prediction.frames[0].unflatten(0, (-1, 3))
         planes = inputs.upright(rig, planes if channels == 3 else planes.mean(1, keepdim=True))
         frames = (planes * 255).round_().byte().movedim(1, -1).contiguous()
         to_rs = prediction.student.flows[1][0, :, :height, :width]
         velocity, disparity = velocity_and_disparity(rig, to_rs)
-        return Estimate(frames, velocity, confidence(gs, frames), disparity if rig.stereo else None)
+        chosen = frames[self._chosen].contiguous()
+        return Estimate(chosen, velocity, confidence(gs, frames), disparity if rig.stereo else None)
 
 
 def velocity_and_disparity(rig: Rig, to_rs: Tensor) -> tuple[Tensor, Tensor]:

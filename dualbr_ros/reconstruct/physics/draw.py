@@ -9,7 +9,6 @@ from dualbr_ros.reconstruct.physics.motion import pixels_per_unit
 from dualbr_ros.reconstruct.physics.solver import Solution
 from dualbr_ros.reconstruct.resample import size_of
 
-LEAST_INSTANTS = 8  # that the frames' mean needs, to be compared with the GS view
 NOISE_SAMPLES = 48  # along each side of an image
 QUIET_HALF = 0.3247  # the mean of the smaller half of |x|, for a standard normal x
 RS_FAVOUR = 2.0  # what the re-blur lacks comes from errors of motion too, not from noise alone
@@ -32,9 +31,7 @@ def draw(gs: Tensor, rs: Tensor, solution: Solution, count: int) -> Tensor:
     path = positions(warp, instants(3, gs.device)) * pixels_per_unit(gs.shape[:2], gs.device)[:2]
     travel = 1.5 * path.diff(dim=0).square().sum(dim=1).sqrt().sum(dim=0)
     trust = solution.verdict.trust * ((travel - STILL) / (MOVING - STILL)).clamp(0, 1)
-
-    stride = -(-LEAST_INSTANTS // count) | 1  # odd, so that the frames are among the instants
-    return kernel.draw(gs, rs, warp, trust, doubt, count, stride)
+    return kernel.draw(gs, rs, warp, trust, doubt, count)
 
 
 def noise(image: Tensor) -> Tensor:

@@ -21,6 +21,8 @@ from dualbr_ros.reconstruct.physics.solver import Solution, solve
 from dualbr_ros.reconstruct.resample import Size, scaled
 from dualbr_ros.reconstruct.stopwatch import timed
 
+LEAST_INSTANTS = 8  # that a mean of frames needs, to be compared with the GS view
+
 
 class PhysicsMethod:
     """Solves each pair afresh. Only an explained pair's alignment carries over, to the next."""
@@ -49,8 +51,10 @@ class PhysicsMethod:
         motion, verdict = solution.motion, solution.verdict
         self._alignment, self._explained = motion.alignment.clone(), verdict.explained
 
+        stride = -(-LEAST_INSTANTS // self._frames) | 1  # odd, so that ours are among those drawn
         with timed("draw"):
-            frames = draw(gs, rs, solution, self._frames)
+            drawn = draw(gs, rs, solution, self._frames * stride)
+            frames = drawn[stride // 2 :: stride].contiguous()
         with timed("maps"):
             size, enlarge = (gs.shape[0], gs.shape[1]), kernels(gs).enlarge
             velocity = enlarge(self._velocity(motion, size) * verdict.explained, size)
@@ -58,7 +62,7 @@ class PhysicsMethod:
             if motion.stereo:
                 parallax = self._mounting.in_gs(along_x(motion.field[2:]))[:1]
                 disparity = enlarge(parallax * -size[1] * verdict.explained, size)[..., 0]
-            certainty = confidence(gs, frames, verdict.trust)
+            certainty = confidence(gs, drawn, verdict.trust)
         return Estimate(frames, velocity, certainty, disparity, verdict.explained)
 
     def _solve(

@@ -61,11 +61,11 @@ def test_relax():
     assert gap("relax", smooth(2), inverse, smooth(2), links, 5).max() < 1e-4
 
 
-@pytest.mark.parametrize(("channels", "count", "stride"), [(3, 9, 1), (1, 2, 5)])
-def test_draw(channels, count, stride):
+@pytest.mark.parametrize(("channels", "count"), [(3, 9), (1, 10)])
+def test_draw(channels, count):
     warp, trust = some_warp(size=(12, 16)), smooth(size=(12, 16))
     warp = replace(warp, offset=warp.offset + 0.02)
     views = picture(channels), picture(channels)
-    gaps = gap("draw", *views, warp, trust, torch.tensor(0.7), count, stride)
+    gaps = gap("draw", *views, warp, trust, torch.tensor(0.7), count)
     assert gaps.mean() < 0.3
     assert gaps.flatten().quantile(0.99) <= 1

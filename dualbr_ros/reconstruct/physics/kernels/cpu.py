@@ -66,15 +66,13 @@ def relax(field: Tensor, inverse: Tensor, target: Tensor, links: Tensor, sweeps:
     return padded[:, 1:-1, 1:-1]
 
 
-def draw(
-    gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count: int, stride: int
-) -> Tensor:
+def draw(gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count: int) -> Tensor:
     """See `plain.draw`."""
     coarse = torch.cat([warp.drift, warp.offset, trust[None]])
     planes = resize(coarse, (len(trust), gs.shape[1]), extrapolate=True)
     frames = np.empty((count, *gs.shape), np.uint8)
     _follow_torch_threads()
-    loops.draw(*_arrays(gs, rs, planes), *_clock(warp), np.float32(doubt.item()), stride, frames)
+    loops.draw(*_arrays(gs, rs, planes), *_clock(warp), np.float32(doubt.item()), frames)
     return torch.from_numpy(frames)
 
 

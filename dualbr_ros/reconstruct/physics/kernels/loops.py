@@ -250,11 +250,10 @@ def _draw_band(
     scan: Array,
     shake: Array,
     doubt: f32,
-    stride: int,
     frames: Array,
     first_row: int,
 ) -> None:
-    (height, width, channels), count = gs.shape, len(frames) * stride
+    (height, width, channels), count = gs.shape, len(frames)
     pixels = words.reshape(-1)
     coarse_rows, share = planes.shape[1], ONE / f32(count)
     motion, where = np.empty((5, width), f32), np.empty((2, width), f32)
@@ -292,7 +291,7 @@ def _draw_band(
                 blurred, mean = _level(packed[x], u32(8 * c)), np.sqrt(base[c, x] * share)
                 brightness[x] += (blurred - mean) / f32(channels)
                 base[c, x] = blurred - trust[x] * mean + HALF
-        for t in range(stride // 2, count, stride):
+        for t in range(count):
             for x in range(width):
                 doubts[t, x] = brightness[x] * (doubts[t, x] / total_doubt[x] - ONE)
             packed.fill(0)
@@ -300,7 +299,7 @@ def _draw_band(
                 for x in range(width):
                     value = base[c, x] + trust[x] * (values[t, c, x] + doubts[t, x])
                     packed[x] |= u32(np.int32(min(max(value, ZERO), f32(255))) << u32(8 * c))
-            _unpack(packed, frames[t // stride, y])
+            _unpack(packed, frames[t, y])
 
 
 @threaded
@@ -311,7 +310,6 @@ def draw(
     scan: Array,
     shake: Array,
     doubt: f32,
-    stride: int,
     frames: Array,
 ) -> None:
     height, width, _ = rs.shape
@@ -319,4 +317,4 @@ def draw(
     for y in prange(height):
         _pack(rs[y], words[y])
     for band in prange((len(gs) + BAND - 1) // BAND):
-        _draw_band(gs, words, planes, scan, shake, doubt, stride, frames, band * BAND)
+        _draw_band(gs, words, planes, scan, shake, doubt, frames, band * BAND)

@@ -98,28 +98,25 @@ def neighbour_sum(field: Tensor, links: Tensor) -> Tensor:
     return across + down * field.roll(-1, -2) + (down * field).roll(1, -2)
 
 
-def draw(
-    gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count: int, stride: int
-) -> Tensor:
+def draw(gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count: int) -> Tensor:
     """Draw `count` frames, N×H×W×C uint8, from H×W×C uint8 views and a coarse warp.
 
     What the frames' mean lacks of the GS view is shared among them, in proportion to how much each
     sample is doubted: `doubt` times as much as the GS view, or more where it left the RS view.
     Colour, which is noisy in a short exposure, is made to match the GS view in full.
     Where the coarse `trust` falls to 0, the frames are the GS view.
-    The mean is over `stride` instants for each frame.
     """
     size = gs.shape[0], gs.shape[1]
     blurred, rolling = (view.permute(2, 0, 1).float() for view in (gs, rs))
     coarse = torch.cat([warp.drift, warp.offset, trust[None]])
     drift, offset, trust = resize(coarse, size, extrapolate=True).split(2)
     where = forward.positions(
-        replace(warp, drift=drift, offset=offset), forward.instants(count * stride, gs.device)
+        replace(warp, drift=drift, offset=offset), forward.instants(count, gs.device)
     )
     frames = forward.sample(rolling, where)
     lacking = blurred - forward.global_shutter(frames)
     brightness = lacking.mean(dim=0)
     doubts = doubt + UNSEEN_DOUBT * ~forward.in_view(where)
     frames += lacking - brightness + brightness * doubts / (doubts.mean(dim=0) + 1)
-    frames = torch.lerp(blurred, frames[stride // 2 :: stride], trust.clamp(0, 1))
+    frames = torch.lerp(blurred, frames, trust.clamp(0, 1))
     return frames.round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()

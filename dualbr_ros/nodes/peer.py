@@ -1,0 +1,40 @@
+"""Another node of the graph, as seen by one that may have to wait for it."""
+
+from collections.abc import Callable
+
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from std_msgs.msg import Header
+
+
+class Peer:
+    """The node that says on `<name>/done` which images it has finished."""
+
+    def __init__(
+        self, node: Node, name: str, on_done: Callable[[Header], None], qos: QoSProfile
+    ) -> None:
+        self._node, self._on_done = node, on_done
+        self._known: set[bytes] = set()
+        self._topic = node.create_subscription(Header, f"{name}/done", self._heard, qos).topic_name
+
+    @property
+    def attending(self) -> bool:
+        """False once it has ended. After a restart, which loses images, false until it speaks."""
+        publishers = self._publishers()
+        self._known = self._known or publishers
+        return bool(publishers) and publishers <= self._known
+
+    def listens(self, topic: str) -> bool:
+        """Whether it subscribes to this fully resolved topic."""
+        speakers = self._node.get_publishers_info_by_topic(self._topic)
+        listeners = self._node.get_subscriptions_info_by_topic(topic)
+        names = {(each.node_namespace, each.node_name) for each in speakers}
+        return any((each.node_namespace, each.node_name) in names for each in listeners)
+
+    def _publishers(self) -> set[bytes]:
+        infos = self._node.get_publishers_info_by_topic(self._topic)
+        return {bytes(info.endpoint_gid) for info in infos}
+
+    def _heard(self, header: Header) -> None:
+        self._known = self._publishers()
+        self._on_done(header)
