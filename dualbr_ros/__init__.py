@@ -1,6 +1,7 @@
 """Sharp, straight, high-rate frames from one global-shutter and one rolling-shutter image."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from dualbr_ros.errors import InputError
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
     from dualbr_ros.reconstruct.reconstructor import Moment, Reconstructor
 
 __all__ = ["InputError", "Moment", "Reconstructor", "Rig"]
+
+# A robot's cores are shared, and threads that spin for a preempted one slow the solver severalfold.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # read once, when torch is loaded
 
 
 def __getattr__(name: str) -> Any:

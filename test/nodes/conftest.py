@@ -24,7 +24,8 @@ from dualbr_ros.graph import COMPANIONS, dds_environment, loopback_environment
 from dualbr_ros.simulate import Simulator
 
 PATIENCE_S = 300  # never reached by a passing test; a cold compiler on a busy machine is slow
-DOMAINS = (1 + number % 100 for number in itertools.count(os.getpid() * 7))
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+DOMAINS = (1 + 25 * (WORKER % 4) + number % 25 for number in itertools.count(os.getpid()))
 DUALBR = (sys.executable, "-c", "from dualbr_ros.cli.main import main; raise SystemExit(main())")
 DISCOVERY_S = 30
 ROS_PARAMETERS = "use_sim_time|qos_overrides|start_type_description_service"
@@ -41,6 +42,8 @@ def wait_until(condition, what, still_possible=lambda: True):
 
 class Probe:
     """A user's node: it keeps what it hears, by topic."""
+
+    wait_until = staticmethod(wait_until)
 
     def __init__(self):
         import rclpy.executors

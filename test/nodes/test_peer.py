@@ -26,4 +26,4 @@ def test_a_restarted_node_is_waited_for_only_once_it_has_spoken(probe):
     node.destroy_publisher(killed)
     assert peer.attending
     node.destroy_publisher(restarted)
-    assert not peer.attending
+    probe.wait_until(lambda: not peer.attending, "the end of the node")

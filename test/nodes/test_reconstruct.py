@@ -312,7 +312,7 @@ def test_settings_change_while_running_and_bad_ones_change_nothing(drivers):
     assert phases_ns() == {15_000_000}
     assert "preset should be" in set_("reconstruct", preset="fast", frames=4)
     assert "out of range" in set_("reconstruct", frames=65)
-    assert "no longer than the rig's frame_period" in set_("reconstruct", gs_exposure=0.5)
+    assert "no longer than frame_period" in set_("reconstruct", gs_exposure=0.5)
     assert "read-only" in set_("reconstruct", method="network")
     assert phases_ns() == {15_000_000}
     assert values(drivers.says(""))["method"] == "physics, preset quality"

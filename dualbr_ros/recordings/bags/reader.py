@@ -20,7 +20,7 @@ from dualbr_ros.recordings.bags.messages import Message, Topic, ros1_types
 from dualbr_ros.recordings.clips import natural_order
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_FILE_NAME = re.compile(r".*\.(mcap|db3|bag)(\.zstd|\.active)?")
+_FILE_NAME = re.compile(r".*\.(mcap|db3|bag)(\.zstd|\.active)?", re.DOTALL)
 _SALVAGE = {
     "mcap": salvage.salvage_mcap,
     "db3": salvage.salvage_sqlite,
