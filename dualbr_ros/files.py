@@ -49,7 +49,9 @@ def load_settings(path: str | Path, kind: type[S]) -> S:
     try:
         parsed = YAML(typ="safe", pure=True).load(content)
     except MarkedYAMLError as error:
-        raise InputError(f"{path}, line {error.problem_mark.line + 1}: {error.problem}") from None
+        line = error.problem_mark.line + 1
+        hint = "; retype the no-break spaces in the file" if "\xa0".encode() in content else ""
+        raise InputError(f"{path}, line {line}: {error.problem}{hint}") from None
     except Exception as error:  # the parser lets Python's own errors out, as for a month of 13
         reason = str(error).partition("\n")[0]
         raise InputError(f"{path}: not valid YAML: {reason}") from None

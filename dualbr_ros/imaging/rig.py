@@ -133,7 +133,10 @@ class Rig(Settings):
     @classmethod
     def load(cls, path: str | Path) -> Rig:
         """Read a rig file."""
-        return load_settings(path, cls)
+        rig = load_settings(path, cls)
+        if "stereo" in rig.model_fields_set and not rig.stereo:
+            raise InputError(f"{path}: stereo.baseline is missing: give it, or remove stereo")
+        return rig
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write a rig file."""

@@ -74,6 +74,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, content):
         ("0.018", "true", "gs.exposure should be a number"),
         ("version: 1", "version: 2", "version should be 1"),
         ("  rows", "\trows", "line 8"),
+        ("version: ", "version:\xa0", "no-break space"),
+        ("version: 1", "version: 1\nstereo:", "stereo.baseline is missing"),
         ("  rows: 800", "  rows: 800\n  rows: 600", "line 9.*duplicate"),
         ("  rows: 800", "  alignment: [[1, 0, 8], [0, 1, 0]]", "in image sizes, not pixels"),
         ("  rows: 800", "  1: 800", "rs"),
