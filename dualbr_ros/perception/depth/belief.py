@@ -10,7 +10,7 @@ from dualbr_ros.perception import flow
 
 AGREEMENT_SIGMAS = 2.0
 AGREEMENT_SHARE = 0.1  # however sure they are, two depths this close are of one surface
-MAX_ERROR = 0.15  # a depth whose σ is a larger share of it counts as unknown
+MAX_ERROR = 0.25  # a depth whose σ is a larger share of it counts as unknown
 
 
 class Belief(NamedTuple):

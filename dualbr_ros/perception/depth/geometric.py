@@ -23,8 +23,8 @@ MATCH_ERROR_PX = 0.3  # of optical flow and the poses together, where all is wel
 MEMORY = 0.3  # the weight of what an earlier view knew, as its evidence overlaps with ours
 CONFIRM_PX = 1.5  # and that counts only where it predicts the match this well
 GUESS_BLUR_PX = 2  # steps in a guess would tear the image that optical flow starts from
-MAX_OFF_LINE_PX = 1.0  # farther from its epipolar line, a match is wrong or its point moves
-MAX_UNLIKENESS = 0.5  # of a match that can be trusted
+MAX_OFF_LINE_PX = 1.6  # farther from its epipolar line, a match is wrong or its point moves
+MAX_UNLIKENESS = 0.65  # of a match that can be trusted
 MIN_DISPARITY_PX = 0.5  # below this, stereo cannot tell a point from infinity
 
 
