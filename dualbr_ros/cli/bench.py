@@ -81,7 +81,7 @@ def _live(setup: Setup, seconds: float, bare_ms: float) -> dict[str, Any]:
     arguments |= {"preset": "realtime", "device": setup.device, "threads": str(setup.threads)}
     width, height = setup.size
     player = {"scenario": setup.scenario, "width": width, "height": height, "pairs": setup.pairs}
-    figures = run_under_load(arguments, player, seconds).part(1 / 3, 1)  # once all is rendered
+    figures = run_under_load(arguments, player, seconds).part(1 / 3, 1)  # once it has settled
     return figures | {"over_bare": figures["ms_per_pair"] / bare_ms}
 
 

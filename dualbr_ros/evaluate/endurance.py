@@ -8,7 +8,7 @@ import numpy as np
 from dualbr_ros.errors import InputError
 
 VERSION = 1
-WARM_UP = 0.2  # of the run; the simulation is rendered and the map is built in it
+WARM_UP = 0.2  # of the run; the map is built in it
 MAX_MEMORY_GROWTH = 0.05
 MAX_LATENCY_GROWTH = 0.25  # the 99th percentile of a busy machine wanders by a good part of this
 LEAST_SAMPLES = 3  # in each part of the run that is compared

@@ -44,7 +44,7 @@ def run_under_load(arguments: Mapping[str, str], player: Mapping[str, Any], seco
         if source_ns := max((ns for ns in arrivals_s if ns <= stamp_ns), default=None):
             log.outputs.append((now_s - start_s, now_s - arrivals_s[source_ns]))
 
-    progress = tqdm(desc="live graph", total=round(seconds), leave=False, unit="s", disable=None)
+    progress = tqdm(desc="rendering", total=round(seconds), leave=False, unit="s", disable=None)
     with progress, Trial(arguments, {**player, "duration": float(seconds)}) as trial:
         trial.listen(CameraInfo, "gs/camera_info", on_input)
         trial.listen(Image, "mid/image_raw", on_output)
@@ -56,6 +56,7 @@ def run_under_load(arguments: Mapping[str, str], player: Mapping[str, Any], seco
                 work_ms = trial.values.get("reconstruct", {}).get("time per pair (ms)")
                 log.readings.append(Reading(at_s, _memory(pids), float(work_ms or "nan") / 1e3))
                 log.processes |= pids.items()
+                progress.set_description("live graph", refresh=False)
                 progress.update(READING_PERIOD_S)
         log.account = _account(trial.values.get("player", {}), trial.values.get("reconstruct", {}))
     return log

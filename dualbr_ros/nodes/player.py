@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Literal
 
 from pydantic import Field
@@ -110,6 +110,9 @@ class Player(WorkerNode):
         drive = Drive(self._rig, given.scenario, size, given.seed, given.lap, given.pairs)
         if given.loop:
             drive.keep()
+            if given.duration:  # a timed run measures the nodes, so rendering is not part of it
+                self.get_logger().info(f"rendering {len(drive)} pairs")
+                return list(takewhile(lambda _: not self.stopping.is_set(), drive)), drive.seamless
             self.get_logger().info(
                 f"the first {len(drive)} pairs come as fast as they are rendered"
             )
