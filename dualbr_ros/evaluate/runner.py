@@ -22,6 +22,8 @@ from dualbr_ros.recordings.recording import Pair, Recording
 if TYPE_CHECKING:  # SLAM's optimiser is not on every platform
     from dualbr_ros.evaluate.perceive import Perception
 
+LEAD_IN_PAIRS = 20  # that SLAM and depth get to start, before the report's clip does
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -43,6 +45,7 @@ def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
     One that fails says so in its result, so that the work on the others is not lost.
     """
     recording = plan.recordings[position]
+    lead_in = min(LEAD_IN_PAIRS, (recording.expected_pairs or 0) // 2) if plan.perception else 0
     scene = SceneEvaluation(
         recording.name,
         recording.rig,
@@ -51,6 +54,7 @@ def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
         match_tone=plan.match_tone,
         every=plan.every,
         recordings=len(plan.recordings),
+        clip_start=lead_in,
     )
     failure = None
     try:

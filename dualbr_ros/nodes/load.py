@@ -45,6 +45,7 @@ def run_under_load(arguments: Mapping[str, str], player: Mapping[str, Any], seco
             log.outputs.append((now_s - start_s, now_s - arrivals_s[source_ns]))
 
     progress = tqdm(desc="rendering", total=round(seconds), leave=False, unit="s", disable=None)
+    arguments = {"log_level": "fatal", **arguments}  # the cameras are silent while it renders
     with progress, Trial(arguments, {**player, "duration": float(seconds)}) as trial:
         trial.listen(CameraInfo, "gs/camera_info", on_input)
         trial.listen(Image, "mid/image_raw", on_output)
