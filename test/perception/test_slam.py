@@ -105,6 +105,13 @@ def test_a_camera_that_only_turns_gets_no_map(loop):
         assert estimate.state is State.INITIALISING
 
 
+def test_traffic_that_fills_most_of_a_still_view_gives_no_map(loop):
+    slam, ground = Slam(loop.lens), loop.frames[0][1].image[:110]
+    for stamp_ns, it in loop.frames[:15]:
+        image = np.vstack([ground, it.image[110:]])
+        assert slam.track(image, stamp_ns).state is State.INITIALISING
+
+
 def test_pixels_without_confidence_are_left_out(loop):
     slam, none = Slam(loop.lens), np.zeros((360, 480), np.float32)
     for stamp_ns, it in loop.frames[:15]:

@@ -13,6 +13,7 @@ MIN_LANDMARKS = 50
 EPIPOLAR_ERROR_PX = 1.5
 TURN_ERROR_PX = 3.0  # within this, a match may come from a camera that has only turned
 MAX_TURN_SHARE = 0.5  # of the view; what moves in the rest is no sign that the camera does
+MAX_FIXED_SHARE = 0.25  # if more of the view has stayed in place, the rest is traffic that passes
 MIN_MAPPED_SHARE = 0.5
 TRIALS = 300
 
@@ -56,7 +57,9 @@ def _two_views(
     """From matched rays: a_from_b, a point for each match in a's frame, and which are good."""
     area = 1 / np.bincount(cells)[cells]  # so that a richly textured object counts for its size
     area /= area.sum()
-    if _turn_share(a, b, area, TURN_ERROR_PX / focal_px) > MAX_TURN_SHARE:
+    tolerance = TURN_ERROR_PX / focal_px
+    fixed_share = area.dot(np.linalg.norm(a - b, axis=1) < tolerance)
+    if fixed_share > MAX_FIXED_SHARE or _turn_share(a, b, area, tolerance) > MAX_TURN_SHARE:
         return None
     camera, options = colmap.camera(focal_px), colmap.ransac(EPIPOLAR_ERROR_PX, TRIALS)
     fit = colmap.pycolmap.estimate_relative_pose(
