@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 __all__ = ["InputError", "Moment", "Reconstructor", "Rig"]
 
-# A robot's cores are shared, and threads that spin for a preempted one slow the solver severalfold.
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # read once, when torch is loaded
+# A robot's cores are shared, and OpenMP's long spin for a preempted thread slows the solver
+# severalfold. This one still bridges the gaps between kernels.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # read once, when torch is loaded
 
 
 def __getattr__(name: str) -> Any:
