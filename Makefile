@@ -16,6 +16,12 @@ endif
 INSTALLED := $(VENV)/installed-with-$(RUNTIME)
 OTHER_RUNTIME := $(filter-out $(INSTALLED),$(wildcard $(VENV)/installed-with-*))
 
+# Numba caches what it compiles, so the first real run starts at once.
+COMPILE_KERNELS := from dualbr_ros import Reconstructor, Rig; \
+  from dualbr_ros.simulate import Simulator; \
+  sim = Simulator(Rig.load('config/rigs/sim.yaml'), size=(64, 48)); \
+  Reconstructor(sim.rig, device='cpu')(sim.gs(0), sim.rs(0))
+
 .PHONY: install demo test lock
 install: $(INSTALLED)
 
@@ -39,4 +45,5 @@ $(INSTALLED): setup.py constraints.txt
 	$(if $(OTHER_RUNTIME),$(error $(OTHER_RUNTIME) is for another ROS: remove $(VENV) first))
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
 	$(BIN)/pip install --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	$(BIN)/python -c "$(COMPILE_KERNELS)"
 	touch $@

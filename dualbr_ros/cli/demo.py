@@ -16,9 +16,9 @@ MAX_PAIRS = 300  # all of their frames are kept until the graph has ended
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=Path, default="out/demo", metavar="DIR", help="default: out/demo")
-    add("--size", type=options.size, default=(480, 360), metavar="WxH", help="default: 480x360")
+    add("--size", type=options.size, default=(400, 300), metavar="WxH", help="default: 200x300")
     count = options.whole_number_between(1, MAX_PAIRS)
-    add("--pairs", type=count, default=40, metavar="N", help="default: 40")
+    add("--pairs", type=count, default=20, metavar="N", help="default: 20")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
 
     # It replaces an earlier demo, and no other folder.
     with written_folder(args.out, True, {PAGE, METRICS_FILE}.issuperset) as draft:
-        print("Starting the nodes. The first run also compiles the solver and the simulator.")
+        print("Starting the nodes. A first run may have to compile the solver and the simulator.")
         scene = demo.run_demo(args.size, args.pairs)
         facts = {"Source": "the live ROS 2 graph, in lockstep", "Preset": demo.PRESET}
         summary = write_report(draft, [scene], page=PAGE, title="dualbr_ros demo", facts=facts)
