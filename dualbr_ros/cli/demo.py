@@ -16,7 +16,7 @@ MAX_PAIRS = 300  # all of their frames are kept until the graph has ended
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=Path, default="out/demo", metavar="DIR", help="default: out/demo")
-    add("--size", type=options.size, default=(400, 300), metavar="WxH", help="default: 200x300")
+    add("--size", type=options.size, default=(400, 300), metavar="WxH", help="default: 400x300")
     count = options.whole_number_between(1, MAX_PAIRS)
     add("--pairs", type=count, default=20, metavar="N", help="default: 20")
 
