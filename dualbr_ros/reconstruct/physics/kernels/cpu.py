@@ -1,5 +1,7 @@
 """The kernels of `plain`, for the CPU: OpenCV where it has one, and otherwise our `loops`."""
 
+from functools import cache
+
 import cv2
 import numba
 import numpy as np
@@ -7,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dualbr_ros.imaging.forward import Warp
+from dualbr_ros.imaging.forward import Warp, pixel_centres
 from dualbr_ros.reconstruct.physics.kernels import loops
 from dualbr_ros.reconstruct.physics.kernels.plain import DETAIL_WINDOW, POWER_WINDOW
-from dualbr_ros.reconstruct.resample import Size, resize, tents
+from dualbr_ros.reconstruct.resample import Size, resize, size_of, tents
 
 # Share torch's OpenMP threads: a second pool would compete with them while they spin.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
@@ -55,7 +57,8 @@ def reblur(light: Tensor, warp: Warp, weights: Tensor) -> Tensor:
     """See `plain.reblur`."""
     result = torch.empty(len(warp.drift), 2 + 2 * weights.shape[1], *warp.drift.shape[2:])
     _follow_torch_threads()
-    loops.reblur(*_arrays(light, warp.drift, warp.offset, weights), *_clock(warp), result.numpy())
+    arrays = _arrays(light, _motion(warp).flatten(2), weights)
+    loops.reblur(*arrays, *_clock(warp), result.flatten(2).numpy())
     return result
 
 
@@ -68,7 +71,7 @@ def relax(field: Tensor, inverse: Tensor, target: Tensor, links: Tensor, sweeps:
 
 def draw(gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count: int) -> Tensor:
     """See `plain.draw`."""
-    coarse = torch.cat([warp.drift, warp.offset, trust[None]])
+    coarse = torch.cat([_motion(warp), trust[None]])
     planes = resize(coarse, (len(trust), gs.shape[1]), extrapolate=True)
     frames = np.empty((count, *gs.shape), np.uint8)
     _follow_torch_threads()
@@ -88,6 +91,16 @@ def _follow_torch_threads() -> None:
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
     return [tensor.contiguous().numpy() for tensor in tensors]
+
+
+def _motion(warp: Warp) -> Tensor:
+    """…×4×H×W: each pixel's drift, then its place in the RS view at rest."""
+    return torch.cat([warp.drift, warp.offset + _centres(size_of(warp.drift))], dim=-3)
+
+
+@cache
+def _centres(size: Size) -> Tensor:
+    return pixel_centres(*size)
 
 
 def _clock(warp: Warp) -> tuple[np.ndarray, np.ndarray]:

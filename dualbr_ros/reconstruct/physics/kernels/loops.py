@@ -1,7 +1,7 @@
 """The compiled loops behind `cpu`.
 
-Each works a row at a time, in short passes over buffers that stay in cache: locate, fetch, blend.
-Only fetching is irregular, so the compiler turns the other passes into vector code.
+Each works on a run of pixels at a time, in short passes over buffers that stay in cache: locate,
+fetch, blend. Only fetching is irregular, so the compiler turns the other passes into vector code.
 """
 
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit, prange
 from numpy import float32 as f32
+from numpy import int32 as i32
 from numpy import ndarray as Array
 from numpy import uint32 as u32
 
@@ -16,7 +17,8 @@ from dualbr_ros.reconstruct.physics.kernels.plain import OVER_RELAXATION, UNSEEN
 
 ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
 SHAKE_TERMS = 7  # fixed, so that the polynomial unrolls
-BAND = 8  # rows that a thread takes at once, sharing their buffers
+RUN = 512  # pixels: enough to pay for starting a pass, and few enough for the nearest cache
+BAND = 16  # rows that a thread draws at once, sharing their buffers
 
 serial: Any = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 threaded: Any = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", parallel=True)
@@ -47,43 +49,37 @@ def _terms(c: Array) -> tuple:
 
 @serial
 def _locate(
-    motion: Array, row: f32, time: f32, scan: Array, shake: Array, shape: tuple, where: Array
+    motion: Array, time: f32, scan: Array, shake: Array, shape: tuple, index: Array, where: Array
 ) -> None:
-    """One row of `forward.positions`, in pixels of an RS image of this shape.
+    """`forward.positions` in an RS image of this shape, for pixels with this drift and place at rest.
 
-    `motion` holds that row's drift, then its offset.
+    Gives the `index` of a 2×2 patch, and in `where` the position within it and whether it is seen.
     """
-    width, rs_height, rs_width = motion.shape[1], f32(shape[0]), f32(shape[1])
-    pitch = ONE / f32(width)
+    height, width = i32(shape[0]), i32(shape[1])
     top, sweep, phase_start, phase_rate = scan[0], scan[1], scan[2], scan[3]
     shake_x, shake_y = _terms(shake[0]), _terms(shake[1])
     now = phase_start + phase_rate * time
     now_x, now_y = _polynomial(shake_x, now), _polynomial(shake_y, now)
-    for x in range(width):
-        at_rest = row + motion[3, x]
-        wait = top + sweep * at_rest - time
-        drifted = at_rest + motion[1, x] * wait - now_y
+    for i in range(len(index)):
+        wait = top + sweep * motion[3, i] - time
+        drifted = motion[3, i] + motion[1, i] * wait - now_y
         then = min(max(phase_start + phase_rate * (top + sweep * drifted), -ONE), ONE)
-        moved = motion[2, x] + motion[0, x] * wait - now_x + _polynomial(shake_x, then)
-        where[0, x] = ((f32(np.int32(x)) + HALF) * pitch + moved) * rs_width - HALF
-        where[1, x] = (drifted + _polynomial(shake_y, then)) * rs_height - HALF
+        where[0, i] = motion[2, i] + motion[0, i] * wait - now_x + _polynomial(shake_x, then)
+        where[1, i] = drifted + _polynomial(shake_y, then)
+    for i in range(len(index)):
+        x, y = where[0, i], where[1, i]
+        where[2, i] = ONE if max(abs(x - HALF), abs(y - HALF)) <= HALF else ZERO
+        column, where[0, i] = _split(x, width)
+        row, where[1, i] = _split(y, height)
+        index[i] = row * width + column
 
 
 @serial
-def _split(where: Array, shape: tuple, index: Array, seen: Array) -> None:
-    """Turn pixel positions into the index of a 2×2 patch and, in place, the position within it."""
-    height, width = shape
-    right, bottom = f32(width - 1), f32(height - 1)
-    for x in range(len(index)):
-        across, down = where[0, x], where[1, x]
-        inside = (across >= -HALF) & (across <= right + HALF)
-        seen[x] = f32(inside & (down >= -HALF) & (down <= bottom + HALF))
-        across, down = min(max(across, ZERO), right), min(max(down, ZERO), bottom)
-        # Clamping the integers too keeps a NaN from indexing outside the image.
-        column = np.int32(max(min(np.int32(across), np.int32(width - 2)), np.int32(0)))
-        row = np.int32(max(min(np.int32(down), np.int32(height - 2)), np.int32(0)))
-        where[0, x], where[1, x] = across - f32(column), down - f32(row)
-        index[x] = row * np.int32(width) + column
+def _split(position: f32, side: i32) -> tuple[i32, f32]:
+    """The pixel before a position, and how far the position is towards the next one."""
+    pixels = min(max(position * f32(side) - HALF, ZERO), f32(side - 1))
+    before = min(u32(i32(pixels)), u32(side - 2))  # unsigned, which keeps a NaN in the image too
+    return i32(before), pixels - f32(i32(before))
 
 
 @serial
@@ -114,63 +110,51 @@ def _accumulate(totals: Array, total: int, values: Array, value: int, weight: f3
 
 
 @serial
-def _copy_rows(source: Array, y: int, rows: Array, first: int) -> None:
-    for channel in range(len(source)):
-        for x in range(source.shape[2]):
-            rows[first + channel, x] = source[channel, y, x]
-
-
-@serial
-def _reblur_band(
+def _reblur_run(
     light: Array,
-    drift: Array,
-    offset: Array,
+    motion: Array,
     weights: Array,
     scan: Array,
     shake: Array,
-    result: Array,
-    first_row: int,
+    totals: Array,
 ) -> None:
-    (_, height, width), (count, moments) = result.shape, weights.shape
+    (count, moments), length = weights.shape, motion.shape[1]
     pixels, share = light.reshape(-1), ONE / f32(count)
-    motion, where = np.empty((4, width), f32), np.empty((2, width), f32)
-    index, patch = np.empty(width, u32), np.empty((4, width), f32)
-    values, totals = np.empty((4, width), f32), np.empty((len(result), width), f32)
-    seen = values[3]
-    for y in range(first_row, min(first_row + BAND, height)):
-        _copy_rows(drift, y, motion, 0)
-        _copy_rows(offset, y, motion, 2)
-        totals.fill(0)
-        row = (f32(y) + HALF) / f32(height)
-        for t in range(count):
-            _locate(motion, row, (f32(t) + HALF) * share, scan, shake, light.shape, where)
-            _split(where, light.shape, index, seen)
-            _fetch(pixels, light.shape[1], index, patch)
-            _blend_with_slopes(patch, where, values)
-            _accumulate(totals, 0, values, 0, share)
-            _accumulate(totals, 1, values, 3, share)
-            for j in range(moments):
-                _accumulate(totals, 2 + 2 * j, values, 1, share * weights[t, j])
-                _accumulate(totals, 3 + 2 * j, values, 2, share * weights[t, j])
-        for channel in range(len(result)):
-            for x in range(width):
-                result[channel, y, x] = totals[channel, x]
+    index, where = np.empty(length, u32), np.empty((3, length), f32)
+    patch, values = np.empty((4, length), f32), np.empty((3, length), f32)
+    for t in range(count):
+        _locate(motion, (f32(t) + HALF) * share, scan, shake, light.shape, index, where)
+        _fetch(pixels, light.shape[1], index, patch)
+        _blend_with_slopes(patch, where, values)
+        _accumulate(totals, 0, values, 0, share)
+        _accumulate(totals, 1, where, 2, share)
+        for j in range(moments):
+            _accumulate(totals, 2 + 2 * j, values, 1, share * weights[t, j])
+            _accumulate(totals, 3 + 2 * j, values, 2, share * weights[t, j])
+
+
+@serial
+def _copy(source: Array, target: Array) -> None:
+    for i in range(len(target)):
+        target[i] = source[i]
 
 
 @threaded
 def reblur(
-    light: Array,
-    drift: Array,
-    offset: Array,
-    weights: Array,
-    scan: Array,
-    shake: Array,
-    result: Array,
+    light: Array, motion: Array, weights: Array, scan: Array, shake: Array, result: Array
 ) -> None:
-    bands = (result.shape[2] + BAND - 1) // BAND
-    for job in prange(len(result) * bands):
-        k, band = divmod(np.int64(job), bands)
-        _reblur_band(light, drift[k], offset[k], weights, scan, shake, result[k], band * BAND)
+    """`motion` is K×4×P: each pixel's drift, then its place at rest."""
+    batch, channels, pixels = result.shape
+    runs = (pixels + RUN - 1) // RUN
+    for job in prange(batch * runs):
+        k, run = divmod(np.int64(job), runs)
+        start, stop = run * pixels // runs, (run + 1) * pixels // runs
+        part, totals = np.empty((4, stop - start), f32), np.zeros((channels, stop - start), f32)
+        for channel in range(4):
+            _copy(motion[k, channel, start:stop], part[channel])
+        _reblur_run(light, part, weights, scan, shake, totals)
+        for channel in range(channels):
+            _copy(totals[channel], result[k, channel, start:stop])
 
 
 @serial
@@ -227,17 +211,27 @@ def _unpack(words: Array, row: Array) -> None:
 
 
 @serial
-def _level(word: u32, shift: u32) -> f32:
-    return f32(np.int32(u32(word >> shift) & u32(255)))
+def _byte(channel: int) -> tuple[u32, f32]:
+    """A channel's mask in a word, and what one level is worth there.
+
+    Masking and scaling stay in 32 bits, where Numba would widen a shift to 64.
+    """
+    return u32(255 << 8 * channel), f32(1 << 8 * channel)
 
 
 @serial
-def _blend_channel(patch: Array, where: Array, shift: u32, values: Array, light: Array) -> None:
+def _masked(word: u32, mask: u32) -> f32:
+    return f32(i32(word & mask))
+
+
+@serial
+def _blend_channel(patch: Array, where: Array, channel: int, values: Array, light: Array) -> None:
+    mask, level = _byte(channel)
     for x in range(len(values)):
-        a, b = _level(patch[0, x], shift), _level(patch[1, x], shift)
-        c, d = _level(patch[2, x], shift), _level(patch[3, x], shift)
+        a, b = _masked(patch[0, x], mask), _masked(patch[1, x], mask)
+        c, d = _masked(patch[2, x], mask), _masked(patch[3, x], mask)
         upper, lower = a + (b - a) * where[0, x], c + (d - c) * where[0, x]
-        value = upper + (lower - upper) * where[1, x]
+        value = (upper + (lower - upper) * where[1, x]) / level
         values[x] = value
         light[x] += value * value
 
@@ -251,44 +245,45 @@ def _draw_band(
     shake: Array,
     doubt: f32,
     frames: Array,
-    first_row: int,
+    rows: tuple[int, int],
+    columns: tuple[int, int],
 ) -> None:
-    (height, width, channels), count = gs.shape, len(frames)
-    pixels = words.reshape(-1)
+    (height, _, channels), count, (left, right) = gs.shape, len(frames), columns
+    pixels, width = words.reshape(-1), right - left
     coarse_rows, share = planes.shape[1], ONE / f32(count)
-    motion, where = np.empty((5, width), f32), np.empty((2, width), f32)
+    motion, where = np.empty((5, width), f32), np.empty((3, width), f32)
     index, patch, packed = np.empty(width, u32), np.empty((4, width), u32), np.empty(width, u32)
     values, doubts = np.empty((count, channels, width), f32), np.empty((count, width), f32)
     base, (brightness, total_doubt) = np.empty((channels, width), f32), np.empty((2, width), f32)
     trust = motion[4]
-    for y in range(first_row, min(first_row + BAND, height)):
-        row = (f32(y) + HALF) / f32(height)
-        position = row * coarse_rows - 0.5
+    for y in range(*rows):
+        position = (y + 0.5) / height * coarse_rows - 0.5
         above = min(int(position), coarse_rows - 2)
         blend = f32(position - above)
         for p in range(5):
+            upper, lower = planes[p, above, left:right], planes[p, above + 1, left:right]
             for x in range(width):
-                motion[p, x] = planes[p, above, x] * (ONE - blend) + planes[p, above + 1, x] * blend
+                motion[p, x] = upper[x] + (lower[x] - upper[x]) * blend
         for x in range(width):
             trust[x] = min(max(trust[x], ZERO), ONE)
 
         base.fill(0)
         total_doubt.fill(1)
         for t in range(count):
-            _locate(motion, row, (f32(t) + HALF) * share, scan, shake, words.shape, where)
-            _split(where, words.shape, index, doubts[t])
+            _locate(motion, (f32(t) + HALF) * share, scan, shake, words.shape, index, where)
             _fetch(pixels, words.shape[1], index, patch)
             for c in range(channels):
-                _blend_channel(patch, where, u32(8 * c), values[t, c], base[c])
+                _blend_channel(patch, where, c, values[t, c], base[c])
             for x in range(width):
-                doubts[t, x] = doubt + f32(UNSEEN_DOUBT) * (ONE - doubts[t, x])
+                doubts[t, x] = doubt + f32(UNSEEN_DOUBT) * (ONE - where[2, x])
                 total_doubt[x] += share * doubts[t, x]
 
-        _pack(gs[y], packed)
+        _pack(gs[y, left:right], packed)
         brightness.fill(0)
         for c in range(channels):
+            mask, level = _byte(c)
             for x in range(width):
-                blurred, mean = _level(packed[x], u32(8 * c)), np.sqrt(base[c, x] * share)
+                blurred, mean = _masked(packed[x], mask) / level, np.sqrt(base[c, x] * share)
                 brightness[x] += (blurred - mean) / f32(channels)
                 base[c, x] = blurred - trust[x] * mean + HALF
         for t in range(count):
@@ -296,25 +291,25 @@ def _draw_band(
                 doubts[t, x] = brightness[x] * (doubts[t, x] / total_doubt[x] - ONE)
             packed.fill(0)
             for c in range(channels):
+                mask, level = _byte(c)
                 for x in range(width):
                     value = base[c, x] + trust[x] * (values[t, c, x] + doubts[t, x])
-                    packed[x] |= u32(np.int32(min(max(value, ZERO), f32(255))) << u32(8 * c))
-            _unpack(packed, frames[t, y])
+                    packed[x] |= u32(i32(min(max(value, ZERO), f32(255)) * level)) & mask
+            _unpack(packed, frames[t, y, left:right])
 
 
 @threaded
 def draw(
-    gs: Array,
-    rs: Array,
-    planes: Array,
-    scan: Array,
-    shake: Array,
-    doubt: f32,
-    frames: Array,
+    gs: Array, rs: Array, planes: Array, scan: Array, shake: Array, doubt: f32, frames: Array
 ) -> None:
-    height, width, _ = rs.shape
-    words = np.empty((height, width), u32)
-    for y in prange(height):
+    """`planes` is 5×h×W: the drift, the place at rest, and the trust."""
+    words = np.empty(rs.shape[:2], u32)
+    for y in prange(len(rs)):
         _pack(rs[y], words[y])
-    for band in prange((len(gs) + BAND - 1) // BAND):
-        _draw_band(gs, words, planes, scan, shake, doubt, frames, band * BAND)
+    height, width, _ = gs.shape
+    bands, runs = (height + BAND - 1) // BAND, (width + RUN - 1) // RUN
+    for job in prange(bands * runs):
+        band, run = divmod(np.int64(job), runs)
+        rows = band * BAND, min((band + 1) * BAND, height)
+        columns = run * width // runs, (run + 1) * width // runs
+        _draw_band(gs, words, planes, scan, shake, doubt, frames, rows, columns)
