@@ -51,7 +51,7 @@ def _terms(c: Array) -> tuple:
 def _locate(
     motion: Array, time: f32, scan: Array, shake: Array, shape: tuple, index: Array, where: Array
 ) -> None:
-    """`forward.positions` in an RS image of this shape, for pixels with this drift and place at rest.
+    """`forward.positions` in an RS image of this shape, from each pixel's drift and place at rest.
 
     Gives the `index` of a 2×2 patch, and in `where` the position within it and whether it is seen.
     """
