@@ -19,7 +19,7 @@ PRESETS = {
     "quality": (
         Stage(side=56, samples=8, cell=2, steps=5, shake_terms=1, reaches=(0.08, 0.25)),
         Stage(side=144, samples=12, cell=3, steps=4, shake_terms=3, reaches=(0.04, 0.12)),
-        Stage(side=224, samples=14, cell=4, steps=3, shake_terms=3, reaches=(0.04,)),
+        Stage(side=224, samples=18, cell=4, steps=4, shake_terms=3, reaches=(0.04,)),
     ),
     "realtime": (
         Stage(side=56, samples=6, cell=2, steps=3, shake_terms=1, reaches=(0.15,)),

@@ -29,7 +29,7 @@ def solve(
     gs: Tensor,
     rs: Tensor,
     rest: Motion,
-    tone: Tensor,
+    rough_tone: Tensor,
     stages: tuple[Stage, ...],
     *,
     aligned: bool,
@@ -40,7 +40,7 @@ def solve(
     """
     anchor = Anchor(rest.alignment, KNOWN if aligned else 1.0)
     with timed("tone"):
-        tone = match_histograms(tone, gs, rs, rest)
+        tone = match_histograms(rough_tone, gs, rs, rest)
         matched = toned(tone, rs)
     with timed("search"):
         level = Level.of(gs, matched, SEARCH_SIDE, SEARCH_SAMPLES)
@@ -53,7 +53,7 @@ def solve(
             motion = refine(level, motion, anchor, stage)
         if number == len(stages) - 2:  # good enough to compare pixels, with a stage still to come
             with timed("tone"):
-                tone = match_pixels(tone, gs, rs, motion)
+                tone = match_pixels(rough_tone, tone, gs, rs, motion)
                 matched = toned(tone, rs)
     with timed("judge"):
         return Solution(

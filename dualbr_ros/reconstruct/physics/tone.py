@@ -12,7 +12,6 @@ from dualbr_ros.imaging import forward
 from dualbr_ros.imaging.forward import to_display, to_linear
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.physics.global_step import solve_normal
-from dualbr_ros.reconstruct.physics.kernels import kernels
 from dualbr_ros.reconstruct.physics.level import shrunk
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.resample import hats, size_of
@@ -21,7 +20,7 @@ HISTOGRAM_SIDE = 24  # so small that blur hardly changes a histogram
 MATCH_SIDE, MATCH_SAMPLES = 40, 8
 KNOTS = 6  # from black to the RS view's brightest value
 LEAST_RANGE = 0.05
-STIFFNESS = 1e-3  # of the curve's bends, where few pixels have that value
+STIFFNESS = 5e-3  # of the curve's bends, where few pixels have that value
 OUTLIER = 0.03  # a pixel that is this far off counts half
 
 
@@ -38,37 +37,56 @@ def toned(tone: Tensor, rs: Tensor) -> Tensor:
     return to_linear(_look_up(tone, to_display(rs)))
 
 
-def match_histograms(tone: Tensor, gs: Tensor, rs: Tensor, motion: Motion) -> Tensor:
-    """Correct a tone before the motion is known, so that both views have the same values."""
+def match_histograms(rough: Tensor, gs: Tensor, rs: Tensor, motion: Motion) -> Tensor:
+    """Correct a rough tone before the motion is known, so that both views have the same values.
+
+    Blur has narrowed the GS view's histogram, so this tone has too little contrast.
+    """
     gs, rs = shrunk(gs, rs, HISTOGRAM_SIDE)
     where = forward.pixel_centres(*size_of(gs), gs.device) + motion.warp(size_of(gs)).offset
-    views = torch.stack([gs, forward.sample(toned(tone, rs), where)]) * forward.in_view(where)
+    views = torch.stack([gs, forward.sample(toned(rough, rs), where)]) * forward.in_view(where)
     wanted, found = to_display(views).flatten(2).sort().values
     shared = forward.in_view(where).flatten().float().sort().values
-    return _corrected(tone, found, wanted, shared)
+    spacing = _spacing(found)
+    return _corrected(rough, spacing, hats(found / spacing, KNOTS), wanted, shared)
 
 
-def match_pixels(tone: Tensor, gs: Tensor, rs: Tensor, motion: Motion) -> Tensor:
-    """Correct a tone so that the re-blurred RS view has the GS view's values, pixel by pixel."""
-    gs, rs = shrunk(gs, toned(tone, rs), MATCH_SIDE)
-    warp, no_slopes = motion.warp(size_of(gs), motion.field[None]), gs.new_empty(MATCH_SAMPLES, 0)
-    means = torch.cat([kernels(channel).reblur(channel, warp, no_slopes) for channel in rs])
-    found, wanted = to_display(means[:, 0]).flatten(1), to_display(gs).flatten(1)
-    seen = means[0, 1].flatten() > 0.99
+def match_pixels(rough: Tensor, close: Tensor, gs: Tensor, rs: Tensor, motion: Motion) -> Tensor:
+    """Correct a rough tone so that the re-blurred RS view has the GS view's values.
+
+    A re-blur averages the squares of the values, so it is linearised around a `close` tone.
+    """
+    gs, rs = shrunk(gs, rs, MATCH_SIDE)
+    values, near = (_look_up(tone, to_display(rs)) for tone in (rough, close))
+    spacing = _spacing(values.flatten(1))
+    parts = torch.cat([near[..., None], hats(values / spacing[..., None], KNOTS)], dim=-1)
+    parts = (parts * near[..., None]).movedim(-1, 1).flatten(0, 1)
+
+    where = forward.positions(motion.warp(size_of(gs)), forward.instants(MATCH_SAMPLES, gs.device))
+    means = forward.sample(parts, where).mean(dim=0).view(len(rs), 1 + KNOTS, -1)
+    found, wanted = to_display(means[:, 0]), to_display(gs).flatten(1)
+    basis = (means[:, 1:] / (found[:, None] + 1e-6)).mT
+    seen = forward.in_view(where).all(dim=0).flatten()
     weight = seen / (1 + ((found - wanted).abs().mean(dim=0) / OUTLIER) ** 2)
-    return _corrected(tone, found, wanted, weight)
+    return _corrected(rough, spacing, basis, wanted, weight)
 
 
-def _corrected(tone: Tensor, found: Tensor, wanted: Tensor, weight: Tensor) -> Tensor:
-    """Follow a tone with the broken line that best takes C×N found values to the wanted ones."""
-    per_knot = found.amax(dim=1, keepdim=True).clamp(min=LEAST_RANGE) / (KNOTS - 1)
-    basis = hats(found / per_knot, KNOTS)
+def _spacing(values: Tensor) -> Tensor:
+    """Of the knots, for C×N values."""
+    return values.amax(dim=1, keepdim=True).clamp(min=LEAST_RANGE) / (KNOTS - 1)
+
+
+def _corrected(
+    tone: Tensor, spacing: Tensor, basis: Tensor, wanted: Tensor, weight: Tensor
+) -> Tensor:
+    """Follow a tone with the broken line whose knots, mixed by a C×N×K basis, give C×N values."""
+    found = basis @ torch.arange(float(KNOTS), device=tone.device) * spacing
     weighted = (basis * (weight / len(weight))[:, None]).mT
     identity = torch.eye(KNOTS, device=tone.device)
     bends = identity.diff(n=2, dim=0)
     prior = STIFFNESS * bends.T @ bends + 1e-6 * identity
     change = solve_normal(weighted @ basis + prior, weighted @ (wanted - found)[..., None])
-    return (tone + (hats(tone / per_knot, KNOTS) @ change)[..., 0]).clamp(0, 1)
+    return (tone + (hats(tone / spacing, KNOTS) @ change)[..., 0]).clamp(0, 1)
 
 
 def _look_up(tone: Tensor, values: Tensor) -> Tensor:

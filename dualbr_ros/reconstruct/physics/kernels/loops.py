@@ -13,7 +13,7 @@ from numpy import int32 as i32
 from numpy import ndarray as Array
 from numpy import uint32 as u32
 
-from dualbr_ros.reconstruct.physics.kernels.plain import OVER_RELAXATION, UNSEEN_DOUBT
+from dualbr_ros.reconstruct.physics.kernels.plain import OVER_RELAXATION, UNSEEN_DOUBT, UNSEEN_FADE
 
 ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
 SHAKE_TERMS = 7  # fixed, so that the polynomial unrolls
@@ -225,13 +225,16 @@ def _masked(word: u32, mask: u32) -> f32:
 
 
 @serial
-def _blend_channel(patch: Array, where: Array, channel: int, values: Array, light: Array) -> None:
+def _blend_channel(
+    patch: Array, where: Array, channel: int, blurred: Array, values: Array, light: Array
+) -> None:
     mask, level = _byte(channel)
     for x in range(len(values)):
         a, b = _masked(patch[0, x], mask), _masked(patch[1, x], mask)
         c, d = _masked(patch[2, x], mask), _masked(patch[3, x], mask)
         upper, lower = a + (b - a) * where[0, x], c + (d - c) * where[0, x]
         value = (upper + (lower - upper) * where[1, x]) / level
+        value += f32(UNSEEN_FADE) * (ONE - where[2, x]) * (blurred[x] - value)
         values[x] = value
         light[x] += value * value
 
@@ -254,7 +257,9 @@ def _draw_band(
     motion, where = np.empty((5, width), f32), np.empty((3, width), f32)
     index, patch, packed = np.empty(width, u32), np.empty((4, width), u32), np.empty(width, u32)
     values, doubts = np.empty((count, channels, width), f32), np.empty((count, width), f32)
-    base, (brightness, total_doubt) = np.empty((channels, width), f32), np.empty((2, width), f32)
+    per_channel, per_pixel = np.empty((3, channels, width), f32), np.empty((2, width), f32)
+    light, lacking, blurred = per_channel[0], per_channel[1], per_channel[2]
+    brightness, usual = per_pixel[0], per_pixel[1]
     trust = motion[4]
     for y in range(*rows):
         position = (y + 0.5) / height * coarse_rows - 0.5
@@ -266,34 +271,38 @@ def _draw_band(
                 motion[p, x] = upper[x] + (lower[x] - upper[x]) * blend
         for x in range(width):
             trust[x] = min(max(trust[x], ZERO), ONE)
+        _pack(gs[y, left:right], packed)
+        for c in range(channels):
+            mask, level = _byte(c)
+            for x in range(width):
+                blurred[c, x] = _masked(packed[x], mask) / level
 
-        base.fill(0)
-        total_doubt.fill(1)
+        light.fill(0)
+        usual.fill(0)
         for t in range(count):
             _locate(motion, (f32(t) + HALF) * share, scan, shake, words.shape, index, where)
             _fetch(pixels, words.shape[1], index, patch)
             for c in range(channels):
-                _blend_channel(patch, where, c, values[t, c], base[c])
+                _blend_channel(patch, where, c, blurred[c], values[t, c], light[c])
             for x in range(width):
                 doubts[t, x] = doubt + f32(UNSEEN_DOUBT) * (ONE - where[2, x])
-                total_doubt[x] += share * doubts[t, x]
+                usual[x] += share * doubts[t, x]
 
-        _pack(gs[y, left:right], packed)
         brightness.fill(0)
         for c in range(channels):
-            mask, level = _byte(c)
             for x in range(width):
-                blurred, mean = _masked(packed[x], mask) / level, np.sqrt(base[c, x] * share)
-                brightness[x] += (blurred - mean) / f32(channels)
-                base[c, x] = blurred - trust[x] * mean + HALF
+                lacking[c, x] = blurred[c, x] - np.sqrt(light[c, x] * share)
+                brightness[x] += lacking[c, x] / f32(channels)
+        for c in range(channels):
+            for x in range(width):
+                lacking[c, x] = (lacking[c, x] - brightness[x] / (usual[x] + ONE)) / usual[x]
         for t in range(count):
-            for x in range(width):
-                doubts[t, x] = brightness[x] * (doubts[t, x] / total_doubt[x] - ONE)
             packed.fill(0)
             for c in range(channels):
                 mask, level = _byte(c)
                 for x in range(width):
-                    value = base[c, x] + trust[x] * (values[t, c, x] + doubts[t, x])
+                    sharp = values[t, c, x] + doubts[t, x] * lacking[c, x]
+                    value = blurred[c, x] + trust[x] * (sharp - blurred[c, x]) + HALF
                     packed[x] |= u32(i32(min(max(value, ZERO), f32(255)) * level)) & mask
             _unpack(packed, frames[t, y, left:right])
 

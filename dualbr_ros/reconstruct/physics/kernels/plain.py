@@ -12,6 +12,7 @@ from dualbr_ros.reconstruct.resample import Size, resize
 
 OVER_RELAXATION = 1.7
 UNSEEN_DOUBT = 8.0  # of a sample that left the RS view, beside 1 for the GS view
+UNSEEN_FADE = 0.4  # of such a sample to the GS view, as the repeated border is no better a guess
 DETAIL_WINDOW, POWER_WINDOW = 3, 5  # pixels, for denoising
 
 
@@ -103,7 +104,7 @@ def draw(gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count
 
     What the frames' mean lacks of the GS view is shared among them, in proportion to how much each
     sample is doubted: `doubt` times as much as the GS view, or more where it left the RS view.
-    Colour, which is noisy in a short exposure, is made to match the GS view in full.
+    Colour, which is noisy in a short exposure, is shared out in full.
     Where the coarse `trust` falls to 0, the frames are the GS view.
     """
     size = gs.shape[0], gs.shape[1]
@@ -113,10 +114,12 @@ def draw(gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count
     where = forward.positions(
         replace(warp, drift=drift, offset=offset), forward.instants(count, gs.device)
     )
-    frames = forward.sample(rolling, where)
+    unseen = ~forward.in_view(where)
+    frames = torch.lerp(forward.sample(rolling, where), blurred, UNSEEN_FADE * unseen)
     lacking = blurred - forward.global_shutter(frames)
     brightness = lacking.mean(dim=0)
-    doubts = doubt + UNSEEN_DOUBT * ~forward.in_view(where)
-    frames += lacking - brightness + brightness * doubts / (doubts.mean(dim=0) + 1)
+    doubts = doubt + UNSEEN_DOUBT * unseen
+    usual = doubts.mean(dim=0)
+    frames += doubts / usual * (lacking - brightness / (usual + 1))
     frames = torch.lerp(blurred, frames, trust.clamp(0, 1))
     return frames.round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()
