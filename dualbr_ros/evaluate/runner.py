@@ -12,7 +12,7 @@ import numpy as np
 from dualbr_ros.errors import InputError
 from dualbr_ros.evaluate import pair_table
 from dualbr_ros.evaluate.perceptual import Distance
-from dualbr_ros.evaluate.scene import SceneEvaluation, SceneResult
+from dualbr_ros.evaluate.scene import SceneEvaluation, SceneResult, lead_in
 from dualbr_ros.evaluate.scoring import METRICS, Outcome
 from dualbr_ros.evaluate.sweeps import faults
 from dualbr_ros.imaging.rig import Rig
@@ -21,8 +21,6 @@ from dualbr_ros.recordings.recording import Pair, Recording
 
 if TYPE_CHECKING:  # SLAM's optimiser is not on every platform
     from dualbr_ros.evaluate.perceive import Perception
-
-LEAD_IN_PAIRS = 20  # that SLAM and depth get to start, before the report's clip does
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,6 @@ def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
     One that fails says so in its result, so that the work on the others is not lost.
     """
     recording = plan.recordings[position]
-    lead_in = min(LEAD_IN_PAIRS, (recording.expected_pairs or 0) // 2) if plan.perception else 0
     scene = SceneEvaluation(
         recording.name,
         recording.rig,
@@ -54,7 +51,7 @@ def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
         match_tone=plan.match_tone,
         every=plan.every,
         recordings=len(plan.recordings),
-        clip_start=lead_in,
+        clip_start=lead_in(recording.expected_pairs or 0) if plan.perception else 0,
     )
     failure = None
     try:

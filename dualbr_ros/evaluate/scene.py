@@ -18,6 +18,12 @@ from dualbr_ros.recordings.health import Health
 from dualbr_ros.recordings.recording import Pair
 
 MAX_TRUTH_GAP = 0.02  # of the exposure; with 50 pixels of blur, truth this late is a pixel off
+LEAD_IN_PAIRS = 20
+
+
+def lead_in(pairs: int) -> int:
+    """How many of so many pairs SLAM and depth get to start, before the report's clip does."""
+    return min(LEAD_IN_PAIRS, pairs // 2)
 
 
 @dataclass

@@ -164,7 +164,12 @@ def fill_image(message: Any, image: np.ndarray) -> Any:
 
 def header_stamp_ns(message: Any) -> int:
     """The stamp in a message's header."""
-    return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
+    return in_ns(message.header.stamp)
+
+
+def in_ns(time: Any) -> int:
+    """A `builtin_interfaces/Time` in ns."""
+    return int(time.sec) * 10**9 + int(time.nanosec)
 
 
 def _bits_in_use(bits_seen: int) -> int:

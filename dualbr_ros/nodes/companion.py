@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 from pydantic import Field
-from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.publisher import Publisher
 from sensor_msgs import msg
 from std_msgs.msg import Header
@@ -20,12 +19,12 @@ from std_msgs.msg import Header
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
 from dualbr_ros.imaging.lens import Lens
-from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, image_array
+from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, image_array, in_ns
 from dualbr_ros.nodes import topics
 from dualbr_ros.nodes.backlog import Backlog, Entry
 from dualbr_ros.nodes.diagnostics import ERROR, LOG_PERIOD_S, OK, WARN, Reporter, Status
 from dualbr_ros.nodes.peer import Peer
-from dualbr_ros.nodes.process import POLL_S, WorkerNode
+from dualbr_ros.nodes.process import POLL_S, RCLError, WorkerNode
 from dualbr_ros.recordings.camera_info import CameraInfo
 
 IMAGE_TOPIC, INFO_TOPIC = "mid/image_raw", "mid/camera_info"
@@ -202,9 +201,8 @@ class Companion(WorkerNode):
             self._changed.notify()
 
     def _on_done(self, backlog: Backlog, topic: str, header: Header) -> None:
-        stamp_ns = header.stamp.sec * 10**9 + header.stamp.nanosec
         with self._changed:
-            backlog.add_extra(topic, stamp_ns, None, time.monotonic())
+            backlog.add_extra(topic, in_ns(header.stamp), None, time.monotonic())
             self._changed.notify()
 
     def _on_image(self, backlog: Backlog, message: msg.Image) -> None:
@@ -219,7 +217,7 @@ class Companion(WorkerNode):
         try:
             image, header = self._decode(entry.image), entry.image.header
             self.process(Frame(image, header, entry.stamp_ns, self._info, entry.extras))
-        except (InputError, rclpy_implementation.RCLError) as error:
+        except (InputError, RCLError) as error:
             self._problem = str(error)
             self.get_logger().error(
                 f"dropped an image: {error}", throttle_duration_sec=LOG_PERIOD_S

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
-from dualbr_ros.evaluate.scene import SceneEvaluation, SceneResult
+from dualbr_ros.evaluate.scene import SceneEvaluation, SceneResult, lead_in
 from dualbr_ros.evaluate.scoring import Outcome
 from dualbr_ros.evaluate.simulated import SimulatedRecording
 from dualbr_ros.evaluate.tasks import Percept
@@ -38,8 +38,8 @@ def run_demo(size: tuple[int, int], pairs: int) -> SceneResult:
     rig = Rig.load(config_path("rigs/sim.yaml"))
     heard = _listen(rig, size, pairs)
     recording = SimulatedRecording("simulated warehouse", Simulator(rig, size=size), pairs, FRAMES)
-    scene = SceneEvaluation(  # SLAM and depth need the first pairs to start
-        recording.name, rig, metrics=("ssim", "tracks"), clip_start=pairs // 2
+    scene = SceneEvaluation(
+        recording.name, rig, metrics=("ssim", "tracks"), clip_start=lead_in(pairs)
     )
     for number, pair in enumerate(recording.with_progress()):
         got = heard[number]

@@ -9,6 +9,7 @@ from functools import partial
 from rclpy.publisher import Publisher
 from std_msgs.msg import Header
 
+from dualbr_ros.imaging.pixels import in_ns
 from dualbr_ros.nodes import topics
 from dualbr_ros.nodes.peer import Peer
 from dualbr_ros.nodes.process import POLL_S, WorkerNode
@@ -31,11 +32,8 @@ class Followers:
         self._expected_ns: int | None = None
         self._finished: dict[str, Header] = {}  # since the latest pair was sent
         self._progress = threading.Condition()
-        self._companions = {
-            name: Peer(node, name, partial(self._on_done, name), topics.latched())
-            for name in (RECONSTRUCT, *companions)
-        }
-        self._reconstruct = self._companions.pop(RECONSTRUCT)
+        self._reconstruct = self._peer(RECONSTRUCT)
+        self._companions = {name: self._peer(name) for name in companions}
 
     def wait_until_ready(self, cameras: Iterable[Publisher], lockstep: bool) -> None:
         """A node subscribes to its images once it has warmed up. A viewer does not count."""
@@ -58,10 +56,12 @@ class Followers:
         if (header := self._finished.get(RECONSTRUCT)) and header.frame_id:
             self._wait(lambda: self._finished.keys() >= self._attending().keys(), COMPANION_S)
 
+    def _peer(self, name: str) -> Peer:
+        return Peer(self._node, name, partial(self._on_done, name), topics.latched())
+
     def _on_done(self, name: str, header: Header) -> None:
-        stamp_ns = header.stamp.sec * 10**9 + header.stamp.nanosec
         with self._progress:
-            if name != RECONSTRUCT or stamp_ns == self._expected_ns:
+            if name != RECONSTRUCT or in_ns(header.stamp) == self._expected_ns:
                 self._finished[name] = header
                 self._progress.notify()
 

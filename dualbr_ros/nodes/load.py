@@ -1,5 +1,6 @@
 """The live graph under load, as a subscriber sees it: rate, latency, memory, and the counts."""
 
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from tqdm import tqdm
 from dualbr_ros.evaluate.endurance import Account, Log, Reading
 from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.nodes import ledger
+from dualbr_ros.nodes.diagnostics import REPORT_PERIOD_S
 from dualbr_ros.nodes.trial import Trial
 
 READING_PERIOD_S = 1.0
@@ -45,7 +47,8 @@ def run_under_load(arguments: Mapping[str, str], player: Mapping[str, Any], seco
             log.outputs.append((now_s - start_s, now_s - arrivals_s[source_ns]))
 
     progress = tqdm(desc="rendering", total=round(seconds), leave=False, unit="s", disable=None)
-    arguments = {"log_level": "fatal", **arguments}  # the cameras are silent while it renders
+    # The cameras are silent while the player renders, so errors are told here, once it plays.
+    arguments, told = {"log_level": "fatal", **arguments}, set[str]()
     with progress, Trial(arguments, {**player, "duration": float(seconds)}) as trial:
         trial.listen(CameraInfo, "gs/camera_info", on_input)
         trial.listen(Image, "mid/image_raw", on_output)
@@ -57,6 +60,10 @@ def run_under_load(arguments: Mapping[str, str], player: Mapping[str, Any], seco
                 work_ms = trial.values.get("reconstruct", {}).get("time per pair (ms)")
                 log.readings.append(Reading(at_s, _memory(pids), float(work_ms or "nan") / 1e3))
                 log.processes |= pids.items()
+                for name, error in trial.errors.items():
+                    if error and name not in told and at_s > 2 * REPORT_PERIOD_S:
+                        told.add(name)
+                        progress.write(f"{name}: {error}", sys.stderr)
                 progress.set_description("live graph", refresh=False)
                 progress.update(READING_PERIOD_S)
         log.account = _account(trial.values.get("player", {}), trial.values.get("reconstruct", {}))

@@ -18,6 +18,7 @@ from rclpy.signals import SignalHandlerOptions
 from dualbr_ros import graph
 from dualbr_ros.errors import InputError
 from dualbr_ros.nodes import topics
+from dualbr_ros.nodes.diagnostics import ERROR
 from dualbr_ros.nodes.supervisor import POLL_S, Supervisor
 
 QUEUE = 100  # messages on each topic; more than any burst
@@ -32,6 +33,7 @@ class Trial:
 
     def __init__(self, arguments: Mapping[str, str], player: Mapping[str, Any]) -> None:
         self.values: dict[str, dict[str, str]] = {}  # by node, its latest diagnostics
+        self.errors: dict[str, str] = {}  # by node, the error that those name
         self._namespace = f"/dualbr_{os.getpid()}"
         self._arguments = {"log_level": "error", **arguments, "namespace": self._namespace}
         self._player = dict(player)
@@ -81,3 +83,4 @@ class Trial:
             namespace, _, name = status.name.rpartition("/")
             if namespace == self._namespace:
                 self.values[name] = {each.key: each.value for each in status.values}
+                self.errors[name] = status.message if status.level == ERROR else ""

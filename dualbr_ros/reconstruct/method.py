@@ -25,5 +25,5 @@ class Method(Protocol):
     def __call__(self, gs: Tensor, rs: Tensor, *, follows: bool) -> Estimate:
         """Reconstruct one pair of H×W×C uint8 images, with C of 1 or 3 and the RS view unmirrored.
 
-        `follows` is true if the previous call was for the pair just before this one.
+        `follows` is true if the previous call was for a pair shortly before this one.
         """

@@ -17,6 +17,7 @@ from dualbr_ros.reconstruct.physics.presets import PRESETS
 METHODS = ("physics", "network")
 MAX_RESULT_BYTES = 1 << 31
 MAX_GAP_PERIODS = 1.5  # beyond this, a pair is missing between two stamps
+STEADY_S = 0.5  # for this long a rig keeps its alignment, so dropped pairs need not cost it
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,10 @@ class Reconstructor:
         """Reconstruct uint8 images, H×W×3 BGR or H×W. The GS exposure starts at `stamp_ns`."""
         self._check(gs, rs)
         stamp_ns = int(stamp_ns)
-        is_next = follows(self.rig, self._last_stamp_ns, stamp_ns)
+        soon_after = follows(self.rig, self._last_stamp_ns, stamp_ns, or_within_s=STEADY_S)
         if self.rig.rs.mirrored:
             rs = cv2.flip(rs, 1)
-        estimate = self._method(self._upload(gs), self._upload(rs), follows=is_next)
+        estimate = self._method(self._upload(gs), self._upload(rs), follows=soon_after)
         self._last_stamp_ns = stamp_ns
         return Moment(
             frames=_download(estimate.frames).reshape(-1, *gs.shape),
@@ -142,11 +143,10 @@ def check_pair(gs: np.ndarray, rs: np.ndarray, rig: Rig) -> None:
         )
 
 
-def follows(rig: Rig, last_ns: int | None, stamp_ns: int) -> bool:
-    """Whether a pair is the very next after the last one."""
-    return (
-        last_ns is not None and 0 < stamp_ns - last_ns <= MAX_GAP_PERIODS * rig.frame_period * 1e9
-    )
+def follows(rig: Rig, last_ns: int | None, stamp_ns: int, or_within_s: float = 0) -> bool:
+    """Whether a pair is the very next after the last one, or else comes this soon after it."""
+    limit_s = max(MAX_GAP_PERIODS * rig.frame_period, or_within_s)
+    return last_ns is not None and 0 < stamp_ns - last_ns <= limit_s * 1e9
 
 
 def as_tensor(image: np.ndarray) -> Tensor:

@@ -137,12 +137,24 @@ def test_views_that_disagree_give_the_gs_image_and_no_confidence(fault):
 
 
 @pytest.mark.parametrize("stamp_ns", [-1, 0, 10**9])
-def test_a_gap_or_a_step_back_forgets_the_earlier_pair(stamp_ns):
+def test_a_long_gap_or_a_step_back_forgets_the_earlier_pair(stamp_ns):
     sim, gs, rs, _ = shot()
     reconstruct = Reconstructor(RIG, preset="realtime")
     first = reconstruct(gs, rs, 0).frames
     reconstruct(sim.gs(9), np.roll(sim.rs(9), 3, axis=1), 0)
     assert (reconstruct(gs, rs, stamp_ns).frames == first).all()
+
+
+def test_a_few_dropped_pairs_do_not_cost_the_alignment():
+    sim, gs, rs, _ = shot()
+    results = []
+    for stamp_ns in (sim.stamp_ns(1), sim.stamp_ns(5), 10**9):
+        reconstruct = Reconstructor(RIG, preset="realtime")
+        reconstruct(gs, rs, 0)
+        results.append(reconstruct(gs, rs, stamp_ns).frames)
+    next_pair, after_drops, afresh = results
+    assert (after_drops == next_pair).all()
+    assert (after_drops != afresh).any()
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ FAINT = 0.01  # a patch with this little detail has half a say, where 1 is white
 MAX_UNEXPLAINED = 0.25  # of a patch's detail, on average; true pairs leave up to 0.15
 PATCH_FLOOR = 0.02  # a patch that leaves this much more than its own detail is trusted by half
 MAX_CONTRAST_RATIO = 12  # beyond this, one lens is covered
-MAX_JUMP = 0.02  # image sizes; an alignment that changes more in one period is a wrong pair
+MAX_JUMP = 0.02  # image sizes; an alignment that changes more from pair to pair is a wrong pair
 
 
 @dataclass(frozen=True)
