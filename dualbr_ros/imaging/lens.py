@@ -73,7 +73,7 @@ class Lens:
         flat = np.asarray(pixels, float).reshape(-1, 1, 2)
         if self._is_ideal or not flat.size:
             return (np.asarray(pixels, float) - self.matrix[:2, 2]) / self.matrix.diagonal()[:2]
-        d = np.array(self.d)
+        d = np.array(self.d, float)
         if self.model == "equidistant":
             rays = cv2.fisheye.undistortPoints(flat, self.matrix, d)
         else:
@@ -86,7 +86,7 @@ class Lens:
         flat = np.asarray(rays, float).reshape(-1, 1, 2)
         if self._is_ideal or not flat.size:
             return np.asarray(rays, float) * self.matrix.diagonal()[:2] + self.matrix[:2, 2]
-        d, still = np.array(self.d), np.zeros(3)
+        d, still = np.array(self.d, float), np.zeros(3)
         if self.model == "equidistant":
             pixels = cv2.fisheye.distortPoints(flat, self.matrix, d)
         else:

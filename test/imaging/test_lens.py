@@ -30,6 +30,14 @@ def test_distortion_follows_its_formula():
     assert fisheye.project(np.array([0.5, 0])) == pytest.approx([320 + 500 * np.arctan(0.5), 240])
 
 
+def test_whole_numbers_are_coefficients_too():
+    angle = np.arctan(0.5)
+    fisheye = Lens(K, (640, 480), "equidistant", (1, 0, 0, 0))
+    pixel = np.array([320 + 500 * (angle + angle**3), 240])
+    assert fisheye.project(np.array([0.5, 0])) == pytest.approx(pixel)
+    assert fisheye.normalise(pixel) == pytest.approx([0.5, 0], abs=1e-4)
+
+
 def test_a_camera_without_a_calibration_is_named():
     with pytest.raises(InputError, match="not calibrated"):
         Lens((0,) * 9, (640, 480))
