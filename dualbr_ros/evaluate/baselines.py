@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import torch
 
-from dualbr_ros.evaluate.metrics import grey
 from dualbr_ros.imaging import forward
+from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.imaging.rig import Rig
 
 

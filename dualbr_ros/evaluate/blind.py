@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import torch
 
-from dualbr_ros.evaluate.metrics import grey
 from dualbr_ros.imaging.forward import global_shutter
+from dualbr_ros.imaging.pixels import grey
 
 REBLUR_STRIDE = 2  # a mean over a quarter of the pixels is as good
 NOISE_SIGMA_PX = 1.0  # smoothing that keeps sensor noise from counting as sharpness

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from dualbr_ros.imaging.pixels import grey
+
 MAX_PSNR_DB = 100.0  # for identical images, so that a mean stays finite
 SSIM_WINDOW = 7
 SSIM_C1, SSIM_C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
@@ -65,8 +67,3 @@ def match_tone(frames: np.ndarray, truth: np.ndarray) -> np.ndarray:
     ]
     table = np.dstack(curves).round().clip(0, 255).astype(np.uint8)
     return np.stack([cv2.LUT(frame, table) for frame in frames])
-
-
-def grey(image: np.ndarray) -> np.ndarray:
-    """The image as H×W."""
-    return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image

@@ -6,9 +6,10 @@ from statistics import fmean
 
 import numpy as np
 
-from dualbr_ros.evaluate.metrics import flow, flow_error, grey, match_tone, psnr, ssim
+from dualbr_ros.evaluate.metrics import flow, flow_error, match_tone, psnr, ssim
 from dualbr_ros.evaluate.perceptual import Distance
 from dualbr_ros.evaluate.tally import Key
+from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.recordings.recording import Truth
 
 SUBSETS = (3, 5, 7, 9)  # the paper's ×3 to ×9

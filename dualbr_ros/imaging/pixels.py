@@ -162,6 +162,11 @@ def fill_image(message: Any, image: np.ndarray) -> Any:
     return message
 
 
+def grey(image: np.ndarray) -> np.ndarray:
+    """A BGR image as H×W. One that has no colour stays as it is."""
+    return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.shape[2:] == (3,) else image
+
+
 def header_stamp_ns(message: Any) -> int:
     """The stamp in a message's header."""
     return in_ns(message.header.stamp)

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from dualbr_ros.imaging.pairing import VIEWS, View, stamp_offset_ns
+from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.imaging.rig import Rig
 
 WINDOW = 15  # images that a verdict on stamps rests on
@@ -17,7 +18,7 @@ LEAST_ON_TIME = 0.15  # lost images lengthen intervals too, but rarely more than
 SILENCE_S = 2.0  # or three frame periods, if that is longer
 
 VOTES = 5  # pairs that a verdict on sharpness rests on
-VOTE_PERIOD_S = 0.2
+VOTE_PERIOD_S = 0.5
 SHARPER = 1.2  # two lenses in focus differ by less
 SHARPNESS_SIDE = 128  # at this size noise has been averaged away, and blur worth undoing has not
 LEAST_CONTRAST = 4.0  # in levels; a covered lens has less
@@ -98,8 +99,8 @@ def gpu_driver_is_installed() -> bool:
 
 def _sharpness(image: np.ndarray) -> float:
     """Fine detail over contrast, so that gain does not matter. NaN for a blank image."""
-    small = cv2.resize(image, (SHARPNESS_SIDE, SHARPNESS_SIDE), interpolation=cv2.INTER_AREA)
-    grey = np.atleast_3d(small).mean(axis=2, dtype=np.float32)
-    if (contrast := grey.std()) < LEAST_CONTRAST:
+    size = SHARPNESS_SIDE, SHARPNESS_SIDE
+    small = cv2.resize(grey(image), size, interpolation=cv2.INTER_AREA).astype(np.float32)
+    if (contrast := small.std()) < LEAST_CONTRAST:
         return float("nan")
-    return float(cv2.Laplacian(grey, cv2.CV_32F).std() / contrast)
+    return float(cv2.Laplacian(small, cv2.CV_32F).std() / contrast)

@@ -43,10 +43,6 @@ def work_size(size: tuple[int, int]) -> tuple[int, int]:
     return max(round(width * scale), MIN_SIDE), max(round(height * scale), MIN_SIDE)
 
 
-def grey(image: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image
-
-
 def colour(image: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image
 

@@ -4,6 +4,7 @@ import pytest
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from dualbr_ros.evaluate import metrics
+from dualbr_ros.imaging.pixels import grey
 
 SPOILERS = {
     "noise": lambda image: cv2.add(
@@ -18,7 +19,7 @@ SPOILERS = {
 @pytest.mark.parametrize("spoil", SPOILERS)
 @pytest.mark.parametrize("colour", [True, False])
 def test_psnr_and_ssim_are_those_of_scikit_image(view, spoil, colour):
-    truth = view() if colour else metrics.grey(view())
+    truth = view() if colour else grey(view())
     image = SPOILERS[spoil](truth)
     assert metrics.psnr(image, truth) == pytest.approx(peak_signal_noise_ratio(truth, image))
     expected = structural_similarity(truth, image, channel_axis=2 if colour else None)

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.depth.belief import Belief
 from dualbr_ros.perception.depth.result import DepthMap
@@ -48,8 +49,8 @@ class GeometricDepth:
         self, image: np.ndarray, stamp_ns: int, world_from_camera: np.ndarray, metric: bool = False
     ) -> DepthMap:
         """The depth of a uint8 image, given the 4×4 pose of its optical frame."""
-        grey = flow.grey(self._camera.shrink(image))
-        view = _View(grey, world_from_camera, stamp_ns, Belief.empty(grey.shape))
+        small = grey(self._camera.shrink(image))
+        view = _View(small, world_from_camera, stamp_ns, Belief.empty(small.shape))
         self._views = [
             kept
             for kept in self._views[-MAX_KEPT:]

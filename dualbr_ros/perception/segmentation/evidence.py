@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.segmentation.steps import Step
 
@@ -49,7 +50,7 @@ def colour_odds(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 def smooth(values: np.ndarray, image: np.ndarray) -> np.ndarray:
     """Spread values up to the image's edges, by the guided filter of He, Sun and Tang."""
-    guide = flow.grey(image).astype(np.float32)
+    guide = grey(image).astype(np.float32)
     level, mean = cv2.blur(guide, SMOOTHING), cv2.blur(values, SMOOTHING)
     spread = cv2.blur(guide**2, SMOOTHING) - level**2 + EDGE_LEVELS**2
     slope = (cv2.blur(values * guide, SMOOTHING) - mean * level) / spread

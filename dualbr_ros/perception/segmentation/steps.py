@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.pinhole import Pinhole
 
@@ -62,20 +63,20 @@ class Stepper:
             self.camera, self._last = Pinhole.guessed(image), None
         small = self.camera.shrink(image)
         velocity = None if velocity is None else self.camera.shrink_velocity(velocity)
-        grey = flow.grey(small)
-        keypoints, descriptors = self._orb.detectAndCompute(grey, None)  # type: ignore[call-overload]
+        mono = grey(small)
+        keypoints, descriptors = self._orb.detectAndCompute(mono, None)  # type: ignore[call-overload]
         corners = np.array([keypoint.pt for keypoint in keypoints])
-        now = _Image(flow.colour(small), grey, stamp_ns, velocity, corners, descriptors)
+        now = _Image(flow.colour(small), mono, stamp_ns, velocity, corners, descriptors)
         last, self._last = self._last, now
         if last is None or stamp_ns <= last.stamp_ns:
             return None
-        guesses = (_by_velocity(now, last), _by_features(now, last), flow.grid(grey.shape))
+        guesses = (_by_velocity(now, last), _by_features(now, last), flow.grid(mono.shape))
         guess = min(
             (each for each in guesses if each is not None),
-            key=lambda each: flow.unlikeness(grey, last.grey, each).mean(),
+            key=lambda each: flow.unlikeness(mono, last.grey, each).mean(),
         )
-        positions, seen = flow.follow(grey, last.grey, guess)
-        sound = seen & (flow.unlikeness(grey, last.grey, positions) < MAX_UNLIKENESS)
+        positions, seen = flow.follow(mono, last.grey, guess)
+        sound = seen & (flow.unlikeness(mono, last.grey, positions) < MAX_UNLIKENESS)
         if sound.mean() < MIN_SOUND_SHARE:
             return None
         return Step(now.colour, last.colour, positions, sound)

@@ -8,6 +8,7 @@ import numpy as np
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.imaging.pixels import grey
 
 MAX_SIDE = 800  # larger images are shrunk, so that time and pixel thresholds stay what they are
 FEATURES = 1000
@@ -50,9 +51,8 @@ class Detector:
         moving: np.ndarray | None = None,
     ) -> Features:
         self._check(image)
-        grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.shape[2:] == (3,) else image
-        grey = cv2.resize(grey, self.lens.size, interpolation=cv2.INTER_AREA)
-        corners = self._orb.detect(grey)
+        small = cv2.resize(grey(image), self.lens.size, interpolation=cv2.INTER_AREA)
+        corners = self._orb.detect(small)
         pixels = self._pixels(corners)
         usable = np.linalg.norm(self.lens.normalise(pixels), axis=1) < MAX_RAY
         if confidence is not None:
@@ -62,7 +62,7 @@ class Detector:
         strengths = np.array([corner.response for corner in corners])
         kept = np.flatnonzero(usable)
         kept = kept[_in_turn(self._cells(pixels[kept]), strengths[kept])[:FEATURES]]
-        corners, descriptors = self._orb.compute(grey, [corners[index] for index in kept])
+        corners, descriptors = self._orb.compute(small, [corners[index] for index in kept])
         pixels = self._pixels(corners)
         descriptors = np.empty((0, 32), np.uint8) if descriptors is None else descriptors
         return Features(self.lens.normalise(pixels), descriptors, self._cells(pixels))
