@@ -9,11 +9,9 @@ from dualbr_ros.reconstruct.physics.kernels import kernels
 from dualbr_ros.reconstruct.resample import resize, size_of
 
 SAMPLES = 256  # along an image's side; errors come in patches, so more would add little
-EDGE_AT_RISK = 0.25  # the share of the step to the next sample that misalignment gets wrong
-CHANGE_AT_RISK = 0.15  # the share of the change from frame to frame that errors of motion do
-LEVEL_AT_RISK = 0.005  # the share of the brightness that errors of tone do
+EDGE_AT_RISK = 0.4  # the share of a frame's step to the next sample that misplacement gets wrong
+LEVEL_AT_RISK = 0.02  # the share of the brightness that errors of tone do
 HALF_CONFIDENCE = 12.0  # the expected error, in levels, that gives a confidence of ½
-USUAL_STEPS = 8  # from the first frame to the last, for which CHANGE_AT_RISK holds
 
 
 def confidence(gs: Tensor, frames: Tensor, trust: Tensor | None = None) -> Tensor:
@@ -28,9 +26,8 @@ def confidence(gs: Tensor, frames: Tensor, trust: Tensor | None = None) -> Tenso
     some = slice(stride // 2, None, stride)
     blurred, sharp = (each[..., some, some, channels // 2].float() for each in (gs, frames))
     unexplained = (blurred - global_shutter(sharp)).abs()
-    edges = torch.hypot(*torch.gradient(blurred))
-    change = sharp.diff(dim=0).abs_().sum(dim=0) / USUAL_STEPS
-    error = unexplained + EDGE_AT_RISK * edges + CHANGE_AT_RISK * change + LEVEL_AT_RISK * blurred
+    edges = torch.hypot(*torch.gradient(sharp[::2], dim=(1, 2))).mean(dim=0)
+    error = unexplained + EDGE_AT_RISK * edges + LEVEL_AT_RISK * blurred
     score = 1 / (1 + _with_neighbours(error) / HALF_CONFIDENCE)
     if trust is not None:
         score = score * resize(trust, size_of(score))
