@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, default="out/demo", metavar="DIR", help="default: out/demo")
     add("--size", type=options.size, default=(400, 300), metavar="WxH", help="default: 400x300")
     count = options.whole_number_between(1, MAX_PAIRS)
-    add("--pairs", type=count, default=20, metavar="N", help="default: 20")
+    add("--pairs", type=count, default=30, metavar="N", help="default: 30")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -13,6 +13,7 @@ from dualbr_ros import InputError
 from dualbr_ros.cli.main import main
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception.slam import Slam, State, Trajectory
+from dualbr_ros.perception.slam.geometry import BODY_FROM_OPTICAL
 
 LAP, COUNT = 150, 185  # frames
 
@@ -53,6 +54,19 @@ def test_a_lap_is_tracked_and_closed_and_evo_agrees(loop, mapped, tmp_path):
     assert error.get_statistic(metrics.StatisticsType.rmse) == pytest.approx(accuracy.ate_m, 1e-3)
 
 
+def test_a_map_begun_in_a_fast_swing_places_the_frames_that_came_before_it(drive):
+    swing = drive(32)
+    slam = Slam(swing.lens)
+    states = [slam.track(it.image, ns, moving=it.labels).state for ns, it in swing.frames]
+    ours = slam.trajectory()
+    assert len(ours.stamps_ns) > states.count(State.TRACKING) + 2
+    assert (np.diff(ours.stamps_ns) > 0).all()
+    assert ours.map_from_camera[0] == pytest.approx(BODY_FROM_OPTICAL)
+    accuracy = ours.against(truth_of(swing.frames))
+    assert accuracy.tracked > 0.7
+    assert accuracy.ate_share < 0.02
+
+
 def test_a_pose_comes_with_a_covariance(mapped):
     assert np.linalg.eigvalsh(mapped.estimates[-1].covariance).min() > 0
 
@@ -75,7 +89,7 @@ def test_a_cut_off_map_is_named(mapped, tmp_path):
 
 @pytest.mark.parametrize("source", ["depth_m", "position_m"])
 def test_depth_or_odometry_gives_metres(loop, source):
-    slam, frames = Slam(loop.lens), loop.frames[:25]
+    slam, frames = Slam(loop.lens), loop.frames[:35]
     for stamp_ns, it in frames:
         known = it.depth if source == "depth_m" else it.world_from_camera[:3, 3]
         slam.track(it.image, stamp_ns, moving=it.labels, **{source: known})

@@ -64,7 +64,7 @@ class Anchored:
 
 
 class Map:
-    """Lengths are in the map's own unit: the depth of the first view's middle landmark."""
+    """Lengths are in the map's own unit: about the depth of the scene where it began."""
 
     def __init__(self) -> None:
         self.keyframes: list[Keyframe] = []

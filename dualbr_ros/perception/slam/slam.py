@@ -75,10 +75,11 @@ class Slam:
             raise InputError("SLAM needs the camera's calibration")
         detector = Detector(self.lens)
         features = detector(image, confidence, moving)
-        locator = Locator(self.map, detector.lens.focal_px)
+        focal_px = detector.lens.focal_px
         if not self.map.keyframes:
-            view = self._initialise(features, stamp_ns, locator.focal_px)
+            view = self._initialise(features, stamp_ns, focal_px)
         else:
+            locator = Locator(self.map, focal_px)
             view = locator.follow(features, self._last) if self._last else None
             view = view or locator.recognise(features)
         if view is None:
@@ -86,7 +87,8 @@ class Slam:
 
         odometry = self._advance_odometry(view, stamp_ns)
         if not self.map.full and mapping.is_new(self.map, view):
-            view = keyframe = self._extend_map(view, stamp_ns, locator)
+            view = self._extend_map(view, stamp_ns, focal_px)
+        if view is (keyframe := self.map.keyframes[-1]):
             if depth_m is not None:
                 depths_m = detector.sample(depth_m, view.features.rays[view.matched])
                 keyframe.metres_per_unit = scale.from_depths(self.map, keyframe, depths_m)
@@ -126,7 +128,7 @@ class Slam:
 
     def _begin(self, map_: Map) -> None:
         self.map, self.loops_closed = map_, 0
-        self._start, self._find_loop = Starter(map_), loops.LoopFinder(map_)
+        self._start, self._find_loop = Starter(), loops.LoopFinder(map_)
         self._odometer, self._metres_per_unit = scale.Odometer(), scale.consensus(map_.keyframes)
         self._odometry: Odometry | None = None
         self._history: deque[tuple[int, Anchored]] = deque(maxlen=MAX_POSES)
@@ -134,21 +136,23 @@ class Slam:
         self._frames_lost = 0
 
     def _initialise(self, features: Features, stamp_ns: int, focal_px: float) -> View | None:
-        if not self._start(features, stamp_ns, focal_px):
+        map_ = self._start(features, stamp_ns, focal_px)
+        if map_ is None:
             return None
-        first, second = self.map.keyframes
-        self._history.append((first.stamp_ns, self.map.anchor(0, first.world_from_camera)))
-        self._frames_lost = 0
-        return second
+        self._begin(map_)
+        *earlier, now = map_.keyframes
+        for index, each in enumerate(earlier):
+            self._history.append((each.stamp_ns, map_.anchor(index, each.world_from_camera)))
+        return now
 
-    def _extend_map(self, view: View, stamp_ns: int, locator: Locator) -> Keyframe:
+    def _extend_map(self, view: View, stamp_ns: int, focal_px: float) -> Keyframe:
         index = self.map.add_keyframe(view, stamp_ns)
         mapping.cull(self.map, index)
-        mapping.triangulate(self.map, index, locator.focal_px)
-        bundle.adjust(self.map, index, locator.focal_px)
-        if loop := self._find_loop(index, locator):
+        mapping.triangulate(self.map, index, focal_px)
+        bundle.adjust(self.map, index, focal_px)
+        if loop := self._find_loop(index, Locator(self.map, focal_px)):
             loops.close(self.map, loop)
-            bundle.adjust(self.map, index, locator.focal_px)
+            bundle.adjust(self.map, index, focal_px)
             self.loops_closed += 1
         self.map.index_place(index)
         return self.map.keyframes[index]

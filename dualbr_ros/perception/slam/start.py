@@ -1,90 +1,96 @@
-"""The first map, from two views that are far enough apart."""
+"""The first map: from two views that are far enough apart, and those that came before."""
+
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
-from dualbr_ros.perception.slam import colmap, geometry
+from dualbr_ros.perception.slam import bundle, geometry, mapping, two_views
 from dualbr_ros.perception.slam.features import Features
+from dualbr_ros.perception.slam.locate import Locator
 from dualbr_ros.perception.slam.map import NONE, Map, View
-from dualbr_ros.perception.slam.mapping import MAX_ERROR_PX, MIN_PARALLAX
-from dualbr_ros.perception.slam.matching import match_anywhere
+from dualbr_ros.perception.slam.matching import Pairs, match_anywhere
 
-MIN_MATCHES = 60  # with fewer, the earlier view is given up
-MIN_LANDMARKS = 50
-EPIPOLAR_ERROR_PX = 1.5
-TURN_ERROR_PX = 3.0  # within this, a match may come from a camera that has only turned
-MAX_TURN_SHARE = 0.5  # of the view; what moves in the rest is no sign that the camera does
-MAX_FIXED_SHARE = 0.25  # if more of the view has stayed in place, the rest is traffic that passes
-MIN_MAPPED_SHARE = 0.5
-TRIALS = 300
+HELD_VIEWS = 12  # a camera that swings away comes back to one of them, with a wide baseline
+ALIKE_SHARE = 0.45  # a view with more matches in the last one held adds nothing to it
+TRIED_VIEWS = 3  # for each image, the oldest that overlap it
+MIN_KEYFRAMES = 3  # two views alone can agree on a wrong map
+
+
+class _Shot(NamedTuple):
+    number: int
+    features: Features
+    stamp_ns: int
 
 
 class Starter:
-    """Holds an earlier view, until a later one shows parallax over most of the image."""
+    """Holds some earlier views, until a later one shows parallax over most of the image."""
 
-    def __init__(self, empty: Map) -> None:
-        self._map = empty
-        self._first: tuple[Features, int] | None = None
+    def __init__(self) -> None:
+        self._held: deque[_Shot] = deque(maxlen=HELD_VIEWS)
 
-    def __call__(self, features: Features, stamp_ns: int, focal_px: float) -> bool:
-        """Whether this view has given the map its first two keyframes."""
-        first, first_ns = self._first = self._first or (features, stamp_ns)
-        a, b = match_anywhere(first.descriptors, features.descriptors)
-        if len(a) < MIN_MATCHES:
-            self._first = features, stamp_ns
-            return False
-        found = _two_views(first.rays[a], features.rays[b], features.cells[b], focal_px)
-        if found is None:
-            return False
-        first_from_second, points, good = found
-
-        unit = np.median(points[good, 2])
-        world_from_first, map_ = geometry.BODY_FROM_OPTICAL, self._map
-        landmarks = map_.add_landmarks(geometry.transform(world_from_first, points[good] / unit))
-        for view, matched, pose, view_ns in (
-            (first, a, np.eye(4), first_ns),
-            (features, b, geometry.stretched(first_from_second, 1 / unit), stamp_ns),
-        ):
-            unmatched = View(view, world_from_first @ pose, np.full(len(view), NONE))
-            index = map_.add_keyframe(unmatched, view_ns)
-            map_.observe(index, matched[good], landmarks)
-            map_.index_place(index)
-        return True
-
-
-def _two_views(
-    a: np.ndarray, b: np.ndarray, cells: np.ndarray, focal_px: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """From matched rays: a_from_b, a point for each match in a's frame, and which are good."""
-    area = 1 / np.bincount(cells)[cells]  # so that a richly textured object counts for its size
-    area /= area.sum()
-    tolerance = TURN_ERROR_PX / focal_px
-    fixed_share = area.dot(np.linalg.norm(a - b, axis=1) < tolerance)
-    if fixed_share > MAX_FIXED_SHARE or _turn_share(a, b, area, tolerance) > MAX_TURN_SHARE:
+    def __call__(self, features: Features, stamp_ns: int, focal_px: float) -> Map | None:
+        """A map whose last keyframe is this view, once there can be one."""
+        held = list(self._held)
+        now = _Shot(held[-1].number + 1 if held else 0, features, stamp_ns)
+        matches = [match_anywhere(each.features.descriptors, features.descriptors) for each in held]
+        overlapping = [i for i, (a, _) in enumerate(matches) if len(a) >= two_views.MIN_LANDMARKS]
+        draft = None
+        for index in overlapping[:TRIED_VIEWS]:
+            if draft := _from_two(held[index], now, matches[index], focal_px):
+                others = held[:index] + held[index + 1 :]
+                shots = [held[index], now, *_add_others(draft, others, focal_px)]
+                if len(shots) >= MIN_KEYFRAMES:
+                    return _in_order(draft, shots)
+                break
+        if draft or not held or len(matches[-1][0]) < ALIKE_SHARE * len(features):
+            self._held.append(now)
         return None
-    camera, options = colmap.camera(focal_px), colmap.ransac(EPIPOLAR_ERROR_PX, TRIALS)
-    fit = colmap.pycolmap.estimate_relative_pose(
-        camera, a * focal_px, camera, b * focal_px, options
+
+
+def _from_two(first: _Shot, last: _Shot, matches: Pairs, focal_px: float) -> Map | None:
+    a, b = matches
+    rays_a, rays_b = first.features.rays[a], last.features.rays[b]
+    relation = two_views.relate(rays_a, rays_b, last.features.cells[b], focal_px)
+    if relation is None:
+        return None
+    draft = Map()
+    landmarks = draft.add_landmarks(relation.points)
+    for shot, matched, pose in ((first, a, np.eye(4)), (last, b, relation.a_from_b)):
+        unmatched = View(shot.features, pose, np.full(len(shot.features), NONE))
+        draft.observe(
+            draft.add_keyframe(unmatched, shot.stamp_ns), matched[relation.good], landmarks
+        )
+    return draft
+
+
+def _add_others(draft: Map, shots: list[_Shot], focal_px: float) -> list[_Shot]:
+    """Make keyframes of the shots that can be located. Each may bring another within reach."""
+    locator, waiting, added = Locator(draft, focal_px), shots[::-1], []
+    while True:
+        missed = []
+        for shot in waiting:
+            if view := locator.follow(shot.features, draft.keyframes[-1]):
+                index = draft.add_keyframe(view, shot.stamp_ns)
+                mapping.triangulate(draft, index, focal_px)
+                bundle.adjust(draft, index, focal_px)
+                added.append(shot)
+            else:
+                missed.append(shot)
+        if len(missed) == len(waiting):
+            return added
+        waiting = missed
+
+
+def _in_order(draft: Map, shots: list[_Shot]) -> Map:
+    """The same map, with its keyframes in the order of their shots and its origin at the first."""
+    keyframes = [draft.keyframes[index] for index in np.argsort([shot.number for shot in shots])]
+    world_from_draft = geometry.BODY_FROM_OPTICAL @ np.linalg.inv(keyframes[0].world_from_camera)
+    map_ = Map()
+    map_.add_landmarks(
+        geometry.transform(world_from_draft, draft.positions[: len(draft.observers)])
     )
-    if fit is None:
-        return None
-    a_from_b = colmap.from_rigid(fit["cam2_from_cam1"])
-    points, parallax = geometry.triangulate(np.eye(4), a, a_from_b, b)
-    good = fit["inlier_mask"] & (parallax > MIN_PARALLAX)
-    good &= geometry.misses(np.eye(4), points, a) * focal_px < MAX_ERROR_PX
-    good &= geometry.misses(a_from_b, points, b) * focal_px < MAX_ERROR_PX
-    if good.sum() < MIN_LANDMARKS or area[good].sum() < MIN_MAPPED_SHARE:
-        return None
-    return a_from_b, points, good
-
-
-def _turn_share(a: np.ndarray, b: np.ndarray, area: np.ndarray, tolerance: float) -> float:
-    """The largest share of the view that a rotation explains, by RANSAC on pairs of matches."""
-    a, b = geometry.bearings(a), geometry.bearings(b)
-
-    def explained(sample: np.ndarray) -> np.ndarray:
-        b_from_a = geometry.rotation_between(a[sample], b[sample])
-        return np.linalg.norm(a @ b_from_a.T - b, axis=1) < tolerance
-
-    samples = np.random.default_rng(0).choice(len(a), (TRIALS // 10, 2), p=area)
-    best = max(map(explained, samples), key=area.dot)
-    return float(area.dot(explained(best)))
+    for each in keyframes:
+        view = View(each.features, world_from_draft @ each.world_from_camera, each.landmarks)
+        map_.index_place(map_.add_keyframe(view, each.stamp_ns))
+    return map_
