@@ -44,6 +44,7 @@ def test_image_kernels(channels):
     assert gap("shrink", image, (13, 20)).max() < 1e-5
     assert gap("enlarge", smooth(channels, size=(7, 9)), SIZE).max() < 1e-5
     assert gap("look_up", image, (255 * torch.rand(channels, 256)).byte()).max() == 0
+    assert gap("survey", image.permute(2, 0, 1)[:, ::2, 1::2]).max() < 1e-3
     assert gap("denoise", image, torch.tensor(30.0)).max() <= 1
 
 

@@ -35,6 +35,13 @@ def enlarge(field: Tensor, size: Size) -> Tensor:
     return torch.from_numpy(cv2.resize(small, size[::-1]).reshape(*size, -1))
 
 
+def survey(frames: Tensor) -> Tensor:
+    """See `plain.survey`."""
+    result = torch.zeros(2, *frames.shape[1:])
+    loops.survey(frames.numpy(), result.numpy())
+    return result
+
+
 def look_up(image: Tensor, table: Tensor) -> Tensor:
     """See `plain.look_up`."""
     return torch.from_numpy(cv2.LUT(*_arrays(image, table.T[None]))).view_as(image)

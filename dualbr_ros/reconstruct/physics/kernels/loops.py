@@ -38,6 +38,28 @@ def shrink_rows(rows: Array, weights: Array, result: Array) -> None:
 
 
 @serial
+def survey(frames: Array, result: Array) -> None:
+    """`frames` may have any strides, and `result` starts at 0."""
+    count, height, width = frames.shape
+    padded = np.empty((height + 2, width + 2), f32)
+    for frame in frames:
+        for y in range(height):
+            for x in range(width):
+                padded[y + 1, x + 1] = frame[y, x]
+        padded[0], padded[-1] = padded[1], padded[-2]
+        padded[:, 0], padded[:, -1] = padded[:, 1], padded[:, -2]
+        for y in range(height):
+            above, row, below = padded[y, 1:], padded[y + 1], padded[y + 2, 1:]
+            light, slopes = result[0, y], result[1, y]
+            for x in range(width):
+                across, down = row[x + 2] - row[x], below[x] - above[x]
+                light[x] += row[x + 1] * row[x + 1]
+                slopes[x] += np.sqrt(across * across + down * down)
+    result[0] = np.sqrt(result[0] / f32(count))
+    result[1] *= HALF / f32(count)
+
+
+@serial
 def _polynomial(c: tuple, s: f32) -> f32:
     return c[0] + s * (c[1] + s * (c[2] + s * (c[3] + s * (c[4] + s * (c[5] + s * c[6])))))
 

@@ -26,6 +26,15 @@ def enlarge(field: Tensor, size: Size) -> Tensor:
     return F.interpolate(field[None], size, mode="bilinear")[0].permute(1, 2, 0).contiguous()
 
 
+def survey(frames: Tensor) -> Tensor:
+    """2×H×W from N×H×W uint8 frames: their re-blur, and the mean length of their gradients."""
+    padded = F.pad(frames.float(), (1, 1, 1, 1), mode="replicate")
+    across = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
+    down = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
+    slopes = torch.hypot(across, down).mean(dim=0) / 2
+    return torch.stack([forward.global_shutter(padded[:, 1:-1, 1:-1]), slopes])
+
+
 def look_up(image: Tensor, table: Tensor) -> Tensor:
     """Pass an H×W×C uint8 image through a C×256 uint8 table."""
     return table.T.gather(0, image.flatten(0, 1).long()).view_as(image)
