@@ -36,6 +36,7 @@ BUSY = "dropped: a newer image came"
 BAD = "dropped: bad input"
 UNWANTED = "dropped: no subscriber"
 UNDELIVERED = "dropped: could not publish"
+ENDED = "dropped: the node ended"
 
 
 class CompanionParameters(Settings):
@@ -158,7 +159,7 @@ class Companion(WorkerNode):
                 on_done = partial(self._on_done, queue, extra.topic)
                 self._peers[extra.topic] = Peer(self, extra.companion, on_done, qos)
         images = subscribe(msg.Image, IMAGE_TOPIC, partial(self._on_image, queue))
-        self.get_logger().info(f"ready: taking {images.topic_name}")
+        self.ready(f"taking {images.topic_name}")
 
     def work(self) -> None:
         self.prepare()
@@ -178,7 +179,8 @@ class Companion(WorkerNode):
 
     def close(self) -> None:
         self._reporter.publish()
-        if self._totals["images"]:
+        if images := self._totals["images"]:
+            self._totals[ENDED] = images - (self._totals.total() - images)
             counts = (f"{count} {what}" for what, count in self._totals.items() if count)
             self.get_logger().info(", ".join(counts))
 

@@ -1,5 +1,6 @@
 """The life of a node's process: callbacks on the main thread, its work on another, a clean end."""
 
+import gc
 import os
 import signal
 import threading
@@ -32,6 +33,11 @@ class WorkerNode(Node):
     def work(self) -> None:
         """Run until `stopping` is set. Returning sooner ends the process."""
         raise NotImplementedError
+
+    def ready(self, doing: str) -> None:
+        """Say that all is loaded, and spare the collector its long pauses to walk through that."""
+        gc.freeze()
+        self.get_logger().info(f"ready: {doing}")
 
     def close(self) -> None:
         """Do what is left to do before the node is destroyed."""

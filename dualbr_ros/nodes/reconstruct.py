@@ -137,14 +137,14 @@ class Reconstruct(WorkerNode):
 
     def _get_ready(self) -> Inputs:
         """Warm up, and only then subscribe, which is what the player waits for."""
-        given, reconstructor, log = self._given, self._reconstructor, self.get_logger()
-        log.info(f"warming up on {reconstructor.device}: {reconstructor.description}")
+        given, reconstructor = self._given, self._reconstructor
+        self.get_logger().info(f"warming up on {reconstructor.device}: {reconstructor.description}")
         lens, rows = self._rig.gs.lens, self._rig.rs.rows or WARM_UP_ROWS
         width, height = lens.resolution if lens else (rows, rows)
         reconstructor.warm_up((height, width, 3))
         qos = topics.latched if given.lockstep else topics.best_effort
         self._inputs = inputs = Inputs(self, self._rig, qos, given.slop, self._on_pair)
-        log.info(f"ready: pairing {' with '.join(inputs.topics.values())}")
+        self.ready(f"pairing {' with '.join(inputs.topics.values())}")
         return inputs
 
     def _on_pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
