@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from dualbr_ros.config import config_path
-from dualbr_ros.errors import InputError
+from dualbr_ros.errors import BAD_INPUT, InputError
 
 PACKAGE = "dualbr_ros"
-BAD_INPUT = 2  # the exit status of a node that cannot work with what it was given
 RESPAWN_DELAY_S = 2.0  # long enough that a node which cannot start does not flood the log
 PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
 FLIR_PACKAGE, FLIR_NODE = "spinnaker_synchronized_camera_driver", "cam_sync"

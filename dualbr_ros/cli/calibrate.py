@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    guess = options.load_rig(args)
+    guess = options.load_rig(args.rig)
     recording = options.open_recording(args, guess)
     with written_whole(args.out, overwrite=args.overwrite) as draft:
         first = next(pairs := iter(recording.with_progress()))

@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _plan(args: argparse.Namespace) -> Plan:
     """Check all that can be checked before the long work starts."""
-    rig = options.load_rig(args)
+    rig = options.load_rig(args.rig)
     recordings = _open(args, rig)
     with_truth = any(recording.has_truth for recording in recordings)
     if args.fail_under is not None and not with_truth:

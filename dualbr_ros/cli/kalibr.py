@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    rig = with_camchain(options.load_rig(args), args.camchain, args.gs_camera, args.rs_camera)
+    rig = with_camchain(options.load_rig(args.rig), args.camchain, args.gs_camera, args.rs_camera)
     rig.save(args.out, overwrite=args.overwrite)
     baseline = f"a baseline of {rig.stereo.baseline:g} m" if rig.stereo else "no baseline"
     lenses = "both lenses" if rig.gs.lens else "no lenses"

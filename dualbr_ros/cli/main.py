@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-from dualbr_ros.errors import InputError
+from dualbr_ros.errors import BAD_INPUT, InputError
 
 # Each is a module here with `configure(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {
@@ -20,7 +20,6 @@ COMMANDS = {
     "bench": "measure quality, speed and memory",
     "soak": "overload the live graph for a long time, and check that it lasts",
 }
-BAD_INPUT = 2
 INTERRUPTED = 130
 
 

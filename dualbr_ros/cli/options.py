@@ -156,10 +156,10 @@ def add_rig(parser: argparse.ArgumentParser, meaning: str = "the rig file") -> N
     )
 
 
-def load_rig(args: argparse.Namespace) -> Rig:
-    """The rig on the command line."""
+def load_rig(name: str) -> Rig:
+    """A rig file, or a shipped rig."""
     shipped = {path.stem: path for path in config_path("rigs").glob("*.yaml")}
-    return Rig.load(args.rig if Path(args.rig).is_file() else shipped.get(args.rig, args.rig))
+    return Rig.load(name if Path(name).is_file() else shipped.get(name, name))
 
 
 def add_reconstructor(parser: argparse.ArgumentParser, *, several: bool = False) -> None:

@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    rig = options.load_rig(args)
+    rig = options.load_rig(args.rig)
     recording = options.open_recording(args, rig)
     kind = _kind_of_output(args, recording)
     frames = _sharp_frames(recording, options.make_reconstructor(args, rig))

@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
     changes = {"lap_s": args.lap, "rs_exposure": args.rs_blur, "baseline_m": args.baseline}
     given = {name: value for name, value in changes.items() if value is not None}
     scenario = replace(SCENARIOS[args.scenario or "standard"], **given)
-    rig = scenario.adapt(options.load_rig(args))
+    rig = scenario.adapt(options.load_rig(args.rig))
     if args.depth and not rig.stereo:
         raise InputError("--depth is for a stereo rig: give --baseline, or a rig that has one")
 
@@ -139,7 +139,7 @@ def _pairs(args: argparse.Namespace, rig: Rig, scenario: Scenario, scene: int) -
         itertools.islice(shots, count), f"scene {scene}", count, unit="pair", disable=None
     )
     for index, shot in enumerate(progress):
-        stamp_ns = index * round(rig.frame_period * 1e9)
+        stamp_ns = index * rig.period_ns
         truth = tuple(map(Truth, rig.frame_times_ns(stamp_ns, args.frames), shot.truth))
         yield Pair(shot.gs, degrade(shot.rs, index), stamp_ns, truth, camera_info=info)
 

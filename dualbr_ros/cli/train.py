@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if not importlib.util.find_spec("tensorboard"):
-        raise InputError("training needs TensorBoard: pip install tensorboard pillow")
+        raise InputError("training needs TensorBoard: install dualbr_ros[train]")
     from dualbr_ros.training.job import follow
     from dualbr_ros.training.run import BEST, LAST
 
@@ -68,4 +68,4 @@ def _rig(args: argparse.Namespace, recipe: Recipe) -> Rig:
         return Rig.load(args.data / "rig.yaml")
     if not (name := args.rig or recipe.rig):
         raise InputError("this recipe names no rig: give yours with --rig")
-    return options.load_rig(argparse.Namespace(rig=name))
+    return options.load_rig(name)

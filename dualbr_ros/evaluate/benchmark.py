@@ -94,7 +94,7 @@ def _measure(method: str, setup: Setup, rig: Rig, folder: Path) -> dict[str, Any
             gs, rs = np.load(folder / f"{seed}-{index}-views.npy")
             with stopwatch() as own:
                 start_s = time.perf_counter()
-                frames = reconstruct(gs, rs, round(index * rig.frame_period * 1e9))
+                frames = reconstruct(gs, rs, index * rig.period_ns)
                 seconds = time.perf_counter() - start_s
             if not index:
                 continue

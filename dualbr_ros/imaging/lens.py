@@ -13,6 +13,8 @@ from dualbr_ros.errors import InputError
 # Each model's numbers of coefficients. Drivers leave the name empty where there is no distortion.
 MODELS = {"": (0, 4, 5), "plumb_bob": (0, 4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
 MAX_ROUND_TRIP_PX = 0.1
+# A body has x forward, y left and z up. A camera has x right, y down and z forward (REP 103).
+BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
 _UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-4)
 _undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # one function since OpenCV 5
 

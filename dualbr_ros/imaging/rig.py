@@ -153,6 +153,11 @@ class Rig(Settings):
             content[name] = None if keys is None else (content[name] or {}) | keys
         return validated(content, Rig)
 
+    @property
+    def period_ns(self) -> int:
+        """The time from one pair to the next."""
+        return round(self.frame_period * 1e9)
+
     def scan(self, height: int) -> Scan:
         """The timing of the rows in an RS image of this height."""
         readout = self.rs.line_delay * (self.rs.rows or height)

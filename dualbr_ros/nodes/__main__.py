@@ -6,7 +6,7 @@ import signal
 import sys
 from functools import partial
 
-from dualbr_ros.graph import BAD_INPUT
+from dualbr_ros.errors import BAD_INPUT
 
 # The module of each kind of node, and its class.
 NODES = {

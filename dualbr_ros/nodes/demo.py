@@ -78,7 +78,7 @@ def _listen(rig: Rig, size: tuple[int, int], pairs: int) -> dict[int, dict[str, 
     first_ns = min((header_stamp_ns(message) for _, message in messages), default=0)
     heard: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for topic, message in messages:
-        number = (header_stamp_ns(message) - first_ns) // round(rig.frame_period * 1e9)
+        number = (header_stamp_ns(message) - first_ns) // rig.period_ns
         heard[number][topic].append(message)
     return heard
 

@@ -58,7 +58,6 @@ class Player(WorkerNode):
         if not given.rig:
             raise InputError(f"{self.get_name()}: set the parameter rig")
         self._rig = Rig.load(given.rig)
-        self._period_ns = round(self._rig.frame_period * 1e9)
         self._cameras = {view: self._add_camera(view) for view in VIEWS}
         self._followers = Followers(self, given.companions.split() if given.lockstep else [])
         self._played = self._cuts = 0
@@ -129,7 +128,7 @@ class Player(WorkerNode):
             if self._given.source != "replay":
                 # At a cut a pair is left out, so that no motion is carried over it.
                 self._cuts += not seamless
-                start_ns += pair.stamp_ns + (1 if seamless else 2) * self._period_ns
+                start_ns += pair.stamp_ns + (1 if seamless else 2) * self._rig.period_ns
             elif count == 1:
                 raise InputError("a bag of one pair cannot loop, as its stamp would repeat")
 
@@ -139,7 +138,9 @@ class Player(WorkerNode):
         end_s = due_s + (self._given.duration or math.inf)
         for pair in pairs:
             if last_ns is not None:
-                step_ns = pair.stamp_ns - last_ns if pair.stamp_ns > last_ns else self._period_ns
+                step_ns = (
+                    pair.stamp_ns - last_ns if pair.stamp_ns > last_ns else self._rig.period_ns
+                )
                 pause_s = min(step_ns / 1e9, max(MAX_PAUSE_S, self._rig.frame_period))
                 due_s = max(due_s + pause_s / self._given.rate, time.monotonic())
             if due_s > end_s or self.stopping.wait(due_s - time.monotonic()):

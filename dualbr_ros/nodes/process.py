@@ -14,8 +14,8 @@ from rclpy.logging import get_logger
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from dualbr_ros.errors import InputError
-from dualbr_ros.graph import BAD_INPUT, dds_environment
+from dualbr_ros.errors import BAD_INPUT, InputError
+from dualbr_ros.graph import dds_environment
 
 RCLError = rclpy_implementation.RCLError
 POLL_S = 0.1  # how soon anything that waits notices the end

@@ -19,6 +19,7 @@ from std_srvs.srv import Trigger
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import written_whole
+from dualbr_ros.imaging.lens import BODY_FROM_OPTICAL
 from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.nodes import poses, topics
@@ -28,7 +29,6 @@ from dualbr_ros.nodes.frames import Frames, Placement
 from dualbr_ros.nodes.parameters import declare_parameters
 from dualbr_ros.nodes.slam_outputs import SlamOutputs
 from dualbr_ros.perception import slam as core
-from dualbr_ros.perception.slam.geometry import BODY_FROM_OPTICAL
 from dualbr_ros.perception.slam.reckoning import Reckoning
 
 if TYPE_CHECKING:

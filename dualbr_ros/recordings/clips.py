@@ -137,7 +137,7 @@ class ClipRecording(Recording):
                 "frame period"
             )
         step_ns = (exposure if in_exposure else period) * 1e9 / per_pair
-        return lambda i: i // per_pair * self.period_ns + round((i % per_pair + 0.5) * step_ns)
+        return lambda i: i // per_pair * self.rig.period_ns + round((i % per_pair + 0.5) * step_ns)
 
 
 def images_in(folder: Path) -> list[Path]:

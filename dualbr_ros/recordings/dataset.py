@@ -61,7 +61,7 @@ class DatasetScene(Recording):
         truth = tuple(Truth(frame.stamp_ns, frame.decode()) for frame in self._truth(index))
         if any(image.shape != gs.shape for image in (rs, *(true.image for true in truth))):
             raise InputError(f"{self.name}: the images of pair {index} differ in size or colour")
-        return Pair(gs, rs, index * self.period_ns, truth)
+        return Pair(gs, rs, index * self.rig.period_ns, truth)
 
     def frames(self) -> Iterator[Frame]:
         """Every image, in the order of time."""
@@ -71,7 +71,7 @@ class DatasetScene(Recording):
             yield from self._truth(index)
 
     def _truth(self, index: int) -> Iterator[Frame]:
-        stamps_ns = self.rig.frame_times_ns(index * self.period_ns, self.true_frames)
+        stamps_ns = self.rig.frame_times_ns(index * self.rig.period_ns, self.true_frames)
         share = self._hs[index * self._share : (index + 1) * self._share]
         return map(partial(Frame, "truth"), stamps_ns, share)
 

@@ -1,6 +1,5 @@
 """Reading the `times.csv` of a folder of frames, also after a spreadsheet has saved it."""
 
-import codecs
 import csv
 import re
 from itertools import pairwise
@@ -34,9 +33,10 @@ def _rows(path: Path) -> list[tuple[int, str, str]]:
     """The line number, the file and the stamp of each row that is not blank."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
-    content = path.read_bytes()
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: save it as UTF-8") from None
     reader = csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count))
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]

@@ -117,12 +117,7 @@ class Recording(ABC):
 
     def numbered(self, view: View, index: int, decode: Callable[[], np.ndarray]) -> Frame:
         """The GS or RS image of pair `index`, for formats that take their time from the rig."""
-        return Frame(view, index * self.period_ns - stamp_offset_ns(self.rig, view), decode)
-
-    @property
-    def period_ns(self) -> int:
-        """The time from one pair to the next."""
-        return round(self.rig.frame_period * 1e9)
+        return Frame(view, index * self.rig.period_ns - stamp_offset_ns(self.rig, view), decode)
 
     def _matches(self, health: Health) -> Iterator[tuple[Match[Frame], list[Frame]]]:
         """Pair the views, and hold each pair back until its truth has passed."""
@@ -135,7 +130,7 @@ class Recording(ABC):
                 health.truth.add(frame.stamp_ns, None)
                 truth.frames.append(frame)
             else:
-                getattr(health, frame.stream).add(frame.stamp_ns, self.period_ns)
+                getattr(health, frame.stream).add(frame.stamp_ns, self.rig.period_ns)
                 if match := pairing.add(frame.stream, frame.stamp_ns, frame):
                     matches.append(match)
             while matches and (len(matches) > patience or truth.passed(matches[0].stamp_ns)):

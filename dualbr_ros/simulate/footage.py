@@ -14,6 +14,7 @@ import numpy as np
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.forward import to_display, to_linear
+from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.simulate import sensor
 from dualbr_ros.simulate.sensor import Exposure
@@ -134,7 +135,7 @@ class _Reel:
     def _flow(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """The flow from this frame to the next, and back."""
         if number not in self._flows:
-            a, b = (cv2.cvtColor(self.frames[number + i], cv2.COLOR_BGR2GRAY) for i in (0, 1))
+            a, b = (grey(self.frames[number + i]) for i in (0, 1))
             self._flows[number] = self._estimator.calc(a, b, None), self._estimator.calc(b, a, None)  # type: ignore[call-overload]
         return self._flows[number]
 

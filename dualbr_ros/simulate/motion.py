@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualbr_ros.imaging.lens import BODY_FROM_OPTICAL
 from dualbr_ros.simulate.scenarios import Scenario
 
 LAP_RADIUS = 4.0
@@ -15,8 +16,6 @@ INTO_THE_TURN = 0.3  # rad; looking along the bend keeps the objects ahead insid
 NECK = 0.25  # from the pivot of the swing to the lens, so that swinging gives parallax too
 VIBRATION_HZ = (30.0, 80.0)
 X, Y, Z = range(3)
-# A body has x forward, y left and z up. A camera has x right, y down and z forward.
-BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
 
 
 class Escort(NamedTuple):

@@ -56,7 +56,7 @@ class Simulator:
 
     def stamp_ns(self, index: int) -> int:
         """When the GS exposure of a pair starts."""
-        return index * round(self.rig.frame_period * 1e9)
+        return index * self.rig.period_ns
 
     def gs(self, index: int) -> np.ndarray:
         """The blurred view."""

@@ -11,9 +11,8 @@ from evo.tools.file_interface import read_tum_trajectory_file
 
 from dualbr_ros import InputError
 from dualbr_ros.cli.main import main
-from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.imaging.lens import BODY_FROM_OPTICAL, Lens
 from dualbr_ros.perception.slam import Slam, State, Trajectory
-from dualbr_ros.perception.slam.geometry import BODY_FROM_OPTICAL
 
 LAP, COUNT = 150, 185  # frames
 

@@ -2,9 +2,6 @@
 
 import numpy as np
 
-# A body has x forward, y left and z up. A camera has x right, y down and z forward (REP 103).
-BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
-
 
 def transform(b_from_a: np.ndarray, points_in_a: np.ndarray) -> np.ndarray:
     return points_in_a @ b_from_a[:3, :3].T + b_from_a[:3, 3]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualbr_ros.imaging.lens import BODY_FROM_OPTICAL
 from dualbr_ros.perception.slam import bundle, geometry, mapping, two_views
 from dualbr_ros.perception.slam.features import Features
 from dualbr_ros.perception.slam.locate import Locator
@@ -85,7 +86,7 @@ def _add_others(draft: Map, shots: list[_Shot], focal_px: float) -> list[_Shot]:
 def _in_order(draft: Map, shots: list[_Shot]) -> Map:
     """The same map, with its keyframes in the order of their shots and its origin at the first."""
     keyframes = [draft.keyframes[index] for index in np.argsort([shot.number for shot in shots])]
-    world_from_draft = geometry.BODY_FROM_OPTICAL @ np.linalg.inv(keyframes[0].world_from_camera)
+    world_from_draft = BODY_FROM_OPTICAL @ np.linalg.inv(keyframes[0].world_from_camera)
     map_ = Map()
     map_.add_landmarks(
         geometry.transform(world_from_draft, draft.positions[: len(draft.observers)])
