@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.capture import open_capture
 
 V4L2_MANUAL_EXPOSURE = 1  # V4L2_EXPOSURE_MANUAL
 V4L2_EXPOSURE_UNIT_S = 1e-4
@@ -67,8 +68,7 @@ class V4l2Device:
         if not Path(path).exists():
             raise InputError(f"{path}: no such device")
         self._path = path
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-        self._capture = cv2.VideoCapture(path, cv2.CAP_V4L2)
+        self._capture = open_capture(path, cv2.CAP_V4L2)
         if not self._capture.isOpened():
             raise InputError(f"{path}: not a V4L2 camera, or in use, or not yours to open")
         self._capture.set(cv2.CAP_PROP_FRAME_WIDTH, mode.width)

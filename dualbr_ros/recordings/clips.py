@@ -1,7 +1,6 @@
 """Recordings without stamps: each camera is a video, a folder of images or one image."""
 
 import heapq
-import os
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,15 +10,13 @@ import cv2
 import numpy as np
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.capture import open_capture
 from dualbr_ros.imaging.pairing import View, stamp_offset_ns
 from dualbr_ros.imaging.pixels import ImageDecoder
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.recordings.recording import Frame, Recording
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"}
-
-# We say what is wrong with a file in one line. FFmpeg reads this when it first opens one.
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 
 class Clip:
@@ -54,10 +51,8 @@ class Clip:
             yield partial(np.asarray, image)
 
     def _open(self) -> cv2.VideoCapture:
-        level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
         # An absolute path, so that FFmpeg cannot take the name for a protocol.
-        capture = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
-        cv2.utils.logging.setLogLevel(level)
+        capture = open_capture(str(self.path.absolute()), cv2.CAP_FFMPEG)
         if not capture.isOpened():
             raise InputError(f"{self.path}: not a video or an image that can be read")
         return capture

@@ -298,7 +298,7 @@ def test_a_viewer_without_our_dds_settings_gets_frames_and_may_stall_or_die(driv
 
 def test_a_subscriber_that_asks_for_too_much_is_named(drivers):
     node = drivers.probe.node
-    greedy = node.create_subscription(Image, "confidence", print, latched())
+    greedy = node.create_subscription(Image, "confidence", lambda _: None, latched())
     drivers.says("probe gets nothing on /dualbr/confidence, from a QoS mismatch", WARN)
     node.destroy_subscription(greedy)
 
