@@ -23,6 +23,7 @@ from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, image_array
 from dualbr_ros.nodes import topics
 from dualbr_ros.nodes.backlog import Backlog, Entry
 from dualbr_ros.nodes.diagnostics import ERROR, LOG_PERIOD_S, OK, WARN, Reporter, Status
+from dualbr_ros.nodes.ledger import BAD, ENDED, UNDELIVERED, UNWANTED
 from dualbr_ros.nodes.peer import Peer
 from dualbr_ros.nodes.process import POLL_S, RCLError, WorkerNode
 from dualbr_ros.recordings.camera_info import CameraInfo
@@ -30,13 +31,9 @@ from dualbr_ros.recordings.camera_info import CameraInfo
 IMAGE_TOPIC, INFO_TOPIC = "mid/image_raw", "mid/camera_info"
 LOCKSTEP_PATIENCE_S = 60.0  # for another companion; it ends sooner when that one says it is done
 
-# What became of an image.
+# What became of an image, beside the outcomes that a pair can have too.
 PROCESSED = "processed"
 BUSY = "dropped: a newer image came"
-BAD = "dropped: bad input"
-UNWANTED = "dropped: no subscriber"
-UNDELIVERED = "dropped: could not publish"
-ENDED = "dropped: the node ended"
 
 
 class CompanionParameters(Settings):
