@@ -19,7 +19,7 @@ from dualbr_ros.reconstruct.calibration.footage import Sample
 from dualbr_ros.reconstruct.physics import tone
 from dualbr_ros.reconstruct.physics.level import Level
 from dualbr_ros.reconstruct.physics.motion import Motion
-from dualbr_ros.reconstruct.physics.presets import PRESETS, Stage
+from dualbr_ros.reconstruct.physics.presets import PRESETS, Preset
 from dualbr_ros.reconstruct.physics.search import WORST
 from dualbr_ros.reconstruct.physics.solver import Solution, solve
 from dualbr_ros.reconstruct.resample import resize, size_of
@@ -47,15 +47,16 @@ def calibrate(
     pairs: Iterable[tuple[np.ndarray, np.ndarray, int]], guess: Rig, rows: int
 ) -> Calibration:
     """Fit a rig to a stream of GS image, RS image and stamp. `rows` is the RS images' height."""
-    samples = footage.choose(pairs, guess, FINE[-1].side)
+    samples = footage.choose(pairs, guess, FINE.stages[-1].side)
     mirrored, rest = _layout(samples, guess, rows)
     samples, start = [_unmirrored(sample, mirrored) for sample in samples], shared_of(rest)
     for number in trange(len(ROUNDS), desc="fitting", leave=False, unit="round", disable=None):
-        stages = ROUNDS[number]
-        solved = [(each, *_solve(each, rest, guess, stages, number > 0)) for each in samples]
+        preset = ROUNDS[number]
+        solved = [(each, *_solve(each, rest, guess, preset, number > 0)) for each in samples]
         if number == len(ROUNDS) - 1:
             solved = _explained(solved)
-        said = [evidence(level, it.motion, stages[-1].shake_terms) for _, it, level in solved]
+        shake_terms = preset.stages[-1].shake_terms
+        said = [evidence(level, it.motion, shake_terms) for _, it, level in solved]
         rest = _moved(rest, _best(said, start))
 
     motions = [(sample, solution.motion) for sample, solution, _ in solved]
@@ -90,12 +91,12 @@ def _unmirrored(sample: Sample, mirrored: bool) -> Sample:
 
 
 def _solve(
-    sample: Sample, rest: Motion, guess: Rig, stages: tuple[Stage, ...], aligned: bool
+    sample: Sample, rest: Motion, guess: Rig, preset: Preset, aligned: bool
 ) -> tuple[Solution, Level]:
     curves = tone.of_rig(guess, len(sample.gs))
-    solution = solve(sample.gs, sample.rs, rest, curves, stages, aligned=aligned)
+    solution = solve(sample.gs, sample.rs, rest, curves, preset, aligned=aligned)
     matched = tone.toned(solution.tone, sample.rs)
-    return solution, Level.of(sample.gs, matched, stages[-1].side, stages[-1].samples)
+    return solution, Level.of(sample.gs, matched, preset.stages[-1])
 
 
 def _explained(

@@ -13,6 +13,7 @@ from dualbr_ros.imaging.forward import instants, phase, to_display
 from dualbr_ros.imaging.rig import Scan
 from dualbr_ros.reconstruct.physics.kernels import kernels
 from dualbr_ros.reconstruct.physics.motion import SHAKE_DEGREE, Motion, legendre, pixels_per_unit
+from dualbr_ros.reconstruct.physics.presets import Resolution
 from dualbr_ros.reconstruct.resample import Size, resize, scaled, size_of, smooth
 
 BLACK = 1e-3  # light added to both views, since the response is infinitely steep at zero
@@ -42,10 +43,10 @@ class Level:
     samples: int
 
     @classmethod
-    def of(cls, gs: Tensor, rs: Tensor, side: int, samples: int) -> Level:
+    def of(cls, gs: Tensor, rs: Tensor, resolution: Resolution) -> Level:
         """Shrink two C×H×W views."""
-        gs, rs = shrunk(gs.mean(dim=0), rs.mean(dim=0), side)
-        return cls(gs, rs, samples)
+        gs, rs = shrunk(gs.mean(dim=0), rs.mean(dim=0), resolution.side)
+        return cls(gs, rs, resolution.samples)
 
     @property
     def size(self) -> Size:

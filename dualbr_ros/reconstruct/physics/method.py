@@ -29,7 +29,7 @@ class PhysicsMethod:
 
     def __init__(self, rig: Rig, frames: int, device: torch.device, preset: str) -> None:
         self.description = f"physics, preset {preset}"
-        self._rig, self._frames, self._stages = rig, frames, PRESETS[preset]
+        self._rig, self._frames, self._preset = rig, frames, PRESETS[preset]
         self._mounting = Mounting.of(rig)
         self._tones = {channels: tone.of_rig(rig, channels).to(device) for channels in (1, 3)}
         self._alignment = torch.zeros(2, 3, device=device)
@@ -44,7 +44,7 @@ class PhysicsMethod:
         if not aligned:
             self._alignment = torch.zeros_like(self._alignment)
         with timed("shrink"):
-            inputs = *shrink(gs, rs, self._mounting, self._stages[-1].side), self._alignment
+            inputs = *shrink(gs, rs, self._mounting, self._preset.stages[-1].side), self._alignment
         if aligned not in self._solvers:
             self._solvers[aligned] = CudaGraph(partial(self._solve, len(rs), aligned), *inputs)
         solution = self._solvers[aligned](*inputs)
@@ -70,7 +70,7 @@ class PhysicsMethod:
     ) -> Solution:
         scan, stereo = self._rig.scan(rs_height), self._rig.stereo is not None
         rest = Motion.at_rest(scan, self._mounting, alignment, stereo)
-        return solve(gs, rs, rest, self._tones[len(gs)], self._stages, aligned=aligned)
+        return solve(gs, rs, rest, self._tones[len(gs)], self._preset, aligned=aligned)
 
     def _velocity(self, motion: Motion, size: Size) -> Tensor:
         """2×h×w pixels per second. The shake counts by its mean over the exposure."""

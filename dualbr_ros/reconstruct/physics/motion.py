@@ -15,7 +15,7 @@ from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.rig import Scan
 from dualbr_ros.reconstruct.resample import Size, resize
 
-SHAKE_DEGREE = 6  # follows about one and a half cycles of vibration in an exposure
+SHAKE_DEGREE = 4  # follows about one cycle of vibration in an exposure
 
 
 @dataclass(frozen=True)

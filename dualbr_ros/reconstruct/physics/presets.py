@@ -4,25 +4,46 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Stage:
-    """One round of the solver, at one working size."""
+class Resolution:
+    """How finely the views are compared, in space and in time."""
 
     side: int  # the images are shrunk to the area of a square with this side, in pixels
     samples: int  # the instants in one re-blur
+
+
+@dataclass(frozen=True)
+class Stage(Resolution):
+    """One round of refinement."""
+
     cell: int  # the pixels along one cell of the motion field
     steps: int  # Gauss-Newton steps
     shake_terms: int  # how many polynomials describe the shake
     reaches: tuple[float, ...] = ()  # from how far a cell may borrow motion, in image sizes
 
 
+@dataclass(frozen=True)
+class Preset:
+    search: Resolution
+    tone: Resolution
+    stages: tuple[Stage, ...]  # from coarse to fine
+
+
 PRESETS = {
-    "quality": (
-        Stage(side=56, samples=8, cell=2, steps=5, shake_terms=1, reaches=(0.08, 0.25)),
-        Stage(side=144, samples=12, cell=3, steps=4, shake_terms=3, reaches=(0.04, 0.12)),
-        Stage(side=224, samples=18, cell=4, steps=4, shake_terms=3, reaches=(0.04,)),
+    "quality": Preset(
+        search=Resolution(side=32, samples=6),
+        tone=Resolution(side=40, samples=8),
+        stages=(
+            Stage(side=56, samples=8, cell=2, steps=5, shake_terms=1, reaches=(0.08, 0.25)),
+            Stage(side=144, samples=12, cell=3, steps=4, shake_terms=3, reaches=(0.04, 0.12)),
+            Stage(side=224, samples=18, cell=4, steps=4, shake_terms=3, reaches=(0.04,)),
+        ),
     ),
-    "realtime": (
-        Stage(side=56, samples=6, cell=2, steps=3, shake_terms=1, reaches=(0.15,)),
-        Stage(side=128, samples=8, cell=4, steps=2, shake_terms=3),
+    "realtime": Preset(
+        search=Resolution(side=24, samples=4),
+        tone=Resolution(side=24, samples=4),
+        stages=(
+            Stage(side=56, samples=6, cell=2, steps=2, shake_terms=1, reaches=(0.15,)),
+            Stage(side=128, samples=8, cell=4, steps=2, shake_terms=3),
+        ),
     ),
 }

@@ -7,14 +7,13 @@ from torch import Tensor
 from dualbr_ros.reconstruct.physics.global_step import Anchor
 from dualbr_ros.reconstruct.physics.level import Level
 from dualbr_ros.reconstruct.physics.motion import Motion
-from dualbr_ros.reconstruct.physics.presets import Stage
+from dualbr_ros.reconstruct.physics.presets import Preset
 from dualbr_ros.reconstruct.physics.refine import align, refine
 from dualbr_ros.reconstruct.physics.search import search
 from dualbr_ros.reconstruct.physics.tone import match_histograms, match_pixels, toned
 from dualbr_ros.reconstruct.physics.trust import Verdict, judge
 from dualbr_ros.reconstruct.stopwatch import timed
 
-SEARCH_SIDE, SEARCH_SAMPLES = 32, 6
 KNOWN = 10.0  # how much more firmly an alignment is held once a pair has shown it
 
 
@@ -30,7 +29,7 @@ def solve(
     rs: Tensor,
     rest: Motion,
     rough_tone: Tensor,
-    stages: tuple[Stage, ...],
+    preset: Preset,
     *,
     aligned: bool,
 ) -> Solution:
@@ -43,17 +42,17 @@ def solve(
         tone = match_histograms(rough_tone, gs, rs, rest)
         matched = toned(tone, rs)
     with timed("search"):
-        level = Level.of(gs, matched, SEARCH_SIDE, SEARCH_SAMPLES)
+        level = Level.of(gs, matched, preset.search)
         motion = search(level, rest)
         if not aligned:
             motion = search(level, align(level, motion, anchor))
-    for number, stage in enumerate(stages):
+    for number, stage in enumerate(preset.stages):
         with timed("refine"):
-            level = Level.of(gs, matched, stage.side, stage.samples)
+            level = Level.of(gs, matched, stage)
             motion = refine(level, motion, anchor, stage)
-        if number == len(stages) - 2:  # good enough to compare pixels, with a stage still to come
+        if number == len(preset.stages) - 2:  # good enough to compare pixels, with a stage to come
             with timed("tone"):
-                tone = match_pixels(rough_tone, tone, gs, rs, motion)
+                tone = match_pixels(rough_tone, tone, gs, rs, motion, preset.tone)
                 matched = toned(tone, rs)
     with timed("judge"):
         return Solution(

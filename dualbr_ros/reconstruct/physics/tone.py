@@ -14,10 +14,10 @@ from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.physics.global_step import solve_normal
 from dualbr_ros.reconstruct.physics.level import shrunk
 from dualbr_ros.reconstruct.physics.motion import Motion
+from dualbr_ros.reconstruct.physics.presets import Resolution
 from dualbr_ros.reconstruct.resample import hats, size_of
 
 HISTOGRAM_SIDE = 24  # so small that blur hardly changes a histogram
-MATCH_SIDE, MATCH_SAMPLES = 40, 8
 KNOTS = 6  # from black to the RS view's brightest value
 LEAST_RANGE = 0.05
 STIFFNESS = 5e-3  # of the curve's bends, where few pixels have that value
@@ -51,18 +51,21 @@ def match_histograms(rough: Tensor, gs: Tensor, rs: Tensor, motion: Motion) -> T
     return _corrected(rough, spacing, hats(found / spacing, KNOTS), wanted, shared)
 
 
-def match_pixels(rough: Tensor, close: Tensor, gs: Tensor, rs: Tensor, motion: Motion) -> Tensor:
+def match_pixels(
+    rough: Tensor, close: Tensor, gs: Tensor, rs: Tensor, motion: Motion, resolution: Resolution
+) -> Tensor:
     """Correct a rough tone so that the re-blurred RS view has the GS view's values.
 
     A re-blur averages the squares of the values, so it is linearised around a `close` tone.
     """
-    gs, rs = shrunk(gs, rs, MATCH_SIDE)
+    gs, rs = shrunk(gs, rs, resolution.side)
     values, near = (_look_up(tone, to_display(rs)) for tone in (rough, close))
     spacing = _spacing(values.flatten(1))
     parts = torch.cat([near[..., None], hats(values / spacing[..., None], KNOTS)], dim=-1)
     parts = (parts * near[..., None]).movedim(-1, 1).flatten(0, 1)
 
-    where = forward.positions(motion.warp(size_of(gs)), forward.instants(MATCH_SAMPLES, gs.device))
+    times = forward.instants(resolution.samples, gs.device)
+    where = forward.positions(motion.warp(size_of(gs)), times)
     means = forward.sample(parts, where).mean(dim=0).view(len(rs), 1 + KNOTS, -1)
     found, wanted = to_display(means[:, 0]), to_display(gs).flatten(1)
     basis = (means[:, 1:] / (found[:, None] + 1e-6)).mT

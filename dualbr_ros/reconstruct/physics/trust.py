@@ -16,6 +16,7 @@ FAINT = 0.01  # a patch with this little detail has half a say, where 1 is white
 MAX_UNEXPLAINED = 0.25  # of a patch's detail, on average; true pairs leave up to 0.15
 PATCH_FLOOR = 0.02  # a patch that leaves this much more than its own detail is trusted by half
 MAX_CONTRAST_RATIO = 12  # beyond this, one lens is covered
+CONTRAST_STRIDE = 4  # pixels; so coarse a test needs few
 MAX_JUMP = 0.02  # image sizes; an alignment that changes more from pair to pair is a wrong pair
 
 
@@ -46,5 +47,6 @@ def judge(level: Level, motion: Motion, gs: Tensor, rs: Tensor, expected: Tensor
 
 def _both_see(gs: Tensor, rs: Tensor) -> Tensor:
     """A tone curve can flatten any RS view to fit a covered GS lens, so compare them without it."""
-    contrasts = torch.stack([to_display(view).std(dim=(1, 2)).mean() for view in (gs, rs)])
+    some = (view[:, ::CONTRAST_STRIDE, ::CONTRAST_STRIDE] for view in (gs, rs))
+    contrasts = torch.stack([to_display(view).std(dim=(1, 2)).mean() for view in some])
     return contrasts.max() < MAX_CONTRAST_RATIO * contrasts.min() + 4 * NOISE

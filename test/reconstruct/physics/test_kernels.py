@@ -8,6 +8,7 @@ import torch
 from dualbr_ros.imaging.forward import Warp
 from dualbr_ros.imaging.rig import Scan
 from dualbr_ros.reconstruct.physics.kernels import cpu, plain
+from dualbr_ros.reconstruct.physics.motion import SHAKE_DEGREE
 from dualbr_ros.reconstruct.resample import resize
 
 SIZE = 45, 67
@@ -29,7 +30,7 @@ def picture(channels):
 def some_warp(*batch, size=SIZE):
     scan = Scan(0.1, 0.8, 0.1) if torch.initial_seed() else Scan(0.9, -0.7, 0.1)
     drift, offset = (reach * (smooth(*batch, 2, size=size) - 0.5) for reach in (0.3, 0.04))
-    return Warp(scan, drift, offset, 0.004 * torch.randn(2, 7))
+    return Warp(scan, drift, offset, 0.004 * torch.randn(2, SHAKE_DEGREE + 1))
 
 
 def gap(kernel, *arguments):

@@ -16,7 +16,7 @@ from numpy import uint32 as u32
 from dualbr_ros.reconstruct.physics.kernels.plain import OVER_RELAXATION, UNSEEN_DOUBT, UNSEEN_FADE
 
 ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
-SHAKE_TERMS = 7  # fixed, so that the polynomial unrolls
+SHAKE_TERMS = 5  # fixed, so that the polynomial unrolls
 RUN = 512  # pixels: enough to pay for starting a pass, and few enough for the nearest cache
 BAND = 16  # rows that a thread draws at once, sharing their buffers
 
@@ -61,12 +61,12 @@ def survey(frames: Array, result: Array) -> None:
 
 @serial
 def _polynomial(c: tuple, s: f32) -> f32:
-    return c[0] + s * (c[1] + s * (c[2] + s * (c[3] + s * (c[4] + s * (c[5] + s * c[6])))))
+    return c[0] + s * (c[1] + s * (c[2] + s * (c[3] + s * c[4])))
 
 
 @serial
 def _terms(c: Array) -> tuple:
-    return c[0], c[1], c[2], c[3], c[4], c[5], c[6]
+    return c[0], c[1], c[2], c[3], c[4]
 
 
 @serial
@@ -247,18 +247,34 @@ def _masked(word: u32, mask: u32) -> f32:
 
 
 @serial
-def _blend_channel(
-    patch: Array, where: Array, channel: int, blurred: Array, values: Array, light: Array
-) -> None:
+def _sample(patch: Array, where: Array, blurred: Array, channel: int, x: int) -> f32:
     mask, level = _byte(channel)
-    for x in range(len(values)):
-        a, b = _masked(patch[0, x], mask), _masked(patch[1, x], mask)
-        c, d = _masked(patch[2, x], mask), _masked(patch[3, x], mask)
-        upper, lower = a + (b - a) * where[0, x], c + (d - c) * where[0, x]
-        value = (upper + (lower - upper) * where[1, x]) / level
-        value += f32(UNSEEN_FADE) * (ONE - where[2, x]) * (blurred[x] - value)
-        values[x] = value
-        light[x] += value * value
+    a, b = _masked(patch[0, x], mask), _masked(patch[1, x], mask)
+    c, d = _masked(patch[2, x], mask), _masked(patch[3, x], mask)
+    upper, lower = a + (b - a) * where[0, x], c + (d - c) * where[0, x]
+    value = (upper + (lower - upper) * where[1, x]) / level
+    return value + f32(UNSEEN_FADE) * (ONE - where[2, x]) * (blurred[channel, x] - value)
+
+
+@serial
+def _blend(patch: Array, where: Array, blurred: Array, values: Array) -> None:
+    """Colours share one pass, which then loads each patch once."""
+    if len(values) == 1:
+        for x in range(values.shape[1]):
+            values[0, x] = _sample(patch, where, blurred, 0, x)
+    else:
+        for x in range(values.shape[1]):
+            values[0, x], values[1, x], values[2, x] = (
+                _sample(patch, where, blurred, 0, x),
+                _sample(patch, where, blurred, 1, x),
+                _sample(patch, where, blurred, 2, x),
+            )
+
+
+@serial
+def _add_squares(values: Array, totals: Array) -> None:
+    for i in range(len(totals)):
+        totals[i] += values[i] * values[i]
 
 
 @serial
@@ -304,8 +320,8 @@ def _draw_band(
         for t in range(count):
             _locate(motion, (f32(t) + HALF) * share, scan, shake, words.shape, index, where)
             _fetch(pixels, words.shape[1], index, patch)
-            for c in range(channels):
-                _blend_channel(patch, where, c, blurred[c], values[t, c], light[c])
+            _blend(patch, where, blurred, values[t])
+            _add_squares(values[t].reshape(-1), light.reshape(-1))
             for x in range(width):
                 doubts[t, x] = doubt + f32(UNSEEN_DOUBT) * (ONE - where[2, x])
                 usual[x] += share * doubts[t, x]
