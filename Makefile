@@ -14,6 +14,7 @@ else
   EXTRAS := train,models,dev,ros
 endif
 INSTALLED := $(VENV)/installed-with-$(RUNTIME)
+COMPILED := $(VENV)/kernels-compiled
 OTHER_RUNTIME := $(filter-out $(INSTALLED),$(wildcard $(VENV)/installed-with-*))
 
 # Numba caches what it compiles, so the first real run starts at once.
@@ -22,18 +23,23 @@ COMPILE_KERNELS := from dualbr_ros import Reconstructor, Rig; \
   sim = Simulator(Rig.load('config/rigs/sim.yaml'), size=(64, 48)); \
   Reconstructor(sim.rig, device='cpu')(sim.gs(0), sim.rs(0))
 
-.PHONY: install demo test lock
-install: $(INSTALLED)
+.PHONY: install packages demo test lint pytest lock
+install: $(COMPILED)
+packages: $(INSTALLED)
 
 demo: install
 	$(BIN)/dualbr demo --out out/demo
 
-# A sourced ROS brings pytest plugins that do not load in a current pytest.
-test: install
+test: lint pytest
+
+lint: packages
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A sourced ROS brings pytest plugins that do not load in a current pytest.
+pytest: install
 	OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p xdist.plugin -n 3 --dist loadfile
 
 # Pin what setup.py has gained, and keep the other pins. Needs uv.
@@ -45,5 +51,8 @@ $(INSTALLED): setup.py constraints.txt
 	$(if $(OTHER_RUNTIME),$(error $(OTHER_RUNTIME) is for another ROS: remove $(VENV) first))
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
 	$(BIN)/pip install --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	touch $@
+
+$(COMPILED): $(INSTALLED)
 	$(BIN)/python -c "$(COMPILE_KERNELS)"
 	touch $@
