@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, model_validator
 from ruamel.yaml import YAML
 
+from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings, load_settings, validated, written_whole
 from dualbr_ros.imaging.lens import Lens
@@ -17,11 +18,14 @@ from dualbr_ros.imaging.lens import Lens
 MIN_SIDE = 32
 MAX_SIDE = 8192
 MAX_FRAMES = 64
+MIN_EXPOSURE = 1e-6  # seconds; no camera's is shorter, and every other time is divided by it
+MAX_CLOCK_OFFSET = 4e9  # seconds; a stamp plus this still fits 64 bits of nanoseconds
 
 Row = tuple[float, float, float]
 Level = Annotated[float, Field(ge=0, le=255)]
 Curve = Annotated[tuple[Level, ...], Field(min_length=2, max_length=256)]
 Side = Annotated[int, Field(ge=MIN_SIDE, le=MAX_SIDE)]
+ClockOffset = Annotated[float, Field(ge=-MAX_CLOCK_OFFSET, le=MAX_CLOCK_OFFSET)]
 
 
 class LensModel(Settings):
@@ -59,8 +63,8 @@ class LensModel(Settings):
 class GlobalShutter(Settings):
     """The camera that exposes all rows at once."""
 
-    exposure: float = Field(gt=0, le=1, description="seconds")
-    stamp_offset: float = Field(
+    exposure: float = Field(ge=MIN_EXPOSURE, le=1, description="seconds")
+    stamp_offset: ClockOffset = Field(
         0.0, description="seconds from the header stamp to the start of the GS exposure"
     )
     lens: LensModel | None = None
@@ -79,7 +83,7 @@ class RollingShutter(Settings):
     )
     scan: Literal["top_down", "bottom_up"] = "top_down"
     mirrored: bool = Field(False, description="true if this view is flipped left to right")
-    stamp_offset: float = Field(
+    stamp_offset: ClockOffset = Field(
         0.0, description="seconds from the header stamp to the start of the GS exposure"
     )
     lens: LensModel | None = None
@@ -100,6 +104,24 @@ class Stereo(Settings):
     baseline: float = Field(
         ge=-1, le=1, description="metres that the RS camera sits to the right of the GS camera"
     )
+
+
+class Imu(Settings):
+    """An IMU that is fixed to the cameras. Only its gyro is used."""
+
+    rotation: tuple[Row, Row, Row] | None = Field(
+        None, description="three rows of three numbers, from the IMU's axes to the GS optical frame"
+    )
+    time_offset: ClockOffset = Field(0.0, description="seconds to add to the IMU's stamps")
+
+    @property
+    def camera_from_imu(self) -> np.ndarray:
+        """The 3×3 rotation. Without one, the IMU's axes are taken for the optical frame's."""
+        return np.array(self.rotation or np.eye(3), float)
+
+    @property
+    def time_offset_ns(self) -> int:
+        return round(self.time_offset * 1e9)
 
 
 @dataclass(frozen=True)
@@ -129,10 +151,16 @@ class Rig(Settings):
     gs: GlobalShutter
     rs: RollingShutter
     stereo: Stereo | None = None
+    imu: Imu | None = None
 
     @classmethod
     def load(cls, path: str | Path) -> Rig:
-        """Read a rig file."""
+        """Read a rig file, or the shipped rig of this name, such as "realbr"."""
+        if not Path(path).is_file() and Path(path).stem == str(path):
+            shipped = {file.stem: file for file in sorted(config_path("rigs").glob("*.yaml"))}
+            if str(path) not in shipped:
+                raise InputError(f"{path}: no such file, nor a shipped rig: {', '.join(shipped)}")
+            path = shipped[str(path)]
         rig = load_settings(path, cls)
         if "stereo" in rig.model_fields_set and not rig.stereo:
             raise InputError(f"{path}: stereo.baseline is missing: give it, or remove stereo")
@@ -200,12 +228,12 @@ class Rig(Settings):
         rs = self.rs
         if self.stereo and self.stereo.baseline == 0:
             raise InputError("stereo.baseline should not be 0: a beam splitter needs no stereo key")
-        if bool(self.gs.lens) != bool(rs.lens) or (rs.rotation and not rs.lens):
-            raise InputError("gs.lens and rs.lens come together, and rs.rotation needs both")
-        if rs.rotation:
-            turn = np.array(rs.rotation).clip(-2, 2)
+        if (rs.lens and not self.gs.lens) or (rs.rotation and not rs.lens):
+            raise InputError("rs.lens needs gs.lens, and rs.rotation needs both")
+        for name, rows in (("rs", rs.rotation), ("imu", self.imu and self.imu.rotation)):
+            turn = np.array(rows or np.eye(3)).clip(-2, 2)
             if not np.allclose(turn @ turn.T, np.eye(3), atol=0.01) or np.linalg.det(turn) < 0:
-                raise InputError("rs.rotation should be a rotation matrix")
+                raise InputError(f"{name}.rotation should be a rotation matrix")
         if rs.alignment and np.abs(np.array(rs.alignment) - np.eye(2, 3)).max() > 0.5:
             raise InputError(
                 "rs.alignment should be close to [[1, 0, 0], [0, 1, 0]]: it is in image sizes, "

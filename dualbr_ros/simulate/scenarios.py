@@ -30,6 +30,9 @@ class Scenario:
     rs_gain: float = 1.0
     gs_noise: float = 2.0  # σ, in levels
     rs_noise: float = 2.0
+    gyro_hz: float = 1000.0
+    gyro_noise: float = 0.005  # σ of one sample, in rad/s
+    gyro_bias: float = 0.02  # σ of each axis's bias, which the seed fixes, in rad/s
     rs_exposure: float | None = None  # in GS exposures, in place of the rig's
     baseline_m: float | None = None  # in place of the rig's
 

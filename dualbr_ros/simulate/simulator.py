@@ -8,8 +8,10 @@ import cv2
 import numpy as np
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Rig
+from dualbr_ros.imaging.imu import GyroSample
+from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Imu, Rig
 from dualbr_ros.simulate import sensor
+from dualbr_ros.simulate.gyro import read_gyro
 from dualbr_ros.simulate.raycast import GAMMA
 from dualbr_ros.simulate.scenarios import SCENARIOS, Scenario
 from dualbr_ros.simulate.sensor import Exposure
@@ -54,6 +56,17 @@ class Simulator:
         baseline_m = self.rig.stereo.baseline if self.rig.stereo else 0.0
         self._rs = Camera(sensor.rs_from_gs(self.rig, size) @ self.intrinsics, size, baseline_m)
 
+    @property
+    def calibrated_rig(self) -> Rig:
+        """`rig` with the simulated lens and IMU, which a user of the gyro has to know."""
+        (fx, _, cx), (_, fy, cy), _ = self.intrinsics.tolist()
+        imu = self.rig.imu or Imu()
+        return self.rig.changed(
+            gs={"lens": {"resolution": self.size, "intrinsics": (fx, fy, cx, cy)}},
+            rs={"lens": None, "rotation": None},
+            imu={"rotation": imu.camera_from_imu.tolist()},
+        )
+
     def stamp_ns(self, index: int) -> int:
         """When the GS exposure of a pair starts."""
         return index * self.rig.period_ns
@@ -69,6 +82,12 @@ class Simulator:
         light = self._world.expose(self._rs, Exposure.of_rs(self.rig, index, self.size[1]))
         levels = sensor.as_rs_delivers(self.rig, _levels(light * self.scenario.rs_gain))
         return _read_out(levels, self.scenario.rs_noise, [self.seed, index, 1])
+
+    def gyro(self, index: int) -> tuple[GyroSample, ...]:
+        """What the IMU delivers after the last pair's shutters closed, until this pair's have."""
+        closing = max(Exposure.of_rs(self.rig, 0, self.size[1]).span[1], self.rig.gs.exposure)
+        last, this = (sensor.time_s(self.rig, each, 0) + closing for each in (index - 1, index))
+        return read_gyro(self._world.motion, self.rig, self.scenario, (last, this), self.seed)
 
     def truth(self, index: int, frames: int = 9) -> np.ndarray:
         """The N×H×W×3 sharp frames at (k + ½)/N of a pair's GS exposure."""

@@ -37,6 +37,23 @@ def test_a_shipped_rig_survives_saving(path, tmp_path):
     assert Rig.load(tmp_path / "copy.yaml") == Rig.load(path)
 
 
+def test_a_shipped_rig_loads_by_name_unless_a_file_has_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "realbr").mkdir()
+    (tmp_path / "sim").write_text(CLEAN)
+    assert Rig.load("realbr") == Rig.load(config_path("rigs/realbr.yaml"))
+    assert Rig.load("sim").rs.rows == 800
+    with pytest.raises(InputError, match=r"realbt: no such file, nor a shipped rig: .*realbr"):
+        Rig.load("realbt")
+
+
+def test_an_imu_survives_saving(load, tmp_path):
+    rig = load(CLEAN + "imu: {rotation: [[0,-1,0], [0,0,-1], [1,0,0]], time_offset: -0.004}")
+    rig.save(tmp_path / "copy.yaml")
+    imu = Rig.load(tmp_path / "copy.yaml").imu
+    assert (list(imu.camera_from_imu @ [1, 0, 0]), imu.time_offset_ns) == ([0, 0, 1], -4_000_000)
+
+
 def test_rows_are_timed_as_the_format_says(load):
     rig = load(CLEAN + "  start_delay: 0.0008\n")
     down, up = rig.scan(100), rig.changed(rs={"scan": "bottom_up"}).scan(100)
@@ -71,6 +88,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, content):
         ("0.00002", "0.002", "rs.line_delay .* all times are in seconds"),
         ("0.018", "0,018", "gs.exposure should be a valid number"),
         ("0.018", ".nan", "gs.exposure should be a finite number"),
+        ("0.018", "1e-300", "gs.exposure should be greater than or equal to 0.000001"),
+        ("  rows: 800", "  stamp_offset: 1e300", "rs.stamp_offset should be less"),
+        ("  rows: 800", "imu: {time_offset: true}", "imu.time_offset should be a number"),
+        ("  rows: 800", "imu: {offset: 1}", "imu.offset is not a known key: use time_offset"),
+        ("  rows: 800", "imu: {rotation: [[0,1,0], [1,0,0], [0,0,1]]}", "imu.rotation should be"),
         ("0.018", "true", "gs.exposure should be a number"),
         ("version: 1", "version: 2", "version should be 1"),
         ("  rows", "\trows", "line 8"),
@@ -94,8 +116,9 @@ def test_a_mistake_is_named_in_one_line(load, old, new, complaint):
 
 
 def test_a_change_is_checked_like_a_file(load):
-    with pytest.raises(InputError, match="come together"):
-        load(CLEAN).changed(gs={"lens": LENS})
+    with pytest.raises(InputError, match=r"rs\.lens needs gs\.lens"):
+        load(CLEAN).changed(rs={"lens": LENS})
+    assert load(CLEAN).changed(gs={"lens": LENS}).gs.lens.as_lens().focal_px == 500
     assert load(CLEAN).changed(stereo={"baseline": 0.1}).changed(stereo=None) == load(CLEAN)
 
 
