@@ -75,7 +75,7 @@ def _machine(device: torch.device) -> dict[str, Any]:
 
 def _live(setup: Setup, seconds: float, bare_ms: float) -> dict[str, Any]:
     """Reconstruction alone, at the rig's rate, with a subscriber to `sharp` and `mid`."""
-    from dualbr_ros.nodes.load import run_under_load
+    from dualbr_ros.harness.load_test import run_under_load
 
     arguments = dict.fromkeys(COMPANIONS, "off")
     arguments |= {"preset": "realtime", "device": setup.device, "threads": str(setup.threads)}

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     require_ros()
-    from dualbr_ros.nodes import demo
+    from dualbr_ros.harness import demo
 
     # It replaces an earlier demo, and no other folder.
     with written_folder(args.out, True, {PAGE, METRICS_FILE}.issuperset) as draft:

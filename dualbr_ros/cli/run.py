@@ -6,8 +6,8 @@ import time
 
 from dualbr_ros import graph
 from dualbr_ros.errors import InputError
+from dualbr_ros.harness.supervisor import POLL_S, Supervisor
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.nodes.supervisor import POLL_S, Supervisor
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

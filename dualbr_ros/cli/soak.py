@@ -7,8 +7,8 @@ from pathlib import Path
 from dualbr_ros.cli import options
 from dualbr_ros.cli.run import add_launch_arguments, launch_arguments, require_ros
 from dualbr_ros.errors import InputError
-from dualbr_ros.evaluate.endurance import judge
 from dualbr_ros.files import written_whole
+from dualbr_ros.harness.endurance import judge
 
 FAILED = 1
 FIXED = ("source", "loop", "lockstep", "namespace", "params_file")
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
             f"{fixed[0]} cannot be set: the soak loops the simulation in its own graph"
         )
     require_ros()
-    from dualbr_ros.nodes.load import run_under_load
+    from dualbr_ros.harness.load_test import run_under_load
 
     with written_whole(args.out, overwrite=args.overwrite) as draft:
         player = {"width": args.size[0], "height": args.size[1]}

@@ -1,1 +1,1 @@
-"""The ROS nodes. Each converts, calls the core and publishes. Nothing else imports rclpy."""
+"""The ROS nodes. Each converts, calls the core and publishes."""

@@ -1,7 +1,7 @@
 """The nodes' executables: `<kind>_node`, or `python -m dualbr_ros.nodes <kind>`."""
 
-import importlib
 import os
+import pkgutil
 import signal
 import sys
 from functools import partial
@@ -10,12 +10,12 @@ from dualbr_ros.errors import BAD_INPUT
 
 # The module of each kind of node, and its class.
 NODES = {
-    "camera": "DeviceCamera",
-    "player": "Player",
-    "reconstruct": "Reconstruct",
-    "depth": "Depth",
-    "segmentation": "Segmentation",
-    "slam": "Slam",
+    "camera": "camera:DeviceCamera",
+    "player": "player.node:Player",
+    "reconstruct": "reconstruct.node:Reconstruct",
+    "depth": "depth:Depth",
+    "segmentation": "segmentation:Segmentation",
+    "slam": "slam.node:Slam",
 }
 
 
@@ -24,14 +24,14 @@ def main(kind: str) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))  # imports take seconds, and own nothing yet
     try:
-        from dualbr_ros.nodes.process import serve
+        from dualbr_ros.nodes.base.process import serve
 
-        module = importlib.import_module(f"dualbr_ros.nodes.{kind}")
+        node_class = pkgutil.resolve_name(f"dualbr_ros.nodes.{NODES[kind]}")
     except ImportError as error:
         remedy = "install it there, or build with the Python of dualbr_ros's environment"
         print(f"{kind}: {error} in {sys.executable}: {remedy}", file=sys.stderr)
         return BAD_INPUT
-    return serve(getattr(module, NODES[kind]))
+    return serve(node_class)
 
 
 camera = partial(main, "camera")

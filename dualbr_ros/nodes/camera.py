@@ -9,15 +9,16 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from std_msgs.msg import Header
 
+from dualbr_ros.drivers.devices import Device, Mode, open_device
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
 from dualbr_ros.imaging.pairing import View
 from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Rig
-from dualbr_ros.nodes.devices import Device, Mode, open_device
-from dualbr_ros.nodes.diagnostics import ERROR, WARN, Reporter, Status, Trouble
-from dualbr_ros.nodes.parameters import LIVE, declare_parameters
-from dualbr_ros.nodes.process import RCLError, WorkerNode
-from dualbr_ros.nodes.topics import CameraPublisher, reliable, to_time
+from dualbr_ros.nodes.base.diagnostics import Reporter, Status
+from dualbr_ros.nodes.base.parameters import LIVE, declare_parameters
+from dualbr_ros.nodes.base.process import RCLError, WorkerNode
+from dualbr_ros.nodes.messages.topics import CameraPublisher, reliable, to_time
+from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
 from dualbr_ros.recordings.calibration_file import load_camera_info
 from dualbr_ros.recordings.camera_info import CameraInfo
 

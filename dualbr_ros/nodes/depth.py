@@ -14,16 +14,24 @@ from std_msgs.msg import Header
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.nodes import frames, poses, topics
-from dualbr_ros.nodes.clouds import point_cloud
-from dualbr_ros.nodes.companion import INFO_TOPIC, Companion, Extra, Frame, NetworkParameters
-from dualbr_ros.nodes.diagnostics import OK, WARN, Status
-from dualbr_ros.nodes.parameters import declare_parameters
+from dualbr_ros.nodes.base.companion import (
+    INFO_TOPIC,
+    Companion,
+    Frame,
+    NetworkParameters,
+    SyncedInput,
+)
+from dualbr_ros.nodes.base.diagnostics import Status
+from dualbr_ros.nodes.base.parameters import declare_parameters
+from dualbr_ros.nodes.messages import poses, topics
+from dualbr_ros.nodes.messages.clouds import point_cloud
+from dualbr_ros.nodes.slam import tf_frames
 from dualbr_ros.perception.depth import DepthMap, GeometricDepth, stereo_depth
 from dualbr_ros.perception.pinhole import check_size
+from dualbr_ros.pipeline.troubles import OK, WARN
 
-ODOMETRY = Extra("slam/odometry", Odometry, patience_s=2.0, companion="slam")
-DISPARITY = Extra("disparity")
+ODOMETRY = SyncedInput("slam/odometry", Odometry, timeout_s=2.0, companion="slam")
+DISPARITY = SyncedInput("disparity")
 
 
 class DepthParameters(NetworkParameters):
@@ -66,15 +74,15 @@ class Depth(Companion):
             from dualbr_ros.perception.depth.anything import DEFAULT_MODEL, DepthAnything
 
             network = DepthAnything(given.model or DEFAULT_MODEL, given.torch_device())
-            self._estimate, extras = lambda frame: network(frame.image), []
+            self._estimate, synced = lambda frame: network(frame.image), []
         elif self._baseline_m:
-            self._estimate, extras = self._from_disparity, [DISPARITY]
+            self._estimate, synced = self._from_disparity, [DISPARITY]
         else:
-            self._estimate, extras = self._from_poses, [ODOMETRY]
+            self._estimate, synced = self._from_poses, [ODOMETRY]
             self.create_subscription(
                 DiagnosticArray, "slam/state", self._on_state, topics.reliable()
             )
-        self.listen(given, extras)
+        self.listen(given, synced)
 
     def condition(self) -> Status:
         return self._latest
@@ -94,7 +102,7 @@ class Depth(Companion):
             self._preview.publish(found.preview(), frame.header)
         if self._points.get_subscription_count() and (lens := frame.lens):
             points, colours = found.points(frame.image, lens, self._given.cloud_stride)
-            frame_id = frame.header.frame_id + ("" if found.metric else frames.UNSCALED)
+            frame_id = frame.header.frame_id + ("" if found.metric else tf_frames.UNSCALED)
             header = Header(stamp=frame.header.stamp, frame_id=frame_id)
             self._points.publish(point_cloud(points, header, colours))
 
@@ -105,7 +113,7 @@ class Depth(Companion):
         return stereo_depth(disparity, lens.k[0], self._baseline_m)
 
     def _from_poses(self, frame: Frame) -> DepthMap | str:
-        if (odometry := frame.extras.get(ODOMETRY.topic)) is None:
+        if (odometry := frame.synced.get(ODOMETRY.topic)) is None:
             return ODOMETRY.topic
         if odometry.child_frame_id != frame.header.frame_id:
             raise InputError(
@@ -116,7 +124,7 @@ class Depth(Companion):
         if self._new_map.is_set() or (lens, world) not in self._geometric:
             self._new_map.clear()
             self._geometric = {(lens, world): GeometricDepth(lens)}
-        pose, metric = poses.from_pose(odometry.pose.pose), frames.is_metric(world)
+        pose, metric = poses.from_pose(odometry.pose.pose), tf_frames.is_metric(world)
         return self._geometric[lens, world](frame.image, frame.stamp_ns, pose, metric)
 
     def _calibration(self, frame: Frame) -> Lens:

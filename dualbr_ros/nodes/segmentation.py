@@ -11,18 +11,19 @@ from pydantic import Field
 from std_srvs.srv import Trigger
 
 from dualbr_ros.imaging.lens import Lens
-from dualbr_ros.nodes import topics
-from dualbr_ros.nodes.companion import Companion, Extra, Frame, NetworkParameters
-from dualbr_ros.nodes.diagnostics import OK, Status
-from dualbr_ros.nodes.parameters import declare_parameters
+from dualbr_ros.nodes.base.companion import Companion, Frame, NetworkParameters, SyncedInput
+from dualbr_ros.nodes.base.diagnostics import Status
+from dualbr_ros.nodes.base.parameters import declare_parameters
+from dualbr_ros.nodes.messages import topics
 from dualbr_ros.perception.segmentation import MotionSegmenter, overlay
 from dualbr_ros.perception.segmentation.labels import new_ids
 from dualbr_ros.perception.segmentation.prompts import MAX_GRID, MAX_PROMPTS, Point, is_pixel
+from dualbr_ros.pipeline.troubles import OK
 
 if TYPE_CHECKING:
     from dualbr_ros.perception.segmentation.sam import SamSegmenter
 
-VELOCITY = Extra("velocity")
+VELOCITY = SyncedInput("velocity")
 
 
 class SegmentationParameters(NetworkParameters):

@@ -14,7 +14,7 @@ def make(request):
     kind = pairing.StampPairing
     if request.param == "message_filters":
         pytest.importorskip("message_filters", reason="message_filters comes only with ROS")
-        from dualbr_ros.nodes.pairing import FilterPairing as kind
+        from dualbr_ros.nodes.reconstruct.pairing import FilterPairing as kind
 
     def make(gs_offset=0.0, rs_offset=0.0, **options):
         gs = {"exposure": 0.01, "stamp_offset": gs_offset}

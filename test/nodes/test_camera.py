@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from dualbr_ros import InputError
+from dualbr_ros.drivers import devices
+from dualbr_ros.drivers.devices import Mode, open_device
 from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
-from dualbr_ros.nodes import devices
-from dualbr_ros.nodes.devices import Mode, open_device
 
 needs_gstreamer = pytest.mark.skipif(not shutil.which("gst-launch-1.0"), reason="no GStreamer")
 ORANGE = "videotestsrc pattern=solid-color foreground-color=0xffff8000"

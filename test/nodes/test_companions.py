@@ -19,10 +19,10 @@ from dualbr_ros import Rig
 from dualbr_ros.config import config_path
 from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
 from dualbr_ros.nodes.depth import DepthParameters
-from dualbr_ros.nodes.player import PlayerParameters
-from dualbr_ros.nodes.reconstruct import ReconstructParameters
+from dualbr_ros.nodes.player.node import PlayerParameters
+from dualbr_ros.nodes.reconstruct.node import ReconstructParameters
 from dualbr_ros.nodes.segmentation import SegmentationParameters
-from dualbr_ros.nodes.slam import SlamParameters
+from dualbr_ros.nodes.slam.node import SlamParameters
 from dualbr_ros.perception.slam import Slam
 from dualbr_ros.simulate import Simulator
 

@@ -29,7 +29,7 @@ from std_srvs.srv import SetBool
 
 from dualbr_ros.graph import PROFILE_VARIABLES
 from dualbr_ros.imaging.pixels import fill_image, header_stamp_ns, image_array
-from dualbr_ros.nodes.topics import latched, to_time
+from dualbr_ros.nodes.messages.topics import latched, to_time
 
 PERIOD_NS = 50_000_000
 RS_LATE_NS = 30_000_000  # more than the slop, so that pairing needs the rig's offset

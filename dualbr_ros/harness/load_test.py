@@ -10,11 +10,11 @@ import psutil
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from tqdm import tqdm
 
-from dualbr_ros.evaluate.endurance import Account, Log, Reading
+from dualbr_ros.harness.endurance import Account, Log, Reading
+from dualbr_ros.harness.graph_harness import GraphHarness
 from dualbr_ros.imaging.pixels import header_stamp_ns
-from dualbr_ros.nodes import ledger
-from dualbr_ros.nodes.diagnostics import REPORT_PERIOD_S
-from dualbr_ros.nodes.trial import Trial
+from dualbr_ros.nodes.base.diagnostics import REPORT_PERIOD_S
+from dualbr_ros.pipeline import counts
 
 READING_PERIOD_S = 1.0
 MAX_WAITING = 1000  # inputs whose arrival is remembered
@@ -49,24 +49,26 @@ def run_under_load(arguments: Mapping[str, str], player: Mapping[str, Any], seco
     progress = tqdm(desc="rendering", total=round(seconds), leave=False, unit="s", disable=None)
     # The cameras are silent while the player renders, so errors are told here, once it plays.
     arguments, told = {"log_level": "fatal", **arguments}, set[str]()
-    with progress, Trial(arguments, {**player, "duration": float(seconds)}) as trial:
-        trial.listen(CameraInfo, "gs/camera_info", on_input)
-        trial.listen(Image, "mid/image_raw", on_output)
+    with progress, GraphHarness(arguments, {**player, "duration": float(seconds)}) as harness:
+        harness.listen(CameraInfo, "gs/camera_info", on_input)
+        harness.listen(Image, "mid/image_raw", on_output)
         for topic, kind in OUTPUTS.items():
-            trial.listen(kind, topic, lambda _: None, raw=True)
-        for pids in trial.run():
+            harness.listen(kind, topic, lambda _: None, raw=True)
+        for pids in harness.run():
             at_s = time.monotonic() - start_s
             if start_s and len(log.readings) * READING_PERIOD_S <= at_s < seconds:
-                work_ms = trial.values.get("reconstruct", {}).get("time per pair (ms)")
+                work_ms = harness.values.get("reconstruct", {}).get("time per pair (ms)")
                 log.readings.append(Reading(at_s, _memory(pids), float(work_ms or "nan") / 1e3))
                 log.processes |= pids.items()
-                for name, error in trial.errors.items():
+                for name, error in harness.errors.items():
                     if error and name not in told and at_s > 2 * REPORT_PERIOD_S:
                         told.add(name)
                         progress.write(f"{name}: {error}", sys.stderr)
                 progress.set_description("live graph", refresh=False)
                 progress.update(READING_PERIOD_S)
-        log.account = _account(trial.values.get("player", {}), trial.values.get("reconstruct", {}))
+        log.account = _account(
+            harness.values.get("player", {}), harness.values.get("reconstruct", {})
+        )
     return log
 
 
@@ -83,9 +85,9 @@ def _account(player: Mapping[str, str], node: Mapping[str, str]) -> Account:
     fates = {
         what: int(count)
         for what, count in node.items()
-        if what in ledger.OUTCOMES or what.startswith("gs unpaired")
+        if what in counts.OUTCOMES or what.startswith("gs unpaired")
     }
     # At a cut the player leaves out a stamp, which the node takes for a lost image.
     fates["lost on the way"] = int(node.get("gs missing", 0)) - int(player.get("cuts", 0))
-    published = sum(fates.get(what, 0) for what in (ledger.RECONSTRUCTED, ledger.FELL_BACK))
+    published = sum(fates.get(what, 0) for what in (counts.RECONSTRUCTED, counts.FELL_BACK))
     return Account(int(player.get("pairs", 0)), published, {k: n for k, n in fates.items() if n})

@@ -16,10 +16,10 @@ from dualbr_ros.evaluate.scene import SceneEvaluation, SceneResult, lead_in
 from dualbr_ros.evaluate.scoring import Outcome
 from dualbr_ros.evaluate.simulated import SimulatedRecording
 from dualbr_ros.evaluate.tasks import Percept
+from dualbr_ros.harness.graph_harness import GraphHarness
 from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.nodes import poses
-from dualbr_ros.nodes.trial import Trial
+from dualbr_ros.nodes.messages import poses
 from dualbr_ros.perception.depth import DepthMap
 from dualbr_ros.simulate import Simulator
 
@@ -70,10 +70,13 @@ def _listen(rig: Rig, size: tuple[int, int], pairs: int) -> dict[int, dict[str, 
         messages.append((topic, message))
         progress.update(topic == SHARP)
 
-    with progress, Trial(arguments, {"width": size[0], "height": size[1], "pairs": pairs}) as trial:
+    with (
+        progress,
+        GraphHarness(arguments, {"width": size[0], "height": size[1], "pairs": pairs}) as harness,
+    ):
         for topic, kind in TOPICS.items():
-            trial.listen(kind, topic, partial(keep, topic))
-        for _ in trial.run():
+            harness.listen(kind, topic, partial(keep, topic))
+        for _ in harness.run():
             pass
     first_ns = min((header_stamp_ns(message) for _, message in messages), default=0)
     heard: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))

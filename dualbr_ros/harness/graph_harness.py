@@ -17,15 +17,15 @@ from rclpy.signals import SignalHandlerOptions
 
 from dualbr_ros import graph
 from dualbr_ros.errors import InputError
-from dualbr_ros.nodes import topics
-from dualbr_ros.nodes.diagnostics import ERROR
-from dualbr_ros.nodes.supervisor import POLL_S, Supervisor
+from dualbr_ros.harness.supervisor import POLL_S, Supervisor
+from dualbr_ros.nodes.messages import topics
+from dualbr_ros.pipeline.troubles import ERROR
 
 QUEUE = 100  # messages on each topic; more than any burst
 LAST_WORDS = 200  # messages that may still wait when the graph has ended
 
 
-class Trial:
+class GraphHarness:
     """A context manager. The graph stays on this machine, in a namespace of its own.
 
     `arguments` are launch arguments, and `player` the parameters of that node.
@@ -38,7 +38,7 @@ class Trial:
         self._arguments = {"log_level": "error", **arguments, "namespace": self._namespace}
         self._player = dict(player)
 
-    def __enter__(self) -> Trial:
+    def __enter__(self) -> GraphHarness:
         with ExitStack() as stack:
             file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "parameters.yaml")
             file.write_text(json.dumps({"/**/player": {"ros__parameters": self._player}}))

@@ -1,7 +1,7 @@
 import pytest
 
 from dualbr_ros import InputError
-from dualbr_ros.evaluate.endurance import Account, Log, Reading, judge
+from dualbr_ros.harness.endurance import Account, Log, Reading, judge
 
 SOUND = Account(played=100, published=60, fates={"reconstructed": 60, "dropped": 40})
 

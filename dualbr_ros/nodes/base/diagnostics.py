@@ -9,9 +9,9 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from std_msgs.msg import Header
 
-from dualbr_ros.nodes.topics import reliable
+from dualbr_ros.nodes.messages.topics import reliable
+from dualbr_ros.pipeline.troubles import ERROR, OK, Trouble
 
-OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 REPORT_PERIOD_S = 1.0
 LOG_PERIOD_S = 5.0  # between two lines about the same trouble
 REMINDER_S = 30.0  # between two lines about one that lasts
@@ -24,15 +24,6 @@ class Status:
     level: bytes
     message: str
     values: Mapping[str, object] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Trouble:
-    """Something that is wrong."""
-
-    kind: str  # stays the same while the figures in the text change
-    level: bytes
-    text: str  # what it is, and its remedy
 
 
 class Reporter:

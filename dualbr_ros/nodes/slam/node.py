@@ -22,17 +22,24 @@ from dualbr_ros.files import written_whole
 from dualbr_ros.imaging.lens import BODY_FROM_OPTICAL
 from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.nodes import poses, topics
-from dualbr_ros.nodes.companion import INFO_TOPIC, Companion, CompanionParameters, Extra, Frame
-from dualbr_ros.nodes.diagnostics import LOG_PERIOD_S, OK, WARN, Status
-from dualbr_ros.nodes.frames import Frames, Placement
-from dualbr_ros.nodes.parameters import declare_parameters
-from dualbr_ros.nodes.slam_outputs import SlamOutputs
+from dualbr_ros.nodes.base.companion import (
+    INFO_TOPIC,
+    Companion,
+    CompanionParameters,
+    Frame,
+    SyncedInput,
+)
+from dualbr_ros.nodes.base.diagnostics import LOG_PERIOD_S, Status
+from dualbr_ros.nodes.base.parameters import declare_parameters
+from dualbr_ros.nodes.messages import poses, topics
+from dualbr_ros.nodes.slam.outputs import SlamOutputs
+from dualbr_ros.nodes.slam.tf_frames import Frames, Placement
 from dualbr_ros.perception import slam as core
 from dualbr_ros.perception.slam.reckoning import Reckoning
+from dualbr_ros.pipeline.troubles import OK, WARN
 
 if TYPE_CHECKING:
-    from dualbr_ros.nodes.tree import RobotTree
+    from dualbr_ros.nodes.slam.tf_tree import RobotTree
 
 CONFIDENCE, MOVING, DISPARITY = "confidence", "moving", "disparity"
 FRAME_NAME = r"^[^/\s]\S*$"  # as tf2 takes them
@@ -92,9 +99,13 @@ class Slam(Companion):
             self.create_service(Trigger, name, partial(self._serve, action))
 
     def prepare(self) -> None:
-        moving = Extra(MOVING, companion="segmentation")
-        extras = [Extra(CONFIDENCE), moving, *([Extra(DISPARITY)] if self._stereo else [])]
-        self.listen(self._given, extras, backlog=self._given.backlog)
+        moving = SyncedInput(MOVING, companion="segmentation")
+        synced = [
+            SyncedInput(CONFIDENCE),
+            moving,
+            *([SyncedInput(DISPARITY)] if self._stereo else []),
+        ]
+        self.listen(self._given, synced, backlog=self._given.backlog)
 
     def condition(self) -> Status:
         return self._latest
@@ -125,7 +136,7 @@ class Slam(Companion):
 
     def _open_tree(self) -> RobotTree | None:
         if importlib.util.find_spec("tf2_ros"):
-            from dualbr_ros.nodes.tree import RobotTree
+            from dualbr_ros.nodes.slam.tf_tree import RobotTree
 
             return RobotTree(self)
         if self._given.base_frame:

@@ -20,16 +20,17 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, image_array, in_ns
-from dualbr_ros.nodes import topics
-from dualbr_ros.nodes.backlog import Backlog, Entry
-from dualbr_ros.nodes.diagnostics import ERROR, LOG_PERIOD_S, OK, WARN, Reporter, Status
-from dualbr_ros.nodes.ledger import BAD, ENDED, UNDELIVERED, UNWANTED
-from dualbr_ros.nodes.peer import Peer
-from dualbr_ros.nodes.process import POLL_S, RCLError, WorkerNode
+from dualbr_ros.nodes.base.diagnostics import LOG_PERIOD_S, Reporter, Status
+from dualbr_ros.nodes.base.peer import Peer
+from dualbr_ros.nodes.base.process import POLL_S, RCLError, WorkerNode
+from dualbr_ros.nodes.messages import topics
+from dualbr_ros.pipeline.backlog import Backlog, Entry
+from dualbr_ros.pipeline.counts import BAD, ENDED, UNDELIVERED, UNWANTED
+from dualbr_ros.pipeline.troubles import ERROR, OK, WARN
 from dualbr_ros.recordings.camera_info import CameraInfo
 
 IMAGE_TOPIC, INFO_TOPIC = "mid/image_raw", "mid/camera_info"
-LOCKSTEP_PATIENCE_S = 60.0  # for another companion; it ends sooner when that one says it is done
+LOCKSTEP_TIMEOUT_S = 60.0  # for another companion; it ends sooner when that one says it is done
 
 # What became of an image, beside the outcomes that a pair can have too.
 PROCESSED = "processed"
@@ -57,12 +58,12 @@ class NetworkParameters(CompanionParameters):
         return str(choose_device(self.device))
 
 
-class Extra(NamedTuple):
+class SyncedInput(NamedTuple):
     """An optional topic whose messages carry the stamps of images."""
 
     topic: str
     kind: type = msg.Image
-    patience_s: float = 0.5  # how long an image may wait for it, and only while it has a publisher
+    timeout_s: float = 0.5  # how long an image may wait for it, and only while it has a publisher
     companion: str = ""  # the one that publishes it, which says on `<name>/done` when it will not
 
 
@@ -74,7 +75,7 @@ class Frame:
     header: Header
     stamp_ns: int
     camera_info: CameraInfo | None  # the latest
-    extras: Mapping[str, Any]  # by topic, each message that has this image's stamp
+    synced: Mapping[str, Any]  # by topic, each message that has this image's stamp
 
     @property
     def lens(self) -> Lens | None:
@@ -84,7 +85,7 @@ class Frame:
 
     def array(self, topic: str, encoding: str) -> np.ndarray | None:
         """The values of an extra image, if it came."""
-        if (message := self.extras.get(topic)) is None:
+        if (message := self.synced.get(topic)) is None:
             return None
         height, width = self.image.shape[:2]
         if (message.width, message.height, message.encoding) != (width, height, encoding):
@@ -136,22 +137,22 @@ class Companion(WorkerNode):
         return Status(OK, "running")
 
     def listen(
-        self, given: CompanionParameters, extras: Sequence[Extra] = (), *, backlog: int = 1
+        self, given: CompanionParameters, synced: Sequence[SyncedInput] = (), *, backlog: int = 1
     ) -> None:
-        """Subscribe to the images and these extras."""
+        """Subscribe to the images and these synced."""
         cv2.setNumThreads(given.threads)
         qos = topics.reliable() if given.lockstep else topics.best_effort()
         qos.depth = max(qos.depth, backlog)
         subscribe = partial(
             self.create_subscription, qos_profile=qos, qos_overriding_options=topics.OVERRIDABLE
         )
-        patience_s = {extra.topic: extra.patience_s for extra in (*extras, Extra(INFO_TOPIC))}
+        timeout_s = {extra.topic: extra.timeout_s for extra in (*synced, SyncedInput(INFO_TOPIC))}
         if given.lockstep:
-            patience_s |= {extra.topic: LOCKSTEP_PATIENCE_S for extra in extras if extra.companion}
-        self._backlog = queue = Backlog(backlog, patience_s, self._expected)
+            timeout_s |= {extra.topic: LOCKSTEP_TIMEOUT_S for extra in synced if extra.companion}
+        self._backlog = queue = Backlog(backlog, timeout_s, self._expected)
         subscribe(msg.CameraInfo, INFO_TOPIC, self._on_info)
-        for extra in extras:
-            subscribe(extra.kind, extra.topic, partial(self._on_extra, queue, extra.topic))
+        for extra in synced:
+            subscribe(extra.kind, extra.topic, partial(self._on_synced, queue, extra.topic))
             if extra.companion:
                 on_done = partial(self._on_done, queue, extra.topic)
                 self._peers[extra.topic] = Peer(self, extra.companion, on_done, qos)
@@ -194,14 +195,14 @@ class Companion(WorkerNode):
             self._info = CameraInfo.from_message(message)
             self._changed.notify()
 
-    def _on_extra(self, backlog: Backlog, topic: str, message: Any) -> None:
+    def _on_synced(self, backlog: Backlog, topic: str, message: Any) -> None:
         with self._changed:
-            backlog.add_extra(topic, header_stamp_ns(message), message, time.monotonic())
+            backlog.add_synced(topic, header_stamp_ns(message), message, time.monotonic())
             self._changed.notify()
 
     def _on_done(self, backlog: Backlog, topic: str, header: Header) -> None:
         with self._changed:
-            backlog.add_extra(topic, in_ns(header.stamp), None, time.monotonic())
+            backlog.add_synced(topic, in_ns(header.stamp), None, time.monotonic())
             self._changed.notify()
 
     def _on_image(self, backlog: Backlog, message: msg.Image) -> None:
@@ -215,7 +216,7 @@ class Companion(WorkerNode):
             return UNWANTED
         try:
             image, header = self._decode(entry.image), entry.image.header
-            self.process(Frame(image, header, entry.stamp_ns, self._info, entry.extras))
+            self.process(Frame(image, header, entry.stamp_ns, self._info, entry.synced))
         except (InputError, RCLError) as error:
             self._problem = str(error)
             self.get_logger().error(

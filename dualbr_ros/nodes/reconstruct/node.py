@@ -18,13 +18,15 @@ from dualbr_ros.files import Settings
 from dualbr_ros.imaging.pairing import VIEWS, Match, View
 from dualbr_ros.imaging.pixels import ImageDecoder
 from dualbr_ros.imaging.rig import MAX_FRAMES, Rig
-from dualbr_ros.nodes import ledger, topics
-from dualbr_ros.nodes.diagnostics import WARN, Reporter, Status, Trouble
-from dualbr_ros.nodes.inputs import Inputs
-from dualbr_ros.nodes.outputs import Outputs
-from dualbr_ros.nodes.parameters import LIVE, declare_parameters
-from dualbr_ros.nodes.process import POLL_S, RCLError, WorkerNode
-from dualbr_ros.nodes.symptoms import SwapWatch, gpu_driver_is_installed
+from dualbr_ros.nodes.base.diagnostics import Reporter, Status
+from dualbr_ros.nodes.base.parameters import LIVE, declare_parameters
+from dualbr_ros.nodes.base.process import POLL_S, RCLError, WorkerNode
+from dualbr_ros.nodes.messages import topics
+from dualbr_ros.nodes.reconstruct.inputs import Inputs
+from dualbr_ros.nodes.reconstruct.outputs import Outputs
+from dualbr_ros.pipeline import counts
+from dualbr_ros.pipeline.symptoms import SwapWatch, gpu_driver_is_installed
+from dualbr_ros.pipeline.troubles import WARN, Trouble
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 
 WARM_UP_ROWS = 480  # for a rig that does not give its height
@@ -92,7 +94,7 @@ class Reconstruct(WorkerNode):
         self._job: _Job | None = None
         self._paused = False
         self._changed = threading.Condition()  # guards those two
-        self._ledger, self._swaps = ledger.Ledger(), SwapWatch()
+        self._counts, self._swaps = counts.PairCounts(), SwapWatch()
 
         self._inputs: Inputs | None = None
         self._outputs = Outputs(self, given.frames, stereo=bool(self._rig.stereo))
@@ -105,18 +107,18 @@ class Reconstruct(WorkerNode):
         while not self.stopping.is_set():
             if job := self._next_job():
                 outcome, detail = self._attempt(job, inputs)
-                self._ledger.count(outcome, detail)
-                gave_frames = outcome in (ledger.RECONSTRUCTED, ledger.FELL_BACK)
+                self._counts.count(outcome, detail)
+                gave_frames = outcome in (counts.RECONSTRUCTED, counts.FELL_BACK)
                 gs = job.pair.gs.header
                 self._done.publish(Header(stamp=gs.stamp, frame_id=gs.frame_id * gave_frames))
 
     def close(self) -> None:
         if self._inputs:
             self._inputs.finish()
-        self._ledger.close()
+        self._counts.close()
         self._reporter.publish()
         self._outputs.flush()
-        if summary := self._ledger.summary():
+        if summary := self._counts.summary():
             self.get_logger().info(summary)
 
     def _made_for(self, given: ReconstructParameters) -> Reconstructor:
@@ -156,13 +158,13 @@ class Reconstruct(WorkerNode):
         return response
 
     def _on_pair(self, pair: Match[msg.Image]) -> None:
-        self._ledger.count("pairs")
+        self._counts.count("pairs")
         with self._changed:
             if self._paused and not self._given.lockstep:  # in lockstep the player pauses with us
-                self._ledger.count(ledger.PAUSED)
+                self._counts.count(counts.PAUSED)
                 return
             if self._job:
-                self._ledger.count(ledger.BUSY)
+                self._counts.count(counts.BUSY)
             self._job = _Job(pair, time.monotonic())
             self._changed.notify()
 
@@ -180,7 +182,7 @@ class Reconstruct(WorkerNode):
         """Reconstruct and publish one pair. Returns its outcome, and a detail for the user."""
         if not (self._outputs.wanted or self._given.lockstep):
             self.get_logger().info("idle until an output has a subscriber", once=True)
-            return ledger.UNWANTED, ""
+            return counts.UNWANTED, ""
         pair, reconstruct, started_s = job.pair, self._reconstructor, time.monotonic()
         try:
             gs, rs = (self._image(view, pair) for view in VIEWS)
@@ -188,18 +190,18 @@ class Reconstruct(WorkerNode):
             self._outputs.publish(moment, pair.gs.header.frame_id, inputs.camera_info)
             self._swaps.add(gs, rs, started_s)
         except InputError as error:
-            return ledger.BAD, str(error)
+            return counts.BAD, str(error)
         except RCLError as error:  # DDS has no room for a reliable message
-            return ledger.UNDELIVERED, str(error)
+            return counts.UNDELIVERED, str(error)
         except (MemoryError, RuntimeError, cv2.error) as error:
             # Torch on the CPU and OpenCV have no type for it. After anything else, start afresh.
             if not isinstance(error, MemoryError) and "memory" not in str(error).lower():
                 raise
             size = f"{pair.gs.width}×{pair.gs.height}"
-            return ledger.NO_MEMORY, f"{reconstruct.frames} frames of {size}"
+            return counts.NO_MEMORY, f"{reconstruct.frames} frames of {size}"
         now_s = time.monotonic()
-        self._ledger.time(work_s=now_s - started_s, latency_s=now_s - job.arrived_s)
-        return ledger.RECONSTRUCTED if moment.explained else ledger.FELL_BACK, ""
+        self._counts.time(work_s=now_s - started_s, latency_s=now_s - job.arrived_s)
+        return counts.RECONSTRUCTED if moment.explained else counts.FELL_BACK, ""
 
     def _image(self, view: View, pair: Match[msg.Image]) -> np.ndarray:
         try:
@@ -208,7 +210,7 @@ class Reconstruct(WorkerNode):
             raise InputError(f"{view.upper()} view: {error}") from None
 
     def _status(self) -> Status:
-        reconstructor, (values, troubles) = self._reconstructor, self._ledger.report()
+        reconstructor, (values, troubles) = self._reconstructor, self._counts.report()
         values = {"method": reconstructor.description, "device": reconstructor.device, **values}
         if not self._inputs:
             return Status(WARN, "warming up", values)

@@ -16,7 +16,7 @@ from pathlib import Path
 from dualbr_ros import graph
 
 POLL_S = 0.05
-PATIENCE_S = 10.0  # for a node to end after Ctrl-C, before it is killed
+TIMEOUT_S = 10.0  # for a node to end after Ctrl-C, before it is killed
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -51,7 +51,7 @@ class Supervisor:
         children, self._children = self._children, []
         for child in children:
             child.interrupt()
-        deadline_s = time.monotonic() + PATIENCE_S
+        deadline_s = time.monotonic() + TIMEOUT_S
         while time.monotonic() < deadline_s and any(child.alive for child in children):
             yield
         self.status = max([self.status, *(child.finish() for child in children)])

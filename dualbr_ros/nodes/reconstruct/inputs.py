@@ -13,9 +13,9 @@ from sensor_msgs import msg
 from dualbr_ros.imaging.pairing import VIEWS, Match, StampPairing, View
 from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.nodes import topics
-from dualbr_ros.nodes.diagnostics import ERROR, WARN, Trouble
-from dualbr_ros.nodes.symptoms import WINDOW, StampWatch
+from dualbr_ros.nodes.messages import topics
+from dualbr_ros.pipeline.symptoms import WINDOW, StampWatch
+from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
 from dualbr_ros.recordings.camera_info import CameraInfo
 
 MAX_LAG = 20  # images by which one view may arrive after the other: a second at 20 Hz
@@ -138,6 +138,6 @@ def _pairing_class() -> type[StampPairing[msg.Image]]:
     """Every ROS distribution has `message_filters`. The wheels do not."""
     if not importlib.util.find_spec("message_filters"):
         return StampPairing
-    from dualbr_ros.nodes.pairing import FilterPairing
+    from dualbr_ros.nodes.reconstruct.pairing import FilterPairing
 
     return FilterPairing

@@ -16,44 +16,44 @@ class Entry:
     stamp_ns: int
     image: Any
     arrived_s: float
-    extras: dict[str, Any] = field(default_factory=dict)
+    synced: dict[str, Any] = field(default_factory=dict)
 
 
 class Backlog:
     """Keeps the newest `depth` complete images, in order. Use it under one lock.
 
-    An image is complete once each topic in `patience_s` has sent its message or a later one, is
+    An image is complete once each topic in `timeout_s` has sent its message or a later one, is
     not `expected` to send any, or has been waited for that long.
     """
 
     def __init__(
-        self, depth: int, patience_s: Mapping[str, float], expected: Callable[[str], bool]
+        self, depth: int, timeout_s: Mapping[str, float], expected: Callable[[str], bool]
     ) -> None:
         self.dropped = 0
-        self._depth, self._patience_s, self._expected = depth, patience_s, expected
+        self._depth, self._timeout_s, self._expected = depth, timeout_s, expected
         self._incomplete: deque[Entry] = deque()
         self._complete: deque[Entry] = deque()
         self._early: dict[str, deque[tuple[int, Any]]] = {
-            topic: deque(maxlen=MAX_EARLY) for topic in patience_s
+            topic: deque(maxlen=MAX_EARLY) for topic in timeout_s
         }
 
     def add_image(self, stamp_ns: int, image: Any, now_s: float) -> None:
         entry = Entry(stamp_ns, image, now_s)
         for topic, early in self._early.items():
             if stamp_ns in (messages := dict(early)):
-                entry.extras[topic] = messages[stamp_ns]
+                entry.synced[topic] = messages[stamp_ns]
         self._incomplete.append(entry)
         self._settle(now_s)
 
-    def add_extra(self, topic: str, stamp_ns: int, message: Any, now_s: float) -> None:
+    def add_synced(self, topic: str, stamp_ns: int, message: Any, now_s: float) -> None:
         """Note a message. One that is None says that none will come for this stamp."""
         if message is not None or stamp_ns not in dict(self._early[topic]):
             self._early[topic].append((stamp_ns, message))
         for entry in (*self._complete, *self._incomplete):
             if entry.stamp_ns == stamp_ns and message is not None:
-                entry.extras[topic] = message
+                entry.synced[topic] = message
             elif entry.stamp_ns <= stamp_ns:
-                entry.extras.setdefault(topic, None)
+                entry.synced.setdefault(topic, None)
         self._settle(now_s)
 
     def take(self, now_s: float) -> Entry | None:
@@ -71,8 +71,8 @@ class Backlog:
 
     def _is_complete(self, entry: Entry, now_s: float) -> bool:
         return all(
-            topic in entry.extras
-            or now_s - entry.arrived_s >= patience_s
+            topic in entry.synced
+            or now_s - entry.arrived_s >= timeout_s
             or not self._expected(topic)
-            for topic, patience_s in self._patience_s.items()
+            for topic, timeout_s in self._timeout_s.items()
         )

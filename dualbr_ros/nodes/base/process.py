@@ -19,7 +19,7 @@ from dualbr_ros.graph import dds_environment
 
 RCLError = rclpy_implementation.RCLError
 POLL_S = 0.1  # how soon anything that waits notices the end
-PATIENCE_S = 1.0  # for work to end by itself; a solver or a compiler cannot be interrupted
+TIMEOUT_S = 1.0  # for work to end by itself; a solver or a compiler cannot be interrupted
 
 
 class WorkerNode(Node):
@@ -75,7 +75,7 @@ def serve(make_node: Callable[[], WorkerNode]) -> int:
         return BAD_INPUT
     finally:
         node.stopping.set()
-        wait([work], PATIENCE_S)
+        wait([work], TIMEOUT_S)
         node.close()
         for part in (node, *node.parts):
             part.destroy_node()

@@ -11,10 +11,10 @@ from rclpy.publisher import Publisher
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
-from dualbr_ros.nodes import poses, topics
-from dualbr_ros.nodes.clouds import point_cloud
-from dualbr_ros.nodes.diagnostics import Status
-from dualbr_ros.nodes.frames import Placement
+from dualbr_ros.nodes.base.diagnostics import Status
+from dualbr_ros.nodes.messages import poses, topics
+from dualbr_ros.nodes.messages.clouds import point_cloud
+from dualbr_ros.nodes.slam.tf_frames import Placement
 from dualbr_ros.perception.slam import Estimate, Slam
 from dualbr_ros.perception.slam.geometry import transform
 

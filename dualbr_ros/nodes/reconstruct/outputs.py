@@ -7,9 +7,9 @@ from rclpy.duration import Duration
 from rclpy.node import Node
 from std_msgs.msg import Header
 
-from dualbr_ros.nodes import topics
-from dualbr_ros.nodes.diagnostics import WARN, Trouble
-from dualbr_ros.nodes.process import PATIENCE_S
+from dualbr_ros.nodes.base.process import TIMEOUT_S
+from dualbr_ros.nodes.messages import topics
+from dualbr_ros.pipeline.troubles import WARN, Trouble
 from dualbr_ros.reconstruct.reconstructor import Moment
 from dualbr_ros.recordings.camera_info import CameraInfo
 
@@ -53,7 +53,7 @@ class Outputs:
     def flush(self) -> None:
         """Give subscribers a moment to get the last frames."""
         for publisher in (self._sharp.images, self._mid.images):
-            publisher.wait_for_all_acked(Duration(seconds=PATIENCE_S))
+            publisher.wait_for_all_acked(Duration(seconds=TIMEOUT_S))
 
     def troubles(self) -> Iterator[Trouble]:
         """Each subscriber that asks for more than an output offers, and so gets nothing."""

@@ -10,9 +10,9 @@ from rclpy.publisher import Publisher
 from std_msgs.msg import Header
 
 from dualbr_ros.imaging.pixels import in_ns
-from dualbr_ros.nodes import topics
-from dualbr_ros.nodes.peer import Peer
-from dualbr_ros.nodes.process import POLL_S, WorkerNode
+from dualbr_ros.nodes.base.peer import Peer
+from dualbr_ros.nodes.base.process import POLL_S, WorkerNode
+from dualbr_ros.nodes.messages import topics
 
 SETTLE_S = 0.5  # the other nodes learn of each other a little later than we do of them
 LOCKSTEP_SETTLE_S = 3.5  # and on a busy machine only at DDS's next announcement, 3 s on
@@ -21,7 +21,7 @@ COMPANION_S = 120.0  # for one image; the slowest model takes 30 s on two cores
 RECONSTRUCT = "reconstruct"
 
 
-class Followers:
+class LockstepBarrier:
     """The reconstruction node and these companions. Each says on `<name>/done` what it finished.
 
     A companion that has ended, or is starting again, is not waited for.

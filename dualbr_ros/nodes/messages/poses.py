@@ -16,8 +16,8 @@ from scipy.spatial.transform import Rotation
 from std_msgs.msg import Header
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.nodes.frames import Link
-from dualbr_ros.nodes.topics import to_time
+from dualbr_ros.nodes.messages.topics import to_time
+from dualbr_ros.nodes.slam.tf_frames import Link
 
 
 def header(stamp_ns: int, frame_id: str) -> Header:

@@ -15,12 +15,13 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
 from dualbr_ros.imaging.pairing import VIEWS, View, stamp_offset_ns
 from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Rig
-from dualbr_ros.nodes import topics
+from dualbr_ros.nodes.base.diagnostics import Reporter, Status
+from dualbr_ros.nodes.base.parameters import declare_parameters
+from dualbr_ros.nodes.base.process import WorkerNode
 from dualbr_ros.nodes.camera import CameraOutput
-from dualbr_ros.nodes.diagnostics import OK, Reporter, Status
-from dualbr_ros.nodes.followers import Followers
-from dualbr_ros.nodes.parameters import declare_parameters
-from dualbr_ros.nodes.process import WorkerNode
+from dualbr_ros.nodes.messages import topics
+from dualbr_ros.nodes.player.lockstep import LockstepBarrier
+from dualbr_ros.pipeline.troubles import OK
 from dualbr_ros.recordings.clips import ClipRecording
 from dualbr_ros.recordings.recording import Pair
 
@@ -59,7 +60,7 @@ class Player(WorkerNode):
             raise InputError(f"{self.get_name()}: set the parameter rig")
         self._rig = Rig.load(given.rig)
         self._cameras = {view: self._add_camera(view) for view in VIEWS}
-        self._followers = Followers(self, given.companions.split() if given.lockstep else [])
+        self._barrier = LockstepBarrier(self, given.companions.split() if given.lockstep else [])
         self._played = self._cuts = 0
         self._clock_topic = None
         if self.get_parameter("use_sim_time").value:
@@ -69,7 +70,7 @@ class Player(WorkerNode):
     def work(self) -> None:
         pairs, seamless = self._open()
         first = next(laps := self._laps(pairs, seamless))  # compiles and fails while others start
-        self._followers.wait_until_ready(
+        self._barrier.wait_until_ready(
             [camera.topics.images for camera in self._cameras.values()], self._given.lockstep
         )
         self.get_logger().info("playing")
@@ -77,9 +78,9 @@ class Player(WorkerNode):
         for pair in self._paced(chain([first], laps)):
             self._trigger(replace(pair, stamp_ns=origin_ns + pair.stamp_ns))
             if self._given.lockstep:
-                self._followers.wait_until_done()
+                self._barrier.wait_until_done()
         if not self._given.lockstep:
-            self._followers.wait_until_done(LAST_PAIR_S)
+            self._barrier.wait_until_done(LAST_PAIR_S)
 
     def close(self) -> None:
         self._reporter.publish()
@@ -103,7 +104,7 @@ class Player(WorkerNode):
 
             gs, rs = given.gs_topic or None, given.rs_topic or None
             return BagRecording(given.bag, self._rig, gs_topic=gs, rs_topic=rs), False
-        from dualbr_ros.nodes.drive import Drive  # its compiler is slow to import
+        from dualbr_ros.nodes.player.drive import Drive  # its compiler is slow to import
 
         size = given.width, given.height
         drive = Drive(self._rig, given.scenario, size, given.seed, given.lap, given.pairs)
@@ -153,7 +154,7 @@ class Player(WorkerNode):
             now_ns = pair.stamp_ns + round(self._rig.gs.exposure * 1e9)
             self._clock_topic.publish(Clock(clock=topics.to_time(now_ns)))
         gs_ns, rs_ns = (pair.stamp_ns - stamp_offset_ns(self._rig, view) for view in VIEWS)
-        self._followers.expect(gs_ns)
+        self._barrier.expect(gs_ns)
         self._cameras["gs"].publish(pair.gs, gs_ns, pair.frame_id, pair.camera_info)
         same_lens = self._given.source == "sim"
         self._cameras["rs"].publish(pair.rs, rs_ns, info=pair.camera_info if same_lens else None)

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from dualbr_ros.nodes.diagnostics import ERROR, WARN, Trouble
+from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
 
 # What became of a pair. Each pair has exactly one outcome.
 RECONSTRUCTED = "reconstructed"
@@ -38,7 +38,7 @@ TROUBLES = {
 }
 
 
-class Ledger:
+class PairCounts:
     """Counts since the start, and rates and times since the last report. Any thread may write."""
 
     def __init__(self) -> None:

@@ -13,16 +13,16 @@ from rclpy.time import Time
 from tf2_msgs.msg import TFMessage
 from tf2_ros import Buffer, TransformBroadcaster, TransformException
 
-from dualbr_ros.nodes import poses
-from dualbr_ros.nodes.frames import Link
+from dualbr_ros.nodes.messages import poses
+from dualbr_ros.nodes.slam.tf_frames import Link
 
 DEPTH = 100  # as in tf2's own listener
 ECHOES = 1000  # of our transforms, which come back on /tf
-PATIENCE = Duration(seconds=0.05)  # for odometry that is a little behind the image
+TIMEOUT = Duration(seconds=0.05)  # for odometry that is a little behind the image
 
 
 class RobotTree:
-    """A `frames.Tree`. tf2's listener would not do, as it takes our own transforms for others'."""
+    """A `tf_frames.Tree`. tf2's listener would take our own transforms for others'."""
 
     def __init__(self, node: Node) -> None:
         self.parents: dict[str, str] = {}
@@ -37,7 +37,7 @@ class RobotTree:
             return None
         try:
             found = self._buffer.lookup_transform(
-                target, source, Time(nanoseconds=stamp_ns), PATIENCE
+                target, source, Time(nanoseconds=stamp_ns), TIMEOUT
             )
         except TransformException:
             return None

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from dualbr_ros.nodes.frames import Frames, is_metric
+from dualbr_ros.nodes.slam.tf_frames import Frames, is_metric
 
 
 def shift(x):

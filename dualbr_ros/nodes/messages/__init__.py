@@ -1,0 +1,1 @@
+"""Arrays as ROS messages, and the topics that carry them."""

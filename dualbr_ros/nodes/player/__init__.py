@@ -1,0 +1,1 @@
+"""The player: a simulation, files or a bag as two cameras."""

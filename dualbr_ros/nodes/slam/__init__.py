@@ -1,0 +1,1 @@
+"""The SLAM node, and its place in a robot's TF tree."""

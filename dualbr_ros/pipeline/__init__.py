@@ -1,0 +1,1 @@
+"""What the nodes and the offline commands share, without ROS: workers, queues and counts."""
