@@ -12,7 +12,7 @@ import torch
 from dualbr_ros.cli import options
 from dualbr_ros.cli.run import require_ros
 from dualbr_ros.config import config_path
-from dualbr_ros.evaluate.benchmark import METHODS, Setup, run_benchmark
+from dualbr_ros.evaluate.bench.methods import METHODS, Setup, run_benchmark
 from dualbr_ros.files import written_whole
 from dualbr_ros.graph import COMPANIONS
 from dualbr_ros.imaging.rig import Rig

@@ -10,9 +10,9 @@ from typing import Any
 
 from dualbr_ros.cli import options
 from dualbr_ros.errors import InputError
-from dualbr_ros.evaluate import pair_table, workers
-from dualbr_ros.evaluate.perceptual import load_lpips
-from dualbr_ros.evaluate.report import METRICS_FILE, PAGE, write_report
+from dualbr_ros.evaluate import workers
+from dualbr_ros.evaluate.metrics.perceptual import load_lpips
+from dualbr_ros.evaluate.report import METRICS_FILE, PAGE, pair_table, write_report
 from dualbr_ros.evaluate.report.tables import as_text, main_tables
 from dualbr_ros.evaluate.runner import Plan, evaluate_recording
 from dualbr_ros.evaluate.scene import SceneResult

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TextIO
 import numpy as np
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.evaluate import pair_table
-from dualbr_ros.evaluate.perceptual import Distance
+from dualbr_ros.evaluate.metrics.perceptual import Distance
+from dualbr_ros.evaluate.report import pair_table
 from dualbr_ros.evaluate.scene import SceneEvaluation, SceneResult, lead_in
 from dualbr_ros.evaluate.scoring import METRICS, Outcome
 from dualbr_ros.evaluate.sweeps import faults

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dualbr_ros.evaluate.perceptual import Distance
-from dualbr_ros.evaluate.pictures import Album, Shot, data_uri
-from dualbr_ros.evaluate.reference import Reference
+from dualbr_ros.evaluate.album import Album, Shot, data_uri
+from dualbr_ros.evaluate.metrics.perceptual import Distance
+from dualbr_ros.evaluate.metrics.reference import Reference
 from dualbr_ros.evaluate.scoring import METRICS, Comparison, Figures, Outcome, whole_exposure
 from dualbr_ros.evaluate.sweeps import Fault
 from dualbr_ros.evaluate.tally import Means, Timeline

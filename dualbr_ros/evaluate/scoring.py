@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from dualbr_ros.evaluate import blind
-from dualbr_ros.evaluate.reference import Reference
+from dualbr_ros.evaluate.metrics import blind
+from dualbr_ros.evaluate.metrics.reference import Reference
 from dualbr_ros.evaluate.tally import Key
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.recordings.recording import Pair

@@ -6,7 +6,7 @@ import numpy as np
 from dualbr_ros import Rig
 from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
-from dualbr_ros.evaluate.baselines import FlowCorrection
+from dualbr_ros.evaluate.bench.baselines import FlowCorrection
 from dualbr_ros.simulate import Scenario, Simulator
 
 

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from dualbr_ros.evaluate import blind
+from dualbr_ros.evaluate.metrics import blind
 
 SIZE = 240, 180
 

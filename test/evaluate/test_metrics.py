@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from dualbr_ros.evaluate import metrics
+from dualbr_ros.evaluate.metrics import image as metrics
 from dualbr_ros.imaging.pixels import grey
 
 SPOILERS = {

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dualbr_ros.evaluate.reference import Reference, match_by_time, subsets
+from dualbr_ros.evaluate.metrics.reference import Reference, match_by_time, subsets
 from dualbr_ros.recordings.recording import Truth
 
 TIMES = list(range(10, 180, 20))  # nine frames in an exposure of 180

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from dualbr_ros.evaluate.pictures import WORST_PAIRS, Shot
+from dualbr_ros.evaluate.album import WORST_PAIRS, Shot
 from dualbr_ros.evaluate.report import plots, tables
 from dualbr_ros.evaluate.report.names import METRICS, sources
 from dualbr_ros.evaluate.scene import SceneResult

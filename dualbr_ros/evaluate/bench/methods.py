@@ -17,8 +17,8 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from dualbr_ros.evaluate.baselines import Blurred, FlowCorrection
-from dualbr_ros.evaluate.metrics import psnr, ssim
+from dualbr_ros.evaluate.bench.baselines import Blurred, FlowCorrection
+from dualbr_ros.evaluate.metrics.image import psnr, ssim
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.perception.flow import grid
 from dualbr_ros.reconstruct.network.weights import save_untrained

@@ -6,8 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
-from dualbr_ros.evaluate.metrics import flow, flow_error, match_tone, psnr, ssim
-from dualbr_ros.evaluate.perceptual import Distance
+from dualbr_ros.evaluate.metrics.image import flow, flow_error, match_tone, psnr, ssim
+from dualbr_ros.evaluate.metrics.perceptual import Distance
 from dualbr_ros.evaluate.tally import Key
 from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.recordings.recording import Truth

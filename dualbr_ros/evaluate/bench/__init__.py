@@ -1,0 +1,1 @@
+"""`dualbr bench`: each method on simulated scenes, and two cameras against one."""
