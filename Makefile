@@ -23,7 +23,10 @@ COMPILE_KERNELS := from dualbr_ros import Reconstructor, Rig; \
   sim = Simulator(Rig.load('config/rigs/sim.yaml'), size=(64, 48)); \
   Reconstructor(sim.rig, device='cpu')(sim.gs(0), sim.rs(0))
 
-.PHONY: install packages demo test lint pytest lock
+# A sourced ROS brings pytest plugins that do not load in a current pytest.
+PYTEST := OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest
+
+.PHONY: install packages demo test lint pytest pytest-system lock
 install: $(COMPILED)
 packages: $(INSTALLED)
 
@@ -38,9 +41,12 @@ lint: packages
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A sourced ROS brings pytest plugins that do not load in a current pytest.
 pytest: install
-	OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p xdist.plugin -n 3 --dist loadfile
+	$(PYTEST) -p xdist.plugin -n 3 --dist loadfile
+
+# Only the tests that need Chromium, GStreamer or cv_bridge, and that skip without them.
+pytest-system: packages
+	$(PYTEST) -m system
 
 # Pin what setup.py has gained, and keep the other pins. Needs uv.
 lock:

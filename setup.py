@@ -20,6 +20,7 @@ setup(
         *((f"share/{NAME}/{path.parent}", [str(path)]) for path in sorted(SHARED)),
     ],
     install_requires=[
+        "av>=14",
         "jinja2>=3",
         "lz4>=4",
         "mcap>=1.2",
@@ -62,6 +63,7 @@ setup(
             "pytest-xdist",
             "ruff",
             "scikit-image",
+            "setuptools<80",  # for colcon, whose --symlink-install runs `setup.py develop`
         ],
     },
     entry_points={

@@ -1,5 +1,6 @@
 import array
 import pickle
+import shutil
 import struct
 import subprocess
 import tracemalloc
@@ -261,16 +262,23 @@ pickle.dump([globals()[name](*arguments) for name, *arguments in calls], sys.std
 """
 
 
-def cv_bridge(*calls):
-    command = ["/usr/bin/python3", "-c", BRIDGE]
-    done = subprocess.run(command, input=pickle.dumps(calls), capture_output=True)
-    if b"No module named 'cv_bridge'" in done.stderr:
+@pytest.fixture(scope="module")
+def cv_bridge():
+    python = "/usr/bin/python3"
+    probe = [python, "-c", "import cv_bridge, sensor_msgs.msg"]
+    if not shutil.which(python) or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("the system has no cv_bridge: apt install python3-cv-bridge")
-    assert done.returncode == 0, done.stderr.decode()
-    return pickle.loads(done.stdout)
+
+    def call(*calls):
+        command = [python, "-c", BRIDGE]
+        done = subprocess.run(command, input=pickle.dumps(calls), capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+        return pickle.loads(done.stdout)
+
+    return call
 
 
-def test_what_cv_bridge_writes_decodes_as_cv_bridge_decodes_it():
+def test_what_cv_bridge_writes_decodes_as_cv_bridge_decodes_it(cv_bridge):
     names = [name for name in LAYOUTS if name != "yuv422_yuy2"]  # which only ROS 2's knows
     *written, (jpeg, from_jpeg) = cv_bridge(
         *(("write", noise(name).tolist(), f">u{noise(name).itemsize}", name) for name in names),
@@ -288,7 +296,7 @@ def test_what_cv_bridge_writes_decodes_as_cv_bridge_decodes_it():
     assert abs(decode(SimpleNamespace(**jpeg)) - np.array(from_jpeg[0])).max() <= 2
 
 
-def test_cv_bridge_reads_what_we_write():
+def test_cv_bridge_reads_what_we_write(cv_bridge):
     messages = [image_fields(image) for image in OURS.values()]
     calls = (("read", each | {"data": each["data"].tobytes()}, "passthrough") for each in messages)
     for image, (values, dtype) in zip(OURS.values(), cv_bridge(*calls), strict=True):
