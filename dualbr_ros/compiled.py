@@ -1,0 +1,91 @@
+"""Numba's compiler, with a cache that is found again wherever the same source is installed.
+
+Numba's own cache goes by the source's path, so `colcon build` loses it, and it does not notice a
+change to an imported constant. Ours goes by content, and lives in the user's cache folder.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+
+_config: Any = numba.config
+
+# Share torch's OpenMP threads: a second pool would compete with them while they spin.
+_config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+
+
+def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A decorator like `numba.njit` with these options, which caches and releases the GIL."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        usual = _config.CACHE_LOCATOR_CLASSES
+        _config.CACHE_LOCATOR_CLASSES = f"{__name__}.{ContentLocator.__name__}"
+        try:
+            return numba.njit(cache=cache_folder() is not None, nogil=True, **options)(function)
+        finally:
+            _config.CACHE_LOCATOR_CLASSES = usual
+
+    return decorate
+
+
+@cache
+def cache_folder() -> Path | None:
+    """Where compiled kernels are kept, or None if that place cannot be written."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(_config.CACHE_DIR or user_cache, "dualbr_ros")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        logging.getLogger(__name__).warning(
+            "kernels are compiled at every start, as %s cannot be written (%s): set "
+            "NUMBA_CACHE_DIR to a folder that can",
+            folder,
+            error.strerror,
+        )
+        return None
+    return folder
+
+
+class ContentLocator:
+    """Numba's cache locator interface, for one function."""
+
+    def __init__(self, function: Callable[..., Any], file: str) -> None:
+        self._py_file, self._line = file, function.__code__.co_firstlineno
+        self._folder = f"{cache_folder()}/{function.__module__}-{self.get_source_stamp()}"
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> ContentLocator:
+        return cls(function, file)
+
+    def get_source_stamp(self) -> str:
+        return _digest(self._py_file)
+
+    def get_cache_path(self) -> str:
+        return self._folder
+
+    def ensure_cache_path(self) -> None:
+        os.makedirs(self._folder, exist_ok=True)
+
+    def get_disambiguator(self) -> str:
+        return str(self._line)
+
+
+@cache
+def _digest(file: str) -> str:
+    """Of a source file, and of those of ours from which it imports names."""
+    source = Path(file).read_text("utf-8")
+    imported = re.findall(rf"^from ({__package__}[\w.]*) import", source, re.MULTILINE)
+    files = [file, *(str(sys.modules[name].__file__) for name in imported if name in sys.modules)]
+    return hashlib.sha256(b"".join(Path(each).read_bytes() for each in files)).hexdigest()[:16]
