@@ -8,9 +8,15 @@ from dualbr_ros.errors import InputError
 
 if TYPE_CHECKING:
     from dualbr_ros.imaging.rig import Rig
-    from dualbr_ros.reconstruct.reconstructor import Moment, Reconstructor
+    from dualbr_ros.reconstruct.moment import Moment
+    from dualbr_ros.reconstruct.reconstructor import Reconstructor
 
 __all__ = ["InputError", "Moment", "Reconstructor", "Rig"]
+_HOMES = {
+    "Moment": "reconstruct.moment",
+    "Reconstructor": "reconstruct.reconstructor",
+    "Rig": "imaging.rig",
+}
 
 # A robot's cores are shared, and OpenMP's long spin for a preempted thread slows the solver
 # severalfold. This one still bridges the gaps between kernels.
@@ -19,7 +25,6 @@ os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # read once, when torch is loa
 
 def __getattr__(name: str) -> Any:
     """Import on first use: `ros2 launch` imports this package under a Python that lacks torch."""
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "imaging.rig" if name == "Rig" else "reconstruct.reconstructor"
-    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

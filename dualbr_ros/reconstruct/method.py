@@ -1,29 +1,44 @@
-"""What `Reconstructor` asks of a method."""
+"""What the tracker asks of a method."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Protocol
 
-from torch import Tensor
+import numpy as np
+
+from dualbr_ros.reconstruct.findings import Finding
+from dualbr_ros.reconstruct.measurement import Measurement
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A method's answer for one pair, on the method's device."""
+class Estimate(Protocol):
+    """A method's answer for one trigger. It never changes, and any thread may draw it."""
 
-    frames: Tensor  # N×H×W×C uint8
-    velocity: Tensor  # H×W×2 float32, in pixels per second
-    confidence: Tensor  # H×W float32, 0 to 1
-    disparity: Tensor | None = None  # H×W float32, in pixels
-    explained: Tensor | None = None  # one bool, from a method that can fall back to the GS image
+    @property
+    def explained(self) -> bool:
+        """False if the views disagree. Such an estimate is never drawn."""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]: ...
+
+    def render(self, times: Sequence[float]) -> np.ndarray:
+        """N×H×W×C uint8 frames, at times in GS exposures since the shutter opened."""
+
+    def velocity(self) -> np.ndarray:
+        """H×W×2 float32 pixels a second, at mid-exposure."""
+
+    def confidence(self) -> np.ndarray:
+        """H×W float32, 0 to 1."""
+
+    def disparity(self) -> np.ndarray:
+        """H×W float32 pixels. Asked for on a stereo rig only."""
 
 
 class Method(Protocol):
-    """Turns pairs into frames, in the order in which they were taken."""
+    """It keeps nothing from one call to the next, so a measurement can be tried in several ways."""
 
     description: str  # what it is, for a log
 
-    def __call__(self, gs: Tensor, rs: Tensor, *, follows: bool) -> Estimate:
-        """Reconstruct one pair of H×W×C uint8 images, with C of 1 or 3 and the RS view unmirrored.
+    def estimate(self, measurement: Measurement, last: Estimate | None) -> Estimate:
+        """Explain a measurement that has an RS image, and a GS image or a gyro.
 
-        `follows` is true if the previous call was for a pair shortly before this one.
+        `last` is this method's answer for a trigger shortly before, if there is one to start from.
         """

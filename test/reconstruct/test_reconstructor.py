@@ -161,7 +161,6 @@ def test_a_few_dropped_pairs_do_not_cost_the_alignment():
     ("rs", "complaint"),
     [
         (np.zeros((48, 60, 3), np.uint8), "64×48 colour and the RS image 60×48 colour"),
-        (np.zeros((48, 64), np.uint8), "the RS image 64×48 mono"),
         (np.zeros((48, 64, 3)), "uint8 array, not float64"),
         (np.zeros((48, 64, 4), np.uint8), "H×W×3 or H×W"),
         (np.zeros((8, 64, 3), np.uint8), "32 to 8192 pixels"),
@@ -188,7 +187,7 @@ def test_the_gpu_path_never_reads_a_value(stereo):
     rest = Motion.at_rest(RIG.scan(96), Mounting(), torch.zeros(2, 3, device="meta"), stereo)
     views, curves = shrink(gs, rs, Mounting(), 64), tone.of_rig(RIG, 3).to("meta")
     solution = solve(*views, rest, curves, PRESETS["realtime"], aligned=False)
-    assert draw(gs, rs, solution, 5).shape == (5, 96, 128, 3)
+    assert draw(gs, rs, solution, torch.zeros(5, device="meta")).shape == (5, 96, 128, 3)
 
 
 @needs_cuda

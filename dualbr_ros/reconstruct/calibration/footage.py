@@ -12,9 +12,11 @@ from torch import Tensor
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.reconstruct.devices import as_tensor
+from dualbr_ros.reconstruct.measurement import check_pair
 from dualbr_ros.reconstruct.physics.level import brightness, detail
 from dualbr_ros.reconstruct.physics.method import shrink
-from dualbr_ros.reconstruct.reconstructor import as_tensor, check_pair, follows
+from dualbr_ros.reconstruct.tracker import follows
 
 MAX_READ, MAX_KEPT, CHOSEN, LEAST = 12_000, 200, 16, 4  # pairs
 FLOW_SIZE = (128, 128)

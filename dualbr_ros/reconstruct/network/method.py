@@ -1,7 +1,11 @@
-"""The network as a method of `Reconstructor`."""
+"""The network as a method of the tracker."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,11 +13,44 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.forward import velocity_of
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.confidence import confidence
+from dualbr_ros.reconstruct.devices import download, upload
+from dualbr_ros.reconstruct.findings import Finding
+from dualbr_ros.reconstruct.measurement import Measurement
 from dualbr_ros.reconstruct.method import Estimate
 from dualbr_ros.reconstruct.network import inputs
 from dualbr_ros.reconstruct.network.weights import SHIPPED, load_weights
 
 MAX_PIXELS = 4096 * 2160
+
+
+@dataclass(frozen=True)
+class NetworkEstimate:
+    """The frames at the trained instants. Others are blends of the nearest two."""
+
+    rig: Rig
+    gs: Tensor
+    frames: Tensor  # N×H×W×C uint8
+    to_rs: Tensor  # 2N×H×W flows
+    explained: bool = True
+    findings: tuple[Finding, ...] = ()
+
+    def render(self, times: Sequence[float]) -> np.ndarray:
+        count = len(self.frames)
+        places = np.clip(np.multiply(times, count) - 0.5, 0, count - 1).round(3)
+        frames = self.frames.new_empty(len(times), *self.gs.shape)
+        for frame, place in zip(frames, places.tolist(), strict=True):
+            before, after = (self.frames[near(place)].float() for near in (math.floor, math.ceil))
+            frame[:] = before.lerp(after, place % 1).round()
+        return download(frames)
+
+    def velocity(self) -> np.ndarray:
+        return download(velocity_and_disparity(self.rig, self.to_rs)[0])
+
+    def disparity(self) -> np.ndarray:
+        return download(velocity_and_disparity(self.rig, self.to_rs)[1])
+
+    def confidence(self) -> np.ndarray:
+        return download(confidence(self.gs, self.frames))
 
 
 class NetworkMethod:
@@ -22,19 +59,26 @@ class NetworkMethod:
     def __init__(
         self, rig: Rig, frames: int, device: torch.device, weights: str | Path | None = None
     ) -> None:
+        if rig.rs.lens:
+            raise InputError(
+                "the network needs views that line up: use physics on a rig with lenses"
+            )
         path = Path(weights).expanduser() if weights else SHIPPED
         network, origin = load_weights(path)
         inputs.check_rig(network.config, rig)
-        self._rig, self._chosen = rig, _subset(frames, network.config.frames)
-        self._network = network.to(device)
+        _check_count(frames, network.config.frames)
+        self._network, self._device = network.to(device), device
         millions = sum(tensor.numel() for tensor in network.parameters()) / 1e6
         source = path if weights else "the shipped tiny weights"
         self.description = f"network with {source} ({millions:.1f} M parameters): {origin}"
 
     @torch.inference_mode()
-    def __call__(self, gs: Tensor, rs: Tensor, *, follows: bool) -> Estimate:
-        """Reconstruct one pair of H×W×C uint8 images. Nothing carries over from earlier pairs."""
-        rig, (height, width, channels) = self._rig, gs.shape
+    def estimate(self, measurement: Measurement, last: Estimate | None) -> NetworkEstimate:
+        """Nothing carries over from earlier pairs."""
+        if measurement.gs is None or measurement.rs is None:
+            raise InputError("the network needs both views: only physics works from a gyro")
+        gs, rs = upload(measurement.gs, self._device), upload(measurement.rs, self._device)
+        rig, (height, width, channels) = measurement.rig, gs.shape
         if height * width > MAX_PIXELS:
             raise InputError(
                 f"the images are {width}×{height}: the network takes at most {MAX_PIXELS:,} pixels"
@@ -51,9 +95,7 @@ class NetworkMethod:
         planes = inputs.upright(rig, planes if channels == 3 else planes.mean(1, keepdim=True))
         frames = (planes * 255).round_().byte().movedim(1, -1).contiguous()
         to_rs = prediction.student.flows[1][0, :, :height, :width]
-        velocity, disparity = velocity_and_disparity(rig, to_rs)
-        chosen = frames[self._chosen].contiguous()
-        return Estimate(chosen, velocity, confidence(gs, frames), disparity if rig.stereo else None)
+        return NetworkEstimate(rig, gs, frames, to_rs)
 
 
 def velocity_and_disparity(rig: Rig, to_rs: Tensor) -> tuple[Tensor, Tensor]:
@@ -75,13 +117,11 @@ def velocity_and_disparity(rig: Rig, to_rs: Tensor) -> tuple[Tensor, Tensor]:
     return velocity.movedim(0, -1).contiguous(), -inputs.upright(rig, offset_x)
 
 
-def _subset(wanted: int, trained: int) -> slice:
-    """Which of the trained frames lie at (k + ½)/`wanted` of the exposure."""
+def _check_count(wanted: int, trained: int) -> None:
+    """Refuse unless trained frames lie at (k + ½)/`wanted` of the exposure."""
     counts = [trained // step for step in range(1, trained + 1, 2) if trained % step == 0]
     if wanted not in counts:
         raise InputError(
             f"frames should be {' or '.join(map(str, counts))}, not {wanted}: these weights yield "
             f"{trained} fixed instants, and those of {wanted} frames are not among them"
         )
-    step = trained // wanted
-    return slice(step // 2, None, step)

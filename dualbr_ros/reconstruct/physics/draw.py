@@ -9,6 +9,7 @@ from dualbr_ros.reconstruct.physics.motion import pixels_per_unit
 from dualbr_ros.reconstruct.physics.solver import Solution
 from dualbr_ros.reconstruct.resample import size_of
 
+INSTANTS = 9  # in the re-blur that corrects the frames
 NOISE_SAMPLES = 48  # along each side of an image
 QUIET_HALF = 0.3247  # the mean of the smaller half of |x|, for a standard normal x
 RS_FAVOUR = 2.0  # what the re-blur lacks comes from errors of motion too, not from noise alone
@@ -17,7 +18,7 @@ MODEL_ERROR = 4.0  # levels; beside it, less noise than this makes no view the b
 STILL, MOVING = 0.5, 6.0  # pixels of travel, between which the RS view takes over
 
 
-def draw(gs: Tensor, rs: Tensor, solution: Solution, count: int) -> Tensor:
+def draw(gs: Tensor, rs: Tensor, solution: Solution, times: Tensor) -> Tensor:
     """The N×H×W×C uint8 frames behind two H×W×C uint8 views."""
     kernel, motion = kernels(gs), solution.motion
     rs = kernel.look_up(rs, (solution.tone * 255).round().byte())
@@ -31,7 +32,9 @@ def draw(gs: Tensor, rs: Tensor, solution: Solution, count: int) -> Tensor:
     path = positions(warp, instants(3, gs.device)) * pixels_per_unit(gs.shape[:2], gs.device)[:2]
     travel = 1.5 * path.diff(dim=0).square().sum(dim=1).sqrt().sum(dim=0)
     trust = solution.verdict.trust * ((travel - STILL) / (MOVING - STILL)).clamp(0, 1)
-    return kernel.draw(gs, rs, warp, trust, doubt, count)
+    return kernel.draw(
+        gs, rs, warp, trust, doubt, torch.cat([instants(INSTANTS, gs.device), times]), INSTANTS
+    )
 
 
 def noise(image: Tensor) -> Tensor:

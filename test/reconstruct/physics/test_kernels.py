@@ -68,6 +68,6 @@ def test_draw(channels, count):
     warp, trust = some_warp(size=(12, 16)), smooth(size=(12, 16))
     warp = replace(warp, offset=warp.offset + 0.02)
     views = picture(channels), picture(channels)
-    gaps = gap("draw", *views, warp, trust, torch.tensor(0.7), count)
+    gaps = gap("draw", *views, warp, trust, torch.tensor(0.7), torch.rand(count + 3), count)
     assert gaps.mean() < 0.3
     assert gaps.flatten().quantile(0.99) <= 1

@@ -14,9 +14,6 @@ from dualbr_ros.reconstruct.physics.kernels import loops
 from dualbr_ros.reconstruct.physics.kernels.plain import DETAIL_WINDOW, POWER_WINDOW
 from dualbr_ros.reconstruct.resample import Size, resize, size_of, tents
 
-# Share torch's OpenMP threads: a second pool would compete with them while they spin.
-numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
-
 
 def shrink(image: Tensor, size: Size) -> Tensor:
     """See `plain.shrink`."""
@@ -76,13 +73,17 @@ def relax(field: Tensor, inverse: Tensor, target: Tensor, links: Tensor, sweeps:
     return padded[:, 1:-1, 1:-1]
 
 
-def draw(gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count: int) -> Tensor:
+def draw(
+    gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, times: Tensor, count: int
+) -> Tensor:
     """See `plain.draw`."""
     coarse = torch.cat([_motion(warp), trust[None]])
     planes = resize(coarse, (len(trust), gs.shape[1]), extrapolate=True)
-    frames = np.empty((count, *gs.shape), np.uint8)
+    frames = np.empty((len(times) - count, *gs.shape), np.uint8)
     _follow_torch_threads()
-    loops.draw(*_arrays(gs, rs, planes), *_clock(warp), np.float32(doubt.item()), frames)
+    loops.draw(
+        *_arrays(gs, rs, planes), *_clock(warp), np.float32(doubt.item()), times.numpy(), frames
+    )
     return torch.from_numpy(frames)
 
 

@@ -7,12 +7,13 @@ fetch, blend. Only fetching is irregular, so the compiler turns the other passes
 from typing import Any
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 from numpy import float32 as f32
 from numpy import int32 as i32
 from numpy import ndarray as Array
 from numpy import uint32 as u32
 
+from dualbr_ros.compiled import jit
 from dualbr_ros.reconstruct.physics.kernels.plain import OVER_RELAXATION, UNSEEN_DOUBT, UNSEEN_FADE
 
 ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
@@ -20,8 +21,8 @@ SHAKE_TERMS = 5  # fixed, so that the polynomial unrolls
 RUN = 512  # pixels: enough to pay for starting a pass, and few enough for the nearest cache
 BAND = 16  # rows that a thread draws at once, sharing their buffers
 
-serial: Any = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-threaded: Any = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", parallel=True)
+serial: Any = jit(fastmath=True, error_model="numpy")
+threaded: Any = jit(fastmath=True, error_model="numpy", parallel=True)
 
 
 @threaded
@@ -285,16 +286,20 @@ def _draw_band(
     scan: Array,
     shake: Array,
     doubt: f32,
+    times: Array,
     frames: Array,
     rows: tuple[int, int],
     columns: tuple[int, int],
 ) -> None:
-    (height, _, channels), count, (left, right) = gs.shape, len(frames), columns
+    (height, _, channels), count, (left, right) = gs.shape, len(times) - len(frames), columns
     pixels, width = words.reshape(-1), right - left
     coarse_rows, share = planes.shape[1], ONE / f32(count)
     motion, where = np.empty((5, width), f32), np.empty((3, width), f32)
     index, patch, packed = np.empty(width, u32), np.empty((4, width), u32), np.empty(width, u32)
-    values, doubts = np.empty((count, channels, width), f32), np.empty((count, width), f32)
+    values, doubts = (
+        np.empty((len(times), channels, width), f32),
+        np.empty((len(times), width), f32),
+    )
     per_channel, per_pixel = np.empty((3, channels, width), f32), np.empty((2, width), f32)
     light, lacking, blurred = per_channel[0], per_channel[1], per_channel[2]
     brightness, usual = per_pixel[0], per_pixel[1]
@@ -317,13 +322,15 @@ def _draw_band(
 
         light.fill(0)
         usual.fill(0)
-        for t in range(count):
-            _locate(motion, (f32(t) + HALF) * share, scan, shake, words.shape, index, where)
+        for t in range(len(times)):
+            _locate(motion, times[t], scan, shake, words.shape, index, where)
             _fetch(pixels, words.shape[1], index, patch)
             _blend(patch, where, blurred, values[t])
-            _add_squares(values[t].reshape(-1), light.reshape(-1))
             for x in range(width):
                 doubts[t, x] = doubt + f32(UNSEEN_DOUBT) * (ONE - where[2, x])
+        for t in range(count):
+            _add_squares(values[t].reshape(-1), light.reshape(-1))
+            for x in range(width):
                 usual[x] += share * doubts[t, x]
 
         brightness.fill(0)
@@ -334,7 +341,7 @@ def _draw_band(
         for c in range(channels):
             for x in range(width):
                 lacking[c, x] = (lacking[c, x] - brightness[x] / (usual[x] + ONE)) / usual[x]
-        for t in range(count):
+        for t in range(count, len(times)):
             packed.fill(0)
             for c in range(channels):
                 mask, level = _byte(c)
@@ -342,12 +349,19 @@ def _draw_band(
                     sharp = values[t, c, x] + doubts[t, x] * lacking[c, x]
                     value = blurred[c, x] + trust[x] * (sharp - blurred[c, x]) + HALF
                     packed[x] |= u32(i32(min(max(value, ZERO), f32(255)) * level)) & mask
-            _unpack(packed, frames[t, y, left:right])
+            _unpack(packed, frames[t - count, y, left:right])
 
 
 @threaded
 def draw(
-    gs: Array, rs: Array, planes: Array, scan: Array, shake: Array, doubt: f32, frames: Array
+    gs: Array,
+    rs: Array,
+    planes: Array,
+    scan: Array,
+    shake: Array,
+    doubt: f32,
+    times: Array,
+    frames: Array,
 ) -> None:
     """`planes` is 5×h×W: the drift, the place at rest, and the trust."""
     words = np.empty(rs.shape[:2], u32)
@@ -359,4 +373,4 @@ def draw(
         band, run = divmod(np.int64(job), runs)
         rows = band * BAND, min((band + 1) * BAND, height)
         columns = run * width // runs, (run + 1) * width // runs
-        _draw_band(gs, words, planes, scan, shake, doubt, frames, rows, columns)
+        _draw_band(gs, words, planes, scan, shake, doubt, times, frames, rows, columns)

@@ -108,7 +108,9 @@ def neighbour_sum(field: Tensor, links: Tensor) -> Tensor:
     return across + down * field.roll(-1, -2) + (down * field).roll(1, -2)
 
 
-def draw(gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count: int) -> Tensor:
+def draw(
+    gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, times: Tensor, count: int
+) -> Tensor:
     """Draw `count` frames, N×H×W×C uint8, from H×W×C uint8 views and a coarse warp.
 
     What the frames' mean lacks of the GS view is shared among them, in proportion to how much each
@@ -120,15 +122,13 @@ def draw(gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, count
     blurred, rolling = (view.permute(2, 0, 1).float() for view in (gs, rs))
     coarse = torch.cat([warp.drift, warp.offset, trust[None]])
     drift, offset, trust = resize(coarse, size, extrapolate=True).split(2)
-    where = forward.positions(
-        replace(warp, drift=drift, offset=offset), forward.instants(count, gs.device)
-    )
+    where = forward.positions(replace(warp, drift=drift, offset=offset), times)
     unseen = ~forward.in_view(where)
     frames = torch.lerp(forward.sample(rolling, where), blurred, UNSEEN_FADE * unseen)
-    lacking = blurred - forward.global_shutter(frames)
+    lacking = blurred - forward.global_shutter(frames[:count])
     brightness = lacking.mean(dim=0)
     doubts = doubt + UNSEEN_DOUBT * unseen
-    usual = doubts.mean(dim=0)
+    usual = doubts[:count].mean(dim=0)
     frames += doubts / usual * (lacking - brightness / (usual + 1))
-    frames = torch.lerp(blurred, frames, trust.clamp(0, 1))
+    frames = torch.lerp(blurred, frames[count:], trust.clamp(0, 1))
     return frames.round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()

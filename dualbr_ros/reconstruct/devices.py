@@ -1,0 +1,67 @@
+"""Where the work runs, and how images get there and back."""
+
+import warnings
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from dualbr_ros.errors import InputError
+
+
+def limit_threads(threads: int) -> None:
+    if threads < 1:
+        raise InputError(f"threads should be 1 or more, not {threads}")
+    torch.set_num_threads(threads)
+    cv2.setNumThreads(threads)
+
+
+def choose_device(name: str) -> torch.device:
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())] * _cuda_starts()
+    available = ["cpu", *(["cuda"] if gpus else []), *gpus]
+    if name == "auto":
+        return torch.device("cuda" if gpus else "cpu")
+    if str(name) not in available:
+        why = (
+            f": {trouble}" if str(name).startswith("cuda") and (trouble := driver_trouble()) else ""
+        )
+        raise InputError(
+            f"device should be auto or {' or '.join(available)} here, not {name!r}{why}"
+        )
+    return torch.device(name)
+
+
+def driver_trouble() -> str:
+    """Why torch cannot use a GPU that it counts, or nothing.
+
+    It counts through NVML, which also answers for a driver that is too old for its CUDA.
+    """
+    if _cuda_starts() or not torch.cuda.device_count():
+        return ""
+    return (
+        f"NVIDIA's driver cannot run this torch: install a driver for CUDA {torch.version.cuda} "
+        "or later, or a torch for the CUDA that nvidia-smi shows"
+    )
+
+
+def _cuda_starts() -> bool:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # `driver_trouble` says it in a line
+        return torch.cuda.is_available()
+
+
+def as_tensor(image: np.ndarray) -> Tensor:
+    """An image as H×W×C, copied only if torch cannot share it."""
+    return torch.from_numpy(np.require(np.atleast_3d(image), requirements=["C", "W"]))
+
+
+def upload(image: np.ndarray, device: torch.device) -> Tensor:
+    tensor = as_tensor(image)
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+def download(tensor: Tensor) -> np.ndarray:
+    if tensor.is_cpu:
+        return tensor.numpy()
+    return torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor).numpy()

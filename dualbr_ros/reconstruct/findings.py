@@ -1,0 +1,24 @@
+"""What reconstruction finds wrong with a rig or its images."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Cause(Enum):
+    """For programs, which never read a finding's text."""
+
+    VIEWS_DISAGREE = "views disagree"
+    DEFOCUS = "defocus"
+    SHADING = "shading"
+    SCAN = "scan"
+    LINE_DELAY = "line delay"
+    STAMP_OFFSET = "stamp offset"
+    EXPOSURE = "exposure"
+    IMU = "IMU"
+    GPU = "GPU"
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: Cause
+    text: str  # one line that names the cause and its remedy

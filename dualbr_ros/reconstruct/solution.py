@@ -1,0 +1,77 @@
+"""What is known of the scene at one trigger, to be drawn when and where someone asks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dualbr_ros.reconstruct.findings import Finding
+from dualbr_ros.reconstruct.measurement import Measurement
+from dualbr_ros.reconstruct.method import Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A value that later pairs leave alone, so one thread can draw it while another solves."""
+
+    measurement: Measurement
+    estimate: Estimate | None  # None without an RS image
+    shape: tuple[int, ...]  # of a frame
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def stamp_ns(self) -> int:
+        """The start of the GS exposure."""
+        return self.measurement.stamp_ns
+
+    @property
+    def exposure(self) -> float:
+        """The GS exposure, in seconds."""
+        return self.measurement.rig.gs.exposure
+
+    @property
+    def explained(self) -> bool:
+        """False if the frames only repeat the GS image."""
+        return self.estimate is not None and self.estimate.explained
+
+    @property
+    def sensors(self) -> tuple[str, ...]:
+        """Which of `gs`, `rs` and `gyro` went in."""
+        names = "gs", "rs", "gyro"
+        return tuple(name for name in names if getattr(self.measurement, name) is not None)
+
+    def frame_times_ns(self, frames: int) -> list[int]:
+        """The stamps at (k + ½)/N of the exposure."""
+        return self.measurement.rig.frame_times_ns(self.stamp_ns, frames)
+
+    def render(self, times_ns: Sequence[int]) -> np.ndarray:
+        """New uint8 frames at these stamps. Outside the exposure, they are extrapolated."""
+        frames_shape = len(times_ns), *self.shape
+        if self.estimate and self.explained:
+            times = [(ns - self.stamp_ns) / 1e9 / self.exposure for ns in times_ns]
+            return self.estimate.render(times).reshape(frames_shape)
+        blurred = np.atleast_3d(np.asarray(self.measurement.gs))
+        frames = np.empty((len(times_ns), *self.shape[:2], *(self.shape[2:] or (1,))), np.uint8)
+        frames[:] = blurred
+        return frames.reshape(frames_shape)
+
+    @cached_property
+    def velocity(self) -> np.ndarray:
+        """H×W×2 float32 pixels a second, x then y, at mid-exposure."""
+        return self.estimate.velocity() if self.estimate and self.explained else self._zeros(2)
+
+    @cached_property
+    def confidence(self) -> np.ndarray:
+        """H×W float32, 0 to 1."""
+        return self.estimate.confidence() if self.estimate and self.explained else self._zeros()
+
+    @cached_property
+    def disparity(self) -> np.ndarray | None:
+        """H×W float32 pixels, on a stereo rig."""
+        if not self.measurement.rig.stereo:
+            return None
+        return self.estimate.disparity() if self.estimate and self.explained else self._zeros()
+
+    def _zeros(self, *channels: int) -> np.ndarray:
+        return np.zeros((*self.shape[:2], *channels), np.float32)
