@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from dualbr_ros.imaging.rig import Rig
     from dualbr_ros.reconstruct.moment import Moment
     from dualbr_ros.reconstruct.reconstructor import Reconstructor
+    from dualbr_ros.reconstruct.stream import Stream
 
-__all__ = ["InputError", "Moment", "Reconstructor", "Rig"]
+__all__ = ["InputError", "Moment", "Reconstructor", "Rig", "Stream"]
 _HOMES = {
     "Moment": "reconstruct.moment",
     "Reconstructor": "reconstruct.reconstructor",
     "Rig": "imaging.rig",
+    "Stream": "reconstruct.stream",
 }
 
 # A robot's cores are shared, and OpenMP's long spin for a preempted thread slows the solver
