@@ -11,13 +11,25 @@ if TYPE_CHECKING:
     from dualbr_ros.reconstruct.moment import Moment
     from dualbr_ros.reconstruct.reconstructor import Reconstructor
     from dualbr_ros.reconstruct.stream import Stream
+    from dualbr_ros.recordings.camera import open_camera
+    from dualbr_ros.recordings.opening import open_recording
 
-__all__ = ["InputError", "Moment", "Reconstructor", "Rig", "Stream"]
+__all__ = [
+    "InputError",
+    "Moment",
+    "Reconstructor",
+    "Rig",
+    "Stream",
+    "open_camera",
+    "open_recording",
+]
 _HOMES = {
     "Moment": "reconstruct.moment",
     "Reconstructor": "reconstruct.reconstructor",
     "Rig": "imaging.rig",
     "Stream": "reconstruct.stream",
+    "open_camera": "recordings.camera",
+    "open_recording": "recordings.opening",
 }
 
 # A robot's cores are shared, and OpenMP's long spin for a preempted thread slows the solver

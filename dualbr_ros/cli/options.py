@@ -4,13 +4,15 @@ import argparse
 import re
 from collections import deque
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
+from dualbr_ros.reconstruct.settings import ReconstructSettings
+from dualbr_ros.recordings import camera
 from dualbr_ros.recordings.bags import BagRecording, is_bag
 from dualbr_ros.recordings.calibration_file import load_camera_info
 from dualbr_ros.recordings.clips import ClipRecording
@@ -48,6 +50,49 @@ def size(text: str) -> tuple[int, int]:
     raise argparse.ArgumentTypeError(f"{text!r} should be a width and a height, such as 640x480")
 
 
+def add_reading(parser: argparse._ActionsContainer, *, camera_info: bool = True) -> None:
+    """What one camera and two have in common. `add_recordings` includes it."""
+    parser.add_argument(
+        "--imu-topic",
+        metavar="TOPIC",
+        help="the bag's sensor_msgs/Imu, or none (default: its only one)",
+    )
+    parser.add_argument(
+        "--bits",
+        type=int,
+        choices=range(8, 17),
+        metavar="8..16",
+        help="how many bits of a 16-bit image are in use (default: found from the values)",
+    )
+    parser.set_defaults(camera_info=None)
+    if camera_info:
+        parser.add_argument(
+            "--camera-info",
+            type=Path,
+            metavar="FILE",
+            help="the (GS) camera's calibration, in place of the recording's",
+        )
+
+
+def add_camera_options(parser: argparse.ArgumentParser) -> None:
+    """How to read one camera's images, beside `add_reading`."""
+    group = parser.add_argument_group("one camera")
+    group.add_argument("--topic", help="the bag's images (default: its only camera's, or ours)")
+    group.add_argument(
+        "--fps",
+        type=number_between(0.1, MAX_FPS),
+        metavar="N",
+        help="frame i is at i/N seconds, unless a folder has a times.csv (default: by a video's "
+        "timestamps, or by names that are stamps)",
+    )
+
+
+def open_camera(args: argparse.Namespace, path: Path) -> camera.CameraRecording:
+    """One camera's images, as the command line says to read them."""
+    names = "topic", "fps", "camera_info", "bits", "imu_topic"
+    return camera.open_camera(path, **{name: getattr(args, name) for name in names})
+
+
 def add_recordings(
     parser: argparse.ArgumentParser, *, truth: bool = False, camera_info: bool = False
 ) -> None:
@@ -62,21 +107,8 @@ def add_recordings(
     group = parser.add_argument_group("reading")
     group.add_argument("--gs-topic", help="the bag's GS images, if its name does not say so")
     group.add_argument("--rs-topic", help="the bag's RS images")
-    group.add_argument(
-        "--bits",
-        type=int,
-        choices=range(8, 17),
-        metavar="8..16",
-        help="how many bits of a 16-bit image are in use (default: found from the values)",
-    )
-    if camera_info:
-        group.add_argument(
-            "--camera-info",
-            type=Path,
-            metavar="FILE",
-            help="the GS camera's ROS calibration YAML, in place of the recording's",
-        )
-    parser.set_defaults(camera_info=None, with_truth=truth, truth_topic=None, truth=[])
+    add_reading(group, camera_info=camera_info)
+    parser.set_defaults(with_truth=truth, truth_topic=None, truth=[])
     parser.set_defaults(truth_fps=None, truth_in_exposure=False)
     if not truth:
         return
@@ -111,7 +143,8 @@ def open_recordings(args: argparse.Namespace, rig: Rig) -> list[Recording]:
     while paths:
         path = paths.popleft()
         if is_bag(path):
-            topics = {name: getattr(args, name) for name in ("gs_topic", "rs_topic", "truth_topic")}
+            names = "gs_topic", "rs_topic", "imu_topic", "truth_topic"
+            topics = {name: getattr(args, name) for name in names}
             recordings.append(
                 BagRecording(path, rig, **topics, truth=args.with_truth, bits=args.bits)
             )
@@ -149,41 +182,40 @@ def open_recording(args: argparse.Namespace, rig: Rig) -> Recording:
     return recordings[0]
 
 
-def add_rig(parser: argparse.ArgumentParser, meaning: str = "the rig file") -> None:
-    """--rig."""
-    parser.add_argument(
-        "--rig", required=True, metavar="FILE", help=f"{meaning}, or a shipped one's name (realbr)"
-    )
+def add_rig(
+    parser: argparse.ArgumentParser, meaning: str = "the rig file", *, required: bool = True
+) -> None:
+    """--rig, for `Rig.load`."""
+    meaning += ", or a shipped one's name (realbr)"
+    parser.add_argument("--rig", required=required, metavar="FILE", help=meaning)
 
 
-def load_rig(name: str) -> Rig:
-    """A rig file, or a shipped rig."""
-    shipped = {path.stem: path for path in config_path("rigs").glob("*.yaml")}
-    return Rig.load(name if Path(name).is_file() else shipped.get(name, name))
+load_rig = Rig.load
 
 
 def add_reconstructor(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
-    """The arguments of `Reconstructor`. With `several`, --method gives a list, or None."""
+    """An option for each of `ReconstructSettings`. With `several`, --method is a list, or None."""
     group = parser.add_argument_group("reconstruction")
-    if several:
-        group.add_argument(
-            "--method",
-            action="append",
-            help="physics (default), network, physics:PRESET or network:WEIGHTS; repeat to compare",
-        )
-    else:
-        group.add_argument("--method", default="physics", help="physics (default) or network")
-    group.add_argument("--preset", default="quality", help="quality (default) or realtime")
-    group.add_argument("--weights", metavar="FILE", help="the network's (default: shipped ones)")
-    group.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
-    group.add_argument("--frames", type=int, default=9, metavar="N", help="a pair (default: 9)")
-    group.add_argument("--threads", type=int, metavar="N", help="CPU threads (default: all)")
+    for setting in fields(ReconstructSettings):
+        flag, kind = "--" + setting.name.replace("_", "-"), type(setting.default)
+        meaning = setting.metadata["description"].replace("`", "").replace("%", "%%")
+        if several and setting.name == "method":
+            meaning = "physics, network, physics:PRESET or network:WEIGHTS. Repeat it to compare."
+            group.add_argument(flag, action="append", help=f"{meaning} Default: physics.")
+        elif kind is bool:
+            group.add_argument(flag, action="store_true", help=meaning)
+        else:
+            meaning += f" Default: {setting.default}." if setting.default else ""
+            metavar = "N" if kind in (int, float) else None
+            group.add_argument(
+                flag, type=kind, default=setting.default, metavar=metavar, help=meaning
+            )
 
 
 def make_reconstructor(args: argparse.Namespace, rig: Rig, **changes: Any) -> Reconstructor:
     """The `Reconstructor` on the command line, but for `changes`."""
-    names = "method", "preset", "weights", "device", "frames", "threads"
-    return Reconstructor(rig, **{name: getattr(args, name) for name in names} | changes)
+    given = {setting.name: getattr(args, setting.name) for setting in fields(ReconstructSettings)}
+    return Reconstructor.of(rig, ReconstructSettings(**given | changes))
 
 
 def add_output(parser: argparse.ArgumentParser, metavar: str, meaning: str) -> None:

@@ -9,7 +9,7 @@ from dualbr_ros.files import written_whole
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.recordings import outputs
 from dualbr_ros.recordings.bags import BagRecording
-from dualbr_ros.recordings.clips import IMAGE_SUFFIXES
+from dualbr_ros.recordings.image_files import IMAGE_SUFFIXES
 from dualbr_ros.recordings.recording import Recording
 
 # Someone who types one of these wants a file, and would be surprised by a folder of that name.

@@ -1,14 +1,11 @@
 """Opening a video or a camera without OpenCV's own complaints, as ours name the cause in a line."""
 
-import os
 from typing import Any
 
 import cv2
 
 SILENT = 0
 _logging: Any = getattr(cv2.utils, "logging", cv2)  # where OpenCV 5 and OpenCV 4 keep the level
-
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # read when FFmpeg first opens a file
 
 
 def open_capture(name: str, backend: int) -> cv2.VideoCapture:

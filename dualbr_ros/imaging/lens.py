@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.camera_info import CameraInfo, resizing
 
 # Each model's numbers of coefficients. Drivers leave the name empty where there is no distortion.
-MODELS = {"": (0, 4, 5), "plumb_bob": (0, 4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
+MODELS = {
+    "": (0, 4, 5),
+    "plumb_bob": (0, 4, 5),
+    "rational_polynomial": (14, 12, 8),
+    "equidistant": (4,),
+}
 MAX_ROUND_TRIP_PX = 0.1
 # A body has x forward, y left and z up. A camera has x right, y down and z forward (REP 103).
 BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
@@ -48,14 +53,10 @@ class Lens:
         return cls(tuple(np.ravel(intrinsics).tolist()), size)
 
     @classmethod
-    def from_info(cls, info: Any) -> Lens:
+    def from_info(cls, info: CameraInfo) -> Lens:
         """The lens behind the raw images of a `CameraInfo` record, binned and cropped."""
-        whole = cls(tuple(info.k), (info.width, info.height), info.distortion_model, tuple(info.d))
-        x, y, height, width, _ = info.roi
-        size = (width or info.width, height or info.height)
-        cropped = whole._changed(np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]), size)
-        across, down = (max(factor, 1) for factor in info.binning)
-        return cropped.resized((size[0] // across, size[1] // down))
+        info = info.fitted(info.image_size) if min(info.image_size) > 0 else info
+        return cls(info.k, (info.width, info.height), info.distortion_model, info.d)
 
     @property
     def matrix(self) -> np.ndarray:
@@ -67,8 +68,8 @@ class Lens:
 
     def resized(self, size: tuple[int, int]) -> Lens:
         """The same lens, for its images resized to `size`."""
-        x, y = np.divide(size, self.size)
-        return self._changed(np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]]), size)
+        k = resizing(self.size, size) @ self.matrix
+        return Lens(tuple(k.ravel().tolist()), size, self.model, self.d)
 
     def normalise(self, pixels: np.ndarray) -> np.ndarray:
         """The …×2 rays of …×2 pixels. NaN where the model has no inverse, as in far corners."""
@@ -99,6 +100,3 @@ class Lens:
     @property
     def _is_ideal(self) -> bool:
         return self.model != "equidistant" and not any(self.d)
-
-    def _changed(self, new_from_old: np.ndarray, size: tuple[int, int]) -> Lens:
-        return Lens(tuple((new_from_old @ self.matrix).ravel().tolist()), size, self.model, self.d)

@@ -4,8 +4,8 @@ A message is anything with the fields of `sensor_msgs/Image` or `CompressedImage
 rclpy and of `rosbags` both work, and ROS is never imported.
 """
 
-import logging
 from io import BytesIO
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import cv2
@@ -13,14 +13,13 @@ import numpy as np
 from PIL import Image
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.bit_depth import BitDepth
 from dualbr_ros.imaging.rig import MAX_SIDE
+from dualbr_ros.imaging.transports import check_size, unpack_zstd
 
-SENSOR_BITS = (10, 12, 16)  # what cameras put in a 16-bit image
 FILE_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP")
 # As the sensor read it out: turning an image as its EXIF data says would turn the scan too.
-_AS_STORED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
-
-log = logging.getLogger(__name__)
+AS_STORED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
 
 
 class _Encoding(NamedTuple):
@@ -48,9 +47,17 @@ _CAMERA_ENCODINGS = {
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), _Encoding("u1", 2, cv2.COLOR_YUV2BGR_YUY2)),
     "8UC1": _Encoding("u1", 1),
     "8UC3": _Encoding("u1", 3),
+    "8UC4": _Encoding("u1", 4, cv2.COLOR_BGRA2BGR),
     "16UC1": _Encoding("u2", 1),
+    "16UC3": _Encoding("u2", 3),
 }
 _ENCODINGS = _CAMERA_ENCODINGS | {"32FC1": _Encoding("f4", 1), "32FC2": _Encoding("f4", 2)}
+# A plane of brightness, and then one of both colours: at half the size, but for nv24.
+_SEMI_PLANAR = {
+    "nv12": cv2.COLOR_YUV2BGR_NV12,
+    "nv21": cv2.COLOR_YUV2BGR_NV21,
+    "nv24": cv2.COLOR_YUV2BGR_NV12,
+}
 
 
 class ImageDecoder:
@@ -61,16 +68,19 @@ class ImageDecoder:
     """
 
     def __init__(self, bits: int | None = None) -> None:
-        self._bits = bits
-        self._bits_seen = 0
+        self._depth = BitDepth(bits)
 
     def __call__(self, message: Any) -> np.ndarray:
         """Decode an `Image` or a `CompressedImage`. The result may share the message's memory."""
         if hasattr(message, "format"):
-            return self.decompress(message.data, message.format)
+            if "zstd" not in message.format:
+                return self.decompress(message.data, message.format)
+            message = unpack_zstd(message.data)
+        if message.encoding.lower() in _SEMI_PLANAR:
+            return _from_planes(message)
         if message.encoding not in _CAMERA_ENCODINGS:
             raise _unknown(message.encoding)
-        return self._develop(image_array(message), message.encoding)
+        return self.develop(image_array(message), message.encoding)
 
     def decompress(self, data: Any, description: str = "") -> np.ndarray:
         """Decode the bytes of an image file. `description` is a `CompressedImage`'s `format`."""
@@ -78,18 +88,19 @@ class ImageDecoder:
         if pixels is None:
             kind = f"{description!r:.60}" if description else "readable"
             raise InputError(f"{len(data)} bytes are not a whole {kind} image")
-        if pixels.dtype not in (np.uint8, np.uint16):
-            raise InputError(f"the image holds {pixels.dtype} values, not 8-bit or 16-bit ones")
         # The format reads "<the camera's encoding>; <codec> compressed <the stored encoding>".
         original, _, stored = description.partition(";")
         if pixels.ndim == 2 and original.startswith("bayer") and original in _CAMERA_ENCODINGS:
-            return self._develop(pixels, original)
+            return self.develop(pixels, original)
         swapped = pixels.ndim == 3 and "compressed rgb" in stored
-        return self._develop(pixels, "rgb8" if swapped else "bgr8")
+        return self.develop(pixels, "rgb8" if swapped else "bgr8")
 
-    def _develop(self, pixels: np.ndarray, encoding: str) -> np.ndarray:
+    def develop(self, pixels: np.ndarray, encoding: str = "bgr8") -> np.ndarray:
+        """Bring values in this encoding, of 8 or 16 bits, to 8-bit BGR or grey."""
         if pixels.dtype == np.uint16:
-            pixels = np.minimum(pixels >> (self._depth(pixels) - 8), 255).astype(np.uint8)
+            pixels = self._depth(pixels)
+        elif pixels.dtype != np.uint8:
+            raise InputError(f"the image holds {pixels.dtype} values, not 8-bit or 16-bit ones")
         conversion = _ENCODINGS[encoding].to_bgr
         if conversion is None:
             return np.ascontiguousarray(pixels)
@@ -99,21 +110,6 @@ class ImageDecoder:
             height, width = pixels.shape[:2]
             raise InputError(f"a {encoding} image cannot be {width}×{height}") from None
 
-    def _depth(self, pixels: np.ndarray) -> int:
-        if self._bits:
-            return self._bits
-        earlier = self._bits_seen
-        self._bits_seen |= int(np.bitwise_or.reduce(pixels, axis=None))
-        before, now = _bits_in_use(earlier), _bits_in_use(self._bits_seen)
-        if earlier and before != now:
-            log.warning(
-                "warning: a camera that seemed to use %d bits uses %d, so its brightness jumps "
-                "here: set its number of bits",
-                before,
-                now,
-            )
-        return now
-
 
 def image_array(message: Any) -> np.ndarray:
     """The values of an `Image` as they are, in this machine's byte order and without padding."""
@@ -122,7 +118,7 @@ def image_array(message: Any) -> np.ndarray:
     kind, channels, _ = _ENCODINGS[message.encoding]
     dtype = np.dtype((">" if message.is_bigendian else "<") + kind)
     height, width, step = message.height, message.width, message.step
-    _check_size(height, width)
+    check_size(height, width)
     name = f"a {width}×{height} {message.encoding} image"
     pixel_bytes = channels * dtype.itemsize
     if step < width * pixel_bytes:
@@ -177,10 +173,36 @@ def in_ns(time: Any) -> int:
     return int(time.sec) * 10**9 + int(time.nanosec)
 
 
-def _bits_in_use(bits_seen: int) -> int:
-    if bits_seen & 0xF == 0:  # the driver has already moved its bits to the top
-        return 16
-    return next(bits for bits in SENSOR_BITS if bits_seen < 1 << bits)
+def _from_planes(message: Any) -> np.ndarray:
+    encoding, data = message.encoding.lower(), memoryview(message.data)
+    height, width, step = message.height, message.width, message.step
+    halves = 6 if encoding == "nv24" else 3  # of a byte, for each pixel
+    if len(data) == height * step:  # some drivers count the second plane into the step or the rows
+        if 2 * step >= halves * width:
+            step = 2 * step // halves
+        else:
+            height = 2 * height // halves
+    check_size(height, width)
+    if height % 2 or width % 2:
+        raise InputError(f"a {encoding} image cannot be {width}×{height}")
+
+    def plane(kind: str, start: int, rows: int, columns: int, step: int) -> np.ndarray:
+        sizes = {"height": rows, "width": columns, "step": step}
+        fields = SimpleNamespace(**sizes, encoding=kind, is_bigendian=0, data=data[start:])
+        return image_array(fields)
+
+    try:
+        brightness = plane("mono8", 0, height, width, step)
+        if encoding == "nv24":
+            colours = plane("uyvy", height * step, height, width, 2 * step)[::2, ::2]
+        else:
+            colours = plane("uyvy", height * step, height // 2, width // 2, step)
+    except InputError:
+        raise InputError(
+            f"{len(data)} bytes in rows of {step} are not a {width}×{height} {encoding} image"
+        ) from None
+    planes = np.ascontiguousarray(brightness), np.ascontiguousarray(colours)
+    return cv2.cvtColorTwoPlane(*planes, _SEMI_PLANAR[encoding])
 
 
 def _decode_file(data: Any) -> np.ndarray | None:
@@ -191,20 +213,15 @@ def _decode_file(data: Any) -> np.ndarray | None:
         raise InputError(f"a compressed image is over {MAX_SIDE} pixels a side") from None
     except Exception:  # each format has its own ways to be broken
         return None
-    _check_size(height, width)
+    check_size(height, width)
     try:
-        return cv2.imdecode(np.frombuffer(data, np.uint8), _AS_STORED)
+        return cv2.imdecode(np.frombuffer(data, np.uint8), AS_STORED)
     except cv2.error:
         return None
-
-
-def _check_size(height: int, width: int) -> None:
-    if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE):
-        raise InputError(f"an image of {width}×{height} is empty or over {MAX_SIDE} pixels a side")
 
 
 def _unknown(encoding: str) -> InputError:
     return InputError(
         f"the encoding {encoding!r:.40} is not supported: use mono, bgr, rgb, bgra, rgba or "
-        "bayer_* with 8 or 16 bits, yuv422, yuv422_yuy2, 8UC1, 8UC3 or 16UC1"
+        "bayer_* with 8 or 16 bits, yuv422, yuv422_yuy2, nv12, nv21, nv24, 8UC1 or 8UC3"
     )

@@ -7,8 +7,8 @@ from pydantic import ConfigDict, Field, model_validator
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings, load_settings
+from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.rig import MAX_SIDE
-from dualbr_ros.recordings.camera_info import CameraInfo
 
 MIN_FOCAL_LENGTH = 0.05  # in image widths; even a fisheye has 0.15, and millimetres give less
 

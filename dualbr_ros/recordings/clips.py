@@ -1,65 +1,76 @@
-"""Recordings without stamps: each camera is a video, a folder of images or one image."""
+"""Recordings in plain files: each camera is a video, a folder of images, a stack or one image."""
 
 import heapq
-import re
-from collections.abc import Callable, Iterator
-from functools import partial
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.capture import open_capture
-from dualbr_ros.imaging.pairing import View, stamp_offset_ns
-from dualbr_ros.imaging.pixels import ImageDecoder
+from dualbr_ros.imaging.pairing import SLOP_PERIODS, VIEWS, View, stamp_offset_ns
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.recordings.recording import Frame, Recording
+from dualbr_ros.recordings.frame_times import TIMES_FILE, read_times
+from dualbr_ros.recordings.image_files import IMAGE_SUFFIXES, ImageFiles
+from dualbr_ros.recordings.recording import Recording
+from dualbr_ros.recordings.source import Decode, Frame, Role
+from dualbr_ros.recordings.timeline import mostly_agree, rs_lead
+from dualbr_ros.recordings.video_file import VideoFile
 
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"}
+log = logging.getLogger(__name__)
+
+
+def _log_warning(message: str) -> None:
+    log.warning("warning: %s", message)
 
 
 class Clip:
     """One camera's images. Iterating gives uint8 arrays, BGR or grey, and can be repeated."""
 
-    def __init__(self, path: str | Path, *, bits: int | None = None) -> None:
-        self.path = Path(path)
-        self._bits = bits
-        self.files: list[Path] = []  # none for a video
+    def __init__(
+        self,
+        path: str | Path,
+        *,
+        bits: int | None = None,
+        warn: Callable[[str], None] = _log_warning,
+    ) -> None:
+        self.path, self._bits, self._warn = Path(path), bits, warn
         if not self.path.exists():
             raise InputError(f"{path}: no such file or folder")
-        if self.path.is_dir():
-            self.files = images_in(self.path)
-            if not self.files:
-                raise InputError(f"{path}: no images here ({', '.join(sorted(IMAGE_SUFFIXES))})")
-        elif self.path.suffix.lower() in IMAGE_SUFFIXES:
-            self.files = [self.path]
-        # A video's count is what its header claims.
-        self.count = len(self.files) or max(int(self._open().get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+        is_video = not self.path.is_dir() and self.path.suffix.lower() not in IMAGE_SUFFIXES
+        self._stored = VideoFile(self.path) if is_video else ImageFiles(self.path)
+        self.files = self._stored.files if isinstance(self._stored, ImageFiles) else []
+        self.timeline = self._stored.timeline
+        self.count = len(self.timeline.ticks)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return (decode() for decode in self.decoders())
 
-    def decoders(self) -> Iterator[Callable[[], np.ndarray]]:
+    def decoders(self) -> Iterator[Decode]:
         """For each image, a function that returns it, so that a bad file does not end the rest."""
-        if self.files:
-            decoder = ImageDecoder(self._bits)
-            yield from (partial(_read_image, file, decoder) for file in self.files)
-            return
-        capture = self._open()
-        while (image := capture.read()[1]) is not None:
-            yield partial(np.asarray, image)
+        return (decode for _, decode in self.numbered())
 
-    def _open(self) -> cv2.VideoCapture:
-        # An absolute path, so that FFmpeg cannot take the name for a protocol.
-        capture = open_capture(str(self.path.absolute()), cv2.CAP_FFMPEG)
-        if not capture.isOpened():
-            raise InputError(f"{self.path}: not a video or an image that can be read")
-        return capture
+    def numbered(self) -> Iterator[tuple[int, Decode]]:
+        """Those functions, each with the place of its image in the timeline."""
+        return self._stored.images(self._bits, self._warn)
+
+    def listed_stamps_ns(self) -> list[int] | None:
+        """Those in a folder's `times.csv`, if it has one."""
+        listed = (times := self.path / TIMES_FILE).is_file() and self.count == len(self.files)
+        return read_times(times, [file.name for file in self.files]) if listed else None
+
+    def stamps_ns(self, fps: float | None) -> list[int]:
+        """When each image was taken: by a `times.csv`, by `fps`, or by names or timestamps."""
+        counted_ns = [round(slot / fps * 1e9) for slot in self.timeline.slots] if fps else None
+        if not (stamps_ns := self.listed_stamps_ns() or counted_ns or self.timeline.stamps_ns()):
+            raise InputError(f"{self.path} has no {TIMES_FILE}: give its frame rate with --fps")
+        return stamps_ns
 
 
 class ClipRecording(Recording):
-    """Image i of the GS clip and of the RS clip are the pair that starts at i frame periods.
+    """Images pair by the stamps in their names, or else by their places in the two clips.
+
+    The pair in place i then starts at i frame periods. A lost frame keeps its place.
 
     A truth clip comes from a camera that starts with the first exposure and runs at `truth_fps`.
     With `truth_in_exposure` it instead holds evenly spaced frames of each exposure, and no others.
@@ -76,46 +87,74 @@ class ClipRecording(Recording):
         truth_in_exposure: bool = False,
         bits: int | None = None,
     ) -> None:
-        self._gs, self._rs = Clip(gs, bits=bits), Clip(rs, bits=bits)
-        counts = self._gs.count, self._rs.count
-        if self._gs.files and self._rs.files and counts[0] != counts[1]:
-            raise InputError(
-                f"{gs} has {counts[0]} images and {rs} has {counts[1]}: "
-                "they are paired in the order of their names, so none may be missing"
-            )
-        super().__init__(str(gs), rig, expected_pairs=min(counts) or None)
-        self._truth = Clip(truth, bits=bits) if truth else None
-        if self._truth:
-            self.has_truth = True
-            self._truth_ns = self._truth_clock(self._truth, truth_fps, truth_in_exposure)
+        super().__init__(str(gs), rig)
+        paths: dict[Role, str | Path | None] = {"gs": gs, "rs": rs, "truth": truth}
+        self._clips = {
+            role: Clip(path, bits=bits, warn=self.warn) for role, path in paths.items() if path
+        }
+        self.expected_pairs = min(self._clips[view].count for view in VIEWS)
+        self.has_truth = bool(truth)
+        # When each exposure starts, and for the truth the instant shown. That goes by the rig.
+        self._times_ns: dict[Role, Sequence[int]] = {}
+        if truth or not self._take_own_stamps():
+            places = self._take_places(closed_up=bool(truth) and not truth_fps)
+            if truth:
+                self._times_ns["truth"] = self._truth_ns(places, truth_fps, truth_in_exposure)
 
     def frames(self) -> Iterator[Frame]:
         """Every image, in the order of time."""
-        streams = [self._view("gs", self._gs), self._view("rs", self._rs)]
-        if self._truth:
-            decoders = enumerate(self._truth.decoders())
-            streams.append(Frame("truth", self._truth_ns(i), decode) for i, decode in decoders)
-        return heapq.merge(*streams, key=self._time_ns)
 
-    def _view(self, view: View, clip: Clip) -> Iterator[Frame]:
-        count = 0
-        for count, decode in enumerate(clip.decoders(), 1):
-            yield self.numbered(view, count - 1, decode)
-        if 0 < count < clip.count:
-            self.warn(f"{clip.path} is cut off: {count} of its {clip.count} frames can be read")
+        def timed(role: Role) -> Iterator[tuple[int, Frame]]:
+            offset_ns = 0 if role == "truth" else stamp_offset_ns(self.rig, role)
+            for index, decode in self._clips[role].numbered():
+                time_ns = self._times_ns[role][index]
+                yield time_ns, Frame(role, time_ns - offset_ns, decode)
 
-    def _time_ns(self, frame: Frame) -> int:
-        if frame.stream == "truth":
-            return frame.stamp_ns
-        return frame.stamp_ns + stamp_offset_ns(self.rig, frame.stream)
+        merged = heapq.merge(*map(timed, self._clips), key=lambda each: each[0])
+        return (frame for _, frame in merged)
 
-    def _truth_clock(
-        self, truth: Clip, fps: float | None, in_exposure: bool
-    ) -> Callable[[int], int]:
-        """A function from the number of a true frame to its instant."""
+    def _take_own_stamps(self) -> bool:
+        """Treat names or a `times.csv` as header stamps, if both views have such that pair."""
+        period_ns, times_ns = self.rig.period_ns, dict[View, list[int]]()
+        for view in VIEWS:
+            clip, stamps_ns = self._clips[view], None
+            try:
+                stamps_ns = clip.listed_stamps_ns()
+            except InputError as error:
+                self.warn(f"left aside {error}")
+            if not (stamps_ns := stamps_ns or clip.timeline.stamps_ns(period_ns)):
+                return False
+            times_ns[view] = [stamp_ns + stamp_offset_ns(self.rig, view) for stamp_ns in stamps_ns]
+        if not mostly_agree(*map(sorted, times_ns.values()), round(SLOP_PERIODS * period_ns)):
+            self.warn(
+                "the stamps of the two views disagree, so the images are paired in their order: "
+                f"the RS view starts {(times_ns['rs'][0] - times_ns['gs'][0]) / 1e9:g} s after "
+                "the GS view; check the rig's stamp_offset keys"
+            )
+            return False
+        self._times_ns = {view: times_ns[view] for view in VIEWS}
+        return True
+
+    def _take_places(self, *, closed_up: bool) -> int:
+        """Time the images by the rig, and return how many frame periods the GS clip spans."""
+        gs, rs = self._clips["gs"], self._clips["rs"]
+        if (lead := rs_lead(gs.timeline, rs.timeline)) is None:
+            raise InputError(
+                f"{gs.path} has {gs.count} images and {rs.path} has {rs.count}, and their names do "
+                "not say which are missing: name them by their stamps, or remove the spare ones"
+            )
+        gs_slots, rs_slots = gs.timeline.slots, [slot + lead for slot in rs.timeline.slots]
+        if closed_up and gs_slots == rs_slots:  # whole pairs were taken out, with their truth
+            gs_slots = rs_slots = list(range(gs.count))
+        first = min(lead, 0)
+        for view, slots in zip(VIEWS, (gs_slots, rs_slots), strict=True):
+            self._times_ns[view] = [(slot - first) * self.rig.period_ns for slot in slots]
+        return gs_slots[-1] - first + 1
+
+    def _truth_ns(self, pairs: int, fps: float | None, in_exposure: bool) -> list[int]:
+        truth = self._clips["truth"]
         if fps:
-            return lambda index: round((index + 0.5) / fps * 1e9)
-        pairs = max(self._gs.count, 1)
+            return [round((slot + 0.5) / fps * 1e9) for slot in truth.timeline.slots]
         per_pair, left_over = divmod(truth.count, pairs)
         if left_over or not per_pair:
             raise InputError(
@@ -132,23 +171,5 @@ class ClipRecording(Recording):
                 "frame period"
             )
         step_ns = (exposure if in_exposure else period) * 1e9 / per_pair
-        return lambda i: i // per_pair * self.rig.period_ns + round((i % per_pair + 0.5) * step_ns)
-
-
-def images_in(folder: Path) -> list[Path]:
-    """A folder's image files, in natural order, without hidden ones."""
-    files = (file for file in folder.iterdir() if file.suffix.lower() in IMAGE_SUFFIXES)
-    return sorted((file for file in files if not file.name.startswith(".")), key=natural_order)
-
-
-def natural_order(path: Path) -> list[str | int]:
-    """A sort key under which frame_2 comes before frame_10."""
-    parts = re.split(r"([0-9]+)", path.name.lower())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def _read_image(file: Path, decoder: ImageDecoder) -> np.ndarray:
-    try:
-        return decoder.decompress(file.read_bytes())
-    except (InputError, OSError) as error:
-        raise InputError(f"{file}: {getattr(error, 'strerror', error)}") from None
+        places = (divmod(index, per_pair) for index in range(truth.count))
+        return [pair * self.rig.period_ns + round((k + 0.5) * step_ns) for pair, k in places]

@@ -15,8 +15,11 @@ from pydantic import Field
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings, load_settings
 from dualbr_ros.imaging.rig import MAX_FRAMES, Rig
-from dualbr_ros.recordings.clips import Clip, images_in, natural_order
-from dualbr_ros.recordings.recording import Frame, Pair, Recording, Truth
+from dualbr_ros.recordings.clips import Clip
+from dualbr_ros.recordings.image_files import images_in
+from dualbr_ros.recordings.recording import Pair, Recording, Truth
+from dualbr_ros.recordings.source import Frame
+from dualbr_ros.recordings.timeline import natural_order
 
 SCENE_FILE = "scene.yaml"
 STEREO_FOLDER = "stereoRS"
@@ -51,6 +54,7 @@ class DatasetScene(Recording):
                 "images: each GS image needs one RS image and an equal share of the HS images"
             )
         self.true_frames = self._count_true_frames(folder / SCENE_FILE)
+        self._fills_period = not (folder / SCENE_FILE).exists()
 
     def __len__(self) -> int:
         return len(self._gs)
@@ -69,6 +73,9 @@ class DatasetScene(Recording):
             yield self.numbered("gs", index, self._gs[index])
             yield self.numbered("rs", index, self._rs[index])
             yield from self._truth(index)
+            for k in range(self.true_frames, self._share) if self._fills_period else ():
+                stamp_ns = round((index + (k + 0.5) / self._share) * self.rig.period_ns)
+                yield Frame("truth", stamp_ns, self._hs[index * self._share + k])
 
     def _truth(self, index: int) -> Iterator[Frame]:
         stamps_ns = self.rig.frame_times_ns(index * self.rig.period_ns, self.true_frames)

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.recordings.clips import images_in, natural_order
+from dualbr_ros.recordings.image_files import images_in
+from dualbr_ros.recordings.timeline import in_order
 
 
 def depth_maps(folder: Path) -> Iterator[np.ndarray]:
@@ -15,7 +16,7 @@ def depth_maps(folder: Path) -> Iterator[np.ndarray]:
 
     As in REP 118, a file holds floats in metres or 16-bit integers in millimetres.
     """
-    files = images_in(folder) or sorted(folder.glob("[!.]*.npy"), key=natural_order)
+    files = images_in(folder) or in_order(list(folder.glob("[!.]*.npy")))[0]
     if not files:
         raise InputError(f"{folder}: no depth maps here (.png, .tiff or .npy)")
     for file in files:

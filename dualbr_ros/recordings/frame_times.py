@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dualbr_ros.errors import InputError
 
+TIMES_FILE = "times.csv"
 COLUMNS = ("file", "stamp_ns")
 MAX_BYTES = 1 << 28  # eight million frames
 

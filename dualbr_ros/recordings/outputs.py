@@ -13,9 +13,9 @@ from dualbr_ros.files import written_whole
 from dualbr_ros.recordings.bags import BagWriter
 from dualbr_ros.recordings.bags.messages import Message, sibling_info
 from dualbr_ros.recordings.bags.writer import GS_FRAME, image_topic
+from dualbr_ros.recordings.frame_times import TIMES_FILE
 from dualbr_ros.recordings.recording import Pair
-
-TIMES_FILE = "times.csv"
+from dualbr_ros.recordings.video_file import VideoWriter
 
 
 @dataclass(frozen=True)
@@ -28,27 +28,10 @@ class SharpFrame:
 
 
 def write_video(path: Path, frames: Iterable[SharpFrame], fps: float) -> None:
-    """An MPEG-4 video, played at `fps`. An odd side gains a pixel, which the codec needs."""
-    video, shape = None, None
-    try:
+    """An H.264 video, played at `fps`."""
+    with VideoWriter(path, fps) as video:
         for frame in frames:
-            height, width = frame.image.shape[:2]
-            image = cv2.copyMakeBorder(
-                frame.image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE
-            )
-            if video is None:
-                shape, codec = frame.image.shape, cv2.VideoWriter.fourcc(*"mp4v")
-                video = cv2.VideoWriter(str(path), codec, fps, image.shape[1::-1], image.ndim == 3)
-            if not video.isOpened():
-                raise InputError(f"cannot write an MP4 video of {width}×{height} at {fps:g} fps")
-            if frame.image.shape != shape:
-                raise InputError("the images change size, which a video cannot: write a folder")
-            video.write(image)
-    finally:
-        if video:
-            video.release()
-    if not cv2.VideoCapture(str(path)).isOpened():  # OpenCV's writer reports no errors
-        raise OSError("the video could not be written: is the disk full?")
+            video.write(frame.image)
 
 
 def write_bag(path: Path, frames: Iterable[SharpFrame], carried: Iterable[Message] = ()) -> None:

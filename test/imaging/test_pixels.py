@@ -140,7 +140,7 @@ def test_values_past_the_given_bits_saturate():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"encoding": "nv24"}, "'nv24' is not supported"),
+        ({"encoding": "p010"}, "'p010' is not supported"),
         ({"encoding": "32FC1"}, "'32FC1' is not supported"),
         ({"step": 47}, "step of at least 48, not 47"),
         ({"data": bytes(575)}, "needs 576 bytes, but has 575"),

@@ -15,9 +15,9 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.pixels import image_array, image_fields
 from dualbr_ros.recordings.bags import BagRecording, is_bag, write_pairs
-from dualbr_ros.recordings.camera_info import CameraInfo
 from dualbr_ros.recordings.outputs import SharpFrame, write_bag
 from dualbr_ros.recordings.recording import Pair
 

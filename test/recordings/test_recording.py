@@ -3,7 +3,8 @@ import pytest
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging import pairing
-from dualbr_ros.recordings.recording import MAX_TRUTH_LAG_PAIRS, Frame, Recording
+from dualbr_ros.recordings.recording import MAX_TRUTH_LAG_PAIRS, Recording
+from dualbr_ros.recordings.source import Frame
 
 MS = 1_000_000
 

@@ -1,6 +1,6 @@
-"""A bag as a recording: which topics hold the views, and their images."""
+"""The images and gyro samples in a bag, and a bag as a recording of pairs."""
 
-import re
+import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -8,29 +8,124 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rosbags.serde import SerdeError
 
-from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns
+from dualbr_ros.imaging.camera_info import CameraInfo
+from dualbr_ros.imaging.imu import GyroSample
+from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, in_ns
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.transports import is_video
+from dualbr_ros.imaging.video import PacketDecoder
 from dualbr_ros.recordings.bags.messages import (
     CAMERA_INFO,
-    COMPRESSED_IMAGE,
-    IMAGE,
+    NO_ESTIMATE,
     Message,
     sibling_info,
     standard_types,
 )
 from dualbr_ros.recordings.bags.reader import Bag
-from dualbr_ros.recordings.camera_info import CameraInfo
-from dualbr_ros.recordings.recording import Frame, Recording, Stream
+from dualbr_ros.recordings.bags.topics import Topics
+from dualbr_ros.recordings.recording import Recording
+from dualbr_ros.recordings.source import Decode, Frame, Role
 
-# A topic is taken for a stream if one of these is a word of its name.
-TOPIC_WORDS: dict[Stream, set[str]] = {
-    "gs": {"gs", "global", "blur", "blurred", "blurry"},
-    "rs": {"rs", "rolling"},
-    "truth": {"truth", "groundtruth", "gt", "hs"},
-}
+SAME_STAMPS = 4  # a driver that begins with this many equal stamps sets none
+
+
+class BagImages:
+    """The frames of some cameras, by their roles. The GS camera brings its `camera_info`."""
+
+    def __init__(self, bag: Bag, topics: Topics, cameras: dict[Role, str], imu: str | None) -> None:
+        self._bag, self._warn = bag, bag.warn
+        self._roles = {name: role for role, name in cameras.items()}
+        info = sibling_info(cameras["gs"])
+        self._info_topics = {info} if topics.types.get(info) == CAMERA_INFO else set()
+        self._names = {*self._roles, *self._info_topics, *filter(None, [imu])}
+        unstamped = [name for name in [*self._roles, imu] if name and self._is_unstamped(name)]
+        if unstamped:
+            self._warn(
+                f"the driver sets no stamps on {' and '.join(unstamped)}, so the recorder's times "
+                "stand in, which are late and uneven"
+            )
+        # One camera on the recorder's clock takes all else with it, as they have to agree.
+        self._by_recorder = self._names if self._roles.keys() & unstamped else set(unstamped)
+
+    def frames(self, bits: int | None) -> Iterator[Frame | GyroSample]:
+        """All of them, in the order of recording."""
+        info = None
+        decoders = {name: _TopicDecoder(bits) for name in self._roles}
+
+        def framed(name: str, images: list[tuple[Any, Decode]]) -> Iterator[Frame]:
+            role = self._roles[name]
+            for message, decode in images:
+                frame_id = getattr(message, "header", message).frame_id
+                about = frame_id, info if role == "gs" else None, message.recorded_ns
+                yield Frame(role, self._stamp_ns(name, message), decode, *about)
+
+        # The first camera_info goes ahead, as a recorder may store it after its image.
+        first_info = islice(self._messages(self._info_topics), len(self._info_topics))
+        for name, message in chain(first_info, self._messages(self._names)):
+            if name in self._info_topics:
+                info = CameraInfo.from_message(message)
+            elif name in decoders:
+                yield from framed(name, decoders[name].push(message))
+            elif rate := _rate(message):
+                yield GyroSample(self._stamp_ns(name, message), rate)
+        for name, decoder in decoders.items():
+            yield from framed(name, decoder.finish())
+            if lost := decoder.counts["messages"] - decoder.counts["images"]:
+                self._warn(f"{lost} of the packets on {name} lack a key frame or follow a loss")
+
+    def _messages(self, names: set[str]) -> Iterator[tuple[str, Any]]:
+        for topic, recorded_ns, data in self._bag.messages(names):
+            try:
+                message: Any = standard_types().deserialize_cdr(memoryview(data), topic.type)
+            except SerdeError:
+                self._warn(f"skipped damaged messages on {topic.name}")
+                continue
+            message.recorded_ns = recorded_ns
+            yield topic.name, message
+
+    def _is_unstamped(self, name: str) -> bool:
+        first = islice(self._messages({name}), SAME_STAMPS)
+        stamps_ns = [_own_stamp_ns(message) for _, message in first]
+        enough = len(stamps_ns) >= (SAME_STAMPS if any(stamps_ns) else 2)
+        return enough and len(set(stamps_ns)) == 1
+
+    def _stamp_ns(self, name: str, message: Any) -> int:
+        return message.recorded_ns if name in self._by_recorder else _own_stamp_ns(message)
+
+
+class _TopicDecoder:
+    """An image waits until it is needed, but each packet of a video has to be decoded at once."""
+
+    def __init__(self, bits: int | None) -> None:
+        self._images, self._video = ImageDecoder(bits), PacketDecoder(bits)
+        self.counts: Counter[str] = Counter()
+
+    def push(self, message: Any) -> list[tuple[Any, Decode]]:
+        if not is_video(message):
+            return [(message, partial(self._images, message))]
+        self.counts["messages"] += 1
+        return self._decoded(self._video.push(message))
+
+    def finish(self) -> list[tuple[Any, Decode]]:
+        return self._decoded(self._video.finish())
+
+    def _decoded(self, images: list[tuple[Any, np.ndarray]]) -> list[tuple[Any, Decode]]:
+        self.counts["images"] += len(images)
+        return [(message, partial(np.asarray, image)) for message, image in images]
+
+
+def _own_stamp_ns(message: Any) -> int:
+    """Foxglove's messages have no header."""
+    return header_stamp_ns(message) if hasattr(message, "header") else in_ns(message.timestamp)
+
+
+def _rate(imu: Any) -> tuple[float, float, float] | None:
+    rate = imu.angular_velocity.x, imu.angular_velocity.y, imu.angular_velocity.z
+    measured = imu.angular_velocity_covariance[0] != NO_ESTIMATE
+    return rate if measured and all(map(math.isfinite, rate)) else None
 
 
 class BagRecording(Recording):
@@ -43,93 +138,27 @@ class BagRecording(Recording):
         *,
         gs_topic: str | None = None,
         rs_topic: str | None = None,
+        imu_topic: str | None = None,
         truth_topic: str | None = None,
         truth: bool = False,
         bits: int | None = None,
     ) -> None:
         super().__init__(str(path), rig)
         self._bag, self._bits = Bag(path, self.warn), bits
-        self._types = {topic.name: topic.type for topic in self._bag.counts}
-        given: dict[Stream, str | None] = {"gs": gs_topic, "rs": rs_topic}
+        topics = Topics(self.name, self._bag.counts)
+        given: dict[Role, str | None] = {"gs": gs_topic, "rs": rs_topic}
         if truth or truth_topic:
             given["truth"] = truth_topic
-        self.topics = self._choose_topics(given)
-        self.has_truth = "truth" in self.topics
-        counts = self._bag.counts.items()
-        self.expected_pairs = sum(n for topic, n in counts if topic.name == self.topics["gs"])
+        self.topics, self.imu_topic = topics.of_roles(given), topics.of_imu(imu_topic, self.warn)
+        self.has_truth, self.has_gyro = "truth" in self.topics, bool(self.imu_topic)
+        self.expected_pairs = topics.counts[self.topics["gs"]]
+        self._others = topics.types.keys() - {self.topics["gs"], self.topics["rs"]}
+        self._images = BagImages(self._bag, topics, self.topics, self.imu_topic)
 
-    def frames(self) -> Iterator[Frame]:
-        """Every image, in the order of recording."""
-        streams = {name: stream for stream, name in self.topics.items()}
-        decoders = {stream: ImageDecoder(self._bits) for stream in self.topics}
-        info_topics = {sibling_info(self.topics["gs"])}
-        info_topics = {name for name in info_topics if self._types.get(name) == CAMERA_INFO}
-        info = None
-        # The first camera_info goes ahead, as a recorder may store it after its image.
-        first_info = islice(self._bag.messages(info_topics), len(info_topics))
-        for stored in chain(first_info, self._bag.messages({*streams, *info_topics})):
-            if (message := self._deserialize(stored)) is None:
-                continue
-            if stored.topic.name in info_topics:
-                info = CameraInfo.from_message(message)
-                continue
-            stream = streams[stored.topic.name]
-            yield Frame(
-                stream,
-                header_stamp_ns(message),
-                partial(decoders[stream], message),
-                message.header.frame_id,
-                info if stream == "gs" else None,
-                stored.recorded_ns,
-            )
+    def frames(self) -> Iterator[Frame | GyroSample]:
+        """Every image and gyro sample, in the order of recording."""
+        return self._images.frames(self._bits)
 
     def other_messages(self) -> Iterator[Message]:
         """Everything but the GS and RS images."""
-        return self._bag.messages(self._types.keys() - {self.topics["gs"], self.topics["rs"]})
-
-    def _deserialize(self, stored: Message) -> Any:
-        try:
-            return standard_types().deserialize_cdr(memoryview(stored.data), stored.topic.type)
-        except SerdeError:
-            self.warn(f"skipped damaged messages on {stored.topic.name}")
-            return None
-
-    def _choose_topics(self, given: dict[Stream, str | None]) -> dict[Stream, str]:
-        images = sorted(n for n, kind in self._types.items() if kind in (IMAGE, COMPRESSED_IMAGE))
-        if not images:
-            listing = ", ".join(f"{name} ({kind})" for name, kind in sorted(self._types.items()))
-            raise InputError(f"{self.name} has no image topics, only {listing}")
-        listing = f"the image topics are {', '.join(images)}"
-        chosen: dict[Stream, str] = {}
-        for stream, name in given.items():
-            if name:
-                found = [image for image in images if image.lstrip("/") == name.lstrip("/")]
-                if not found:
-                    raise InputError(f"{self.name} has no images on {name}: {listing}")
-                chosen[stream] = found[0]
-
-        # A compressed copy of a raw topic is not another camera.
-        copies = {f"{name}/compressed" for name in images}
-        free = [name for name in images if name not in copies and name not in chosen.values()]
-        for stream in (stream for stream in given if stream not in chosen):
-            named = [name for name in free if _streams_named_in(name) == [stream]]
-            if len(named) == 1:
-                chosen[stream] = named[0]
-            elif named or stream != "truth":
-                raise InputError(
-                    f"{self.name}: cannot tell which topic is the {stream} stream, so name it with "
-                    f"--{stream}-topic: {listing}"
-                )
-        name, uses = Counter(chosen.values()).most_common(1)[0]
-        if uses > 1:
-            raise InputError(f"{self.name}: {name} is given for two streams: {listing}")
-        return chosen
-
-
-def _streams_named_in(topic: str) -> list[Stream]:
-    """What the last part of the name that says anything says, as a namespace may say more."""
-    for part in reversed(topic.lower().split("/")):
-        words = set(re.findall("[a-z]+", part))
-        if streams := [stream for stream, known in TOPIC_WORDS.items() if words & known]:
-            return streams
-    return []
+        return self._bag.messages(self._others)

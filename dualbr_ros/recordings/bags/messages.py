@@ -2,15 +2,27 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
+
+from dualbr_ros.imaging.transports import split_transport
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 HEADER = "std_msgs/msg/Header"
+IMU = "sensor_msgs/msg/Imu"
+NO_ESTIMATE = -1.0  # the first covariance of what an IMU does not measure
+# Video packets are not among ROS's own types, and an old bag does not hold their definitions.
+_VIDEO_FIELDS = {
+    "ffmpeg_image_transport_msgs/msg/FFMPEGPacket": "std_msgs/Header header, int32 width, "
+    "int32 height, string encoding, uint64 pts, uint8 flags, bool is_bigendian, uint8[] data",
+    "foxglove_msgs/msg/CompressedVideo": "builtin_interfaces/Time timestamp, string frame_id, "
+    "uint8[] data, string format",
+}
+IMAGE_TYPES = (IMAGE, COMPRESSED_IMAGE, *_VIDEO_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -35,13 +47,25 @@ class Message(NamedTuple):
 @cache
 def standard_types() -> Typestore:
     """ROS 2's own message types. Those that we read and write are the same in every release."""
-    return get_typestore(Stores.ROS2_HUMBLE)
+    store = get_typestore(Stores.ROS2_HUMBLE)
+    for kind, fields in _VIDEO_FIELDS.items():
+        store.register(get_types_from_msg(fields.replace(", ", "\n"), kind))
+    return store
+
+
+def build(kind: str, *values: Any, **named: Any) -> Any:
+    """A message of one of those types, from all its fields."""
+    return standard_types().types[kind](*values, **named)
+
+
+def header(stamp_ns: int, frame_id: str) -> Any:
+    return build(HEADER, build("builtin_interfaces/msg/Time", *divmod(stamp_ns, 10**9)), frame_id)
 
 
 @cache
 def ros1_types(topic: Topic) -> Typestore:
     """The types that turn a ROS 1 topic into ROS 2 messages, whose header has no `seq`."""
-    if topic.type in (IMAGE, COMPRESSED_IMAGE, CAMERA_INFO):
+    if topic.type in (*IMAGE_TYPES, CAMERA_INFO, IMU):
         return standard_types()
     store = get_typestore(Stores.EMPTY)
     ours = {HEADER: standard_types().fielddefs[HEADER]}
@@ -51,4 +75,4 @@ def ros1_types(topic: Topic) -> Typestore:
 
 def sibling_info(image_topic: str) -> str:
     """The `camera_info` topic that goes with an image topic."""
-    return image_topic.removesuffix("/compressed").rpartition("/")[0] + "/camera_info"
+    return split_transport(image_topic)[0].rpartition("/")[0] + "/camera_info"

@@ -15,11 +15,12 @@ from rosbags.rosbag2.metadata import dump_qos_v8
 from zstandard import ZstdDecompressor, ZstdError
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.transports import ZSTD_MAGIC
 from dualbr_ros.recordings.bags import salvage
+from dualbr_ros.recordings.bags.mcap_index import chunk_index, indexed_messages
 from dualbr_ros.recordings.bags.messages import Message, Topic, ros1_types
-from dualbr_ros.recordings.clips import natural_order
+from dualbr_ros.recordings.timeline import natural_order
 
-ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _FILE_NAME = re.compile(r".*\.(mcap|db3|bag)(\.zstd|\.active)?", re.DOTALL)
 _SALVAGE = {
     "mcap": salvage.salvage_mcap,
@@ -43,7 +44,7 @@ class Bag:
         files = _bag_files(path)
         if not files:
             raise InputError(f"{path}: not a bag (.mcap, .db3, .bag, or a folder of these)")
-        self._warn = warn
+        self.files, self.warn = files, warn
         self._parts = [_Part(file) for file in files]
         self.counts: Counter[Topic] = sum((part.counts for part in self._parts), Counter())
         if not self.counts:
@@ -57,29 +58,30 @@ class Bag:
     def messages(self, names: Collection[str]) -> Iterator[Message]:
         """The messages on these topics, serialized for ROS 2, in the order of recording."""
         for part in self._parts:
-            try:
-                for topic, recorded_ns, data in part.messages(names):
+            for topic, recorded_ns, data in part.messages(names, self.warn):
+                try:
                     if topic.language == "ros1msg":
                         data = ros1_types(topic).ros1_to_cdr(data, topic.type)
                     elif data[:4] == ZSTD_MAGIC:
                         data = ZstdDecompressor().decompressobj().decompress(data)
-                    yield Message(topic, recorded_ns, data)
-            except Exception as error:  # damage surfaces as any of a dozen kinds of error
-                self._warn(f"the rest of {part.name} cannot be read: {error}")
+                except Exception:  # damage surfaces as any of a dozen kinds of error
+                    self.warn(f"skipped damaged messages on {topic.name}")
+                    continue
+                yield Message(topic, recorded_ns, data)
 
     def _check_metadata(self, folder: Path, files: list[Path]) -> None:
         metadata = folder / "metadata.yaml"
         if not metadata.is_file():
-            self._warn("metadata.yaml is missing, so the recording may not have ended cleanly")
+            self.warn("metadata.yaml is missing, so the recording may not have ended cleanly")
             return
         listed = re.findall(r"[^\s/'\"]+\.(?:mcap|db3)", metadata.read_text(errors="replace"))
         for name in sorted(set(listed)):
             if not any(name in file.name for file in files):
-                self._warn(f"{name} is listed in metadata.yaml, but missing")
+                self.warn(f"{name} is listed in metadata.yaml, but missing")
 
 
 class _Part:
-    """One file. `rosbags` reads it by its index, and without one it is salvaged."""
+    """One file. It is read by its index, and without one it is salvaged."""
 
     def __init__(self, file: Path) -> None:
         self.name = file.name
@@ -87,23 +89,40 @@ class _Part:
         self._file = self._inflate(file) if file.suffix == ".zstd" else file
         self.counts: Counter[Topic] = Counter()
         self.indexed = False
+        self._topics: dict[int, Topic] = {}  # by the number of their connection or channel
         if not (self.kind == "db3" and _has_content(salvage.write_ahead_log(file))):
             with suppress(Exception), self._reader() as reader:
                 for connection in reader.connections:
-                    self.counts[_topic(connection)] += connection.msgcount
+                    topic = self._topics[connection.id] = _topic(connection)
+                    self.counts[topic] += connection.msgcount
+                self._chunks = chunk_index(self._file) if self.kind == "mcap" else []
                 self.indexed = True
         if not self.indexed:
             self._file.open("rb").close()  # a file that we may not read is not a damaged one
             self.counts = Counter(message.topic for message in self._salvaged())
 
-    def messages(self, names: Collection[str]) -> Iterator[Message]:
-        if not self.indexed:
-            yield from (message for message in self._salvaged() if message.topic.name in names)
+    def messages(self, names: Collection[str], warn: Callable[[str], None]) -> Iterator[Message]:
+        topics = {number: each for number, each in self._topics.items() if each.name in names}
+        last_ns = -1
+        if self.indexed:
+            try:
+                for message in self._by_index(topics, warn) if topics else ():
+                    last_ns = message.recorded_ns
+                    yield message
+                return
+            except Exception:
+                warn(f"{self.name} is damaged, so some of its messages are left out")
+        for message in self._salvaged():
+            if message.topic.name in names and message.recorded_ns > last_ns:
+                yield message
+
+    def _by_index(self, topics: dict[int, Topic], warn: Callable[[str], None]) -> Iterator[Message]:
+        if self._chunks:
+            yield from indexed_messages(self._file, self._chunks, topics, warn)
             return
         with self._reader() as reader:
-            wanted = [each for each in reader.connections if each.topic in names]
-            topics = {connection.id: _topic(connection) for connection in wanted}
-            for connection, recorded_ns, data in reader.messages(wanted) if wanted else ():
+            wanted = [each for each in reader.connections if each.id in topics]
+            for connection, recorded_ns, data in reader.messages(wanted):
                 yield Message(topics[connection.id], recorded_ns, data)
 
     def _reader(self) -> rosbag1.Reader | rosbag2.Reader:

@@ -1,14 +1,15 @@
 """What is left of a bag file that was never closed, and so has no index.
 
-Each function yields messages until the damage, where it ends or raises.
+Each function skips a damaged chunk, and ends or raises where it cannot find the next one.
 """
 
 import bz2
 import shutil
 import sqlite3
 import struct
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -56,7 +57,8 @@ def salvage_mcap(path: Path) -> Iterator[Message]:
                 )
             elif opcode == Opcode.MESSAGE:
                 message = records.Message.read(fields, len(body))
-                yield Message(topics[message.channel_id], message.log_time, message.data)
+                if message.channel_id in topics:
+                    yield Message(topics[message.channel_id], message.log_time, message.data)
 
 
 def _mcap_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
@@ -65,8 +67,11 @@ def _mcap_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
         opcode, length = struct.unpack("<BQ", head)
         body = file.read(min(length, MAX_RECORD_BYTES))
         if opcode == Opcode.CHUNK:
-            chunk = records.Chunk.read(ReadDataStream(BytesIO(body)))
-            yield from _mcap_records(BytesIO(_INFLATE[chunk.compression](chunk.data)))
+            with suppress(Exception):
+                chunk = records.Chunk.read(ReadDataStream(BytesIO(body)))
+                data = _INFLATE[chunk.compression](chunk.data)
+                if len(body) < length or chunk.uncompressed_crc in (0, zlib.crc32(data)):
+                    yield from _mcap_records(BytesIO(data))
         elif len(body) == length:
             yield opcode, body
 
@@ -110,8 +115,9 @@ def _ros1_messages(file: BinaryIO, topics: dict[int, Topic]) -> Iterator[Message
         header, length = Header.read(file), read_uint32(file)
         kind, body = header.get_uint8("op"), file.read(min(length, MAX_RECORD_BYTES))
         if kind == RecordType.CHUNK:
-            inflate = _INFLATE[header.get_string("compression")]
-            yield from _ros1_messages(BytesIO(inflate(body)), topics)
+            with suppress(Exception):
+                inflate = _INFLATE[header.get_string("compression")]
+                yield from _ros1_messages(BytesIO(inflate(body)), topics)
         elif kind == RecordType.CONNECTION:
             about = Header.read(BytesIO(struct.pack("<I", length) + body))
             topics[header.get_uint32("conn")] = Topic(

@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mcap.writer import CompressionType, Writer
 
+from dualbr_ros.imaging.camera_info import CameraInfo
+from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.imaging.pairing import stamp_offset_ns
 from dualbr_ros.imaging.pixels import image_fields
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.recordings.bags.messages import (
     CAMERA_INFO,
-    HEADER,
     IMAGE,
+    IMU,
+    NO_ESTIMATE,
     Message,
     Topic,
+    build,
+    header,
     ros1_types,
     sibling_info,
     standard_types,
 )
-from dualbr_ros.recordings.camera_info import CameraInfo
 from dualbr_ros.recordings.recording import Pair
 
 GS_FRAME = "gs_optical_frame"
 RS_FRAME = "rs_optical_frame"
+IMU_FRAME = "imu_link"
+IMU_TOPIC = "/dualbr/imu"
 
 
 class BagWriter:
@@ -57,6 +64,21 @@ class BagWriter:
             self._channels[topic] = self._writer.register_channel(topic.name, "cdr", schema, about)
         self._writer.add_message(self._channels[topic], recorded_ns, bytes(data), recorded_ns)
 
+    def write_message(self, topic: str, message: Any, recorded_ns: int) -> None:
+        """Add a message from `messages.build`."""
+        data = standard_types().serialize_cdr(message, message.__msgtype__)
+        self.write(Message(Topic(topic, message.__msgtype__), max(recorded_ns, 0), data))
+
+    def write_array(self, topic: str, array: np.ndarray, head: Any, recorded_ns: int) -> None:
+        """Add an `Image` with this header, in the encoding that holds the array."""
+        self.write_message(topic, build(IMAGE, head, **image_fields(array)), recorded_ns)
+
+    def write_info(self, topic: str, info: CameraInfo, head: Any, recorded_ns: int) -> None:
+        matrices = (np.array(values, float) for values in (info.d, info.k, info.r, info.p))
+        roi = build("sensor_msgs/msg/RegionOfInterest", *info.roi)
+        fields = info.height, info.width, info.distortion_model, *matrices, *info.binning, roi
+        self.write_message(topic, build(CAMERA_INFO, head, *fields), recorded_ns)
+
     def write_image(
         self,
         camera: str,
@@ -67,16 +89,22 @@ class BagWriter:
         recorded_ns: int | None = None,
     ) -> None:
         """Add `/dualbr/<camera>/image_raw` and its `camera_info`, uncalibrated if none is given."""
-        recorded_ns = max(stamp_ns if recorded_ns is None else recorded_ns, 0)
-        name, store = image_topic(camera), standard_types()
-        stamp = _build("builtin_interfaces/msg/Time", *divmod(stamp_ns, 10**9))
-        header = _build(HEADER, stamp, frame_id)
+        recorded_ns = stamp_ns if recorded_ns is None else recorded_ns
+        name, head = image_topic(camera), header(stamp_ns, frame_id)
         info = info or CameraInfo(width=image.shape[1], height=image.shape[0])
-        for topic, message in (
-            (Topic(sibling_info(name), CAMERA_INFO), _info_message(info, header)),
-            (Topic(name, IMAGE), _build(IMAGE, header, **image_fields(image))),
-        ):
-            self.write(Message(topic, recorded_ns, store.serialize_cdr(message, topic.type)))
+        self.write_info(sibling_info(name), info, head, recorded_ns)
+        self.write_array(name, image, head, recorded_ns)
+
+    def write_gyro(self, sample: GyroSample, recorded_ns: int) -> None:
+        """Add a message of an IMU that measures neither its orientation nor its acceleration."""
+        unknown, absent = np.zeros(9), np.array([NO_ESTIMATE, *[0.0] * 8])
+        vector = partial(build, "geometry_msgs/msg/Vector3")
+        fields = (
+            *(build("geometry_msgs/msg/Quaternion", 0, 0, 0, 1), absent),
+            *(vector(*sample.rate), unknown, vector(0, 0, 0), absent),
+        )
+        message = build(IMU, header(sample.stamp_ns, IMU_FRAME), *fields)
+        self.write_message(IMU_TOPIC, message, recorded_ns)
 
 
 def image_topic(camera: str) -> str:
@@ -85,12 +113,14 @@ def image_topic(camera: str) -> str:
 
 
 def write_pairs(path: Path, pairs: Iterable[Pair], rig: Rig) -> None:
-    """Write both views and the truth, stamped as this rig's cameras would stamp them."""
+    """Write both views, the gyro and the truth, stamped as this rig's cameras would stamp them."""
     with BagWriter(path) as bag:
         for pair in pairs:
             gs_frame, info = pair.frame_id or GS_FRAME, pair.camera_info
             gs_ns = pair.stamp_ns - stamp_offset_ns(rig, "gs")
             rs_ns = pair.stamp_ns - stamp_offset_ns(rig, "rs")
+            for sample in pair.gyro:
+                bag.write_gyro(sample, sample.stamp_ns + (rig.imu.time_offset_ns if rig.imu else 0))
             bag.write_image("gs", pair.gs, gs_ns, gs_frame, info, pair.stamp_ns)
             bag.write_image("rs", pair.rs, rs_ns, RS_FRAME, info, pair.stamp_ns)
             for truth in pair.truth:
@@ -105,14 +135,3 @@ def _definition(topic: Topic) -> tuple[str, str]:
     if topic.type not in store.types:
         return "", ""
     return "ros2msg", store.generate_msgdef(topic.type, ros_version=2)[0]
-
-
-def _info_message(info: CameraInfo, header: Any) -> Any:
-    matrices = (np.array(values, float) for values in (info.d, info.k, info.r, info.p))
-    roi = _build("sensor_msgs/msg/RegionOfInterest", *info.roi)
-    size = info.height, info.width
-    return _build(CAMERA_INFO, header, *size, info.distortion_model, *matrices, *info.binning, roi)
-
-
-def _build(kind: str, *values: Any, **named: Any) -> Any:
-    return standard_types().types[kind](*values, **named)

@@ -1,0 +1,60 @@
+"""From 16-bit images to 8-bit ones, when nothing says how many of the bits a camera uses."""
+
+import logging
+
+import numpy as np
+
+SENSOR_BITS = (10, 12, 14, 16)  # what cameras put in a 16-bit image
+SPARE_LOW_BITS = (4, 6, 8)  # what 12, 10 and 8 bits leave empty once a driver moves them to the top
+# Cameras write counters and stamps over a few pixels, or over the first or last rows.
+STRAY_PIXELS = 64
+STRAY_ROWS = 2
+
+log = logging.getLogger(__name__)
+
+
+class BitDepth:
+    """One camera's scale: `bits`, or else read off all its images so far, so dark ones keep it."""
+
+    def __init__(self, bits: int | None = None) -> None:
+        self._given = bits
+        self._found = 0
+        self._seen = 0  # a mask of the bits that have been in use
+        self._clips = False  # whether the brightest pixels so far have all of those set
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        """The top 8 of the bits in use. Greater values saturate."""
+        bits = self._given or self._find(pixels)
+        return np.minimum(pixels >> (bits - 8), 255).astype(np.uint8)
+
+    def _find(self, pixels: np.ndarray) -> int:
+        picture = pixels[STRAY_ROWS:-STRAY_ROWS] if len(pixels) >= 16 * STRAY_ROWS else pixels
+        strays, before = min(STRAY_PIXELS, picture.size // 100), self._seen
+        for bit in (1 << place for place in range(16)):
+            if not before & bit and np.count_nonzero(picture & bit) > strays:
+                self._seen |= bit
+        if self._seen == before:
+            return self._found or 16
+        self._clips = bool((picture == self._seen).any())
+        earlier, self._found = self._found, self._bits_in_use()
+        if earlier not in (0, self._found):
+            log.warning(
+                "warning: a camera that seemed to use %d bits uses %d, so its brightness jumps "
+                "here: set its number of bits",
+                earlier,
+                self._found,
+            )
+        elif not earlier and self._seen.bit_length() <= self._found - 4:
+            log.warning(
+                "warning: taken as %d bits, a camera's images are dark: set its number of bits "
+                "if it has fewer",
+                self._found,
+            )
+        return self._found
+
+    def _bits_in_use(self) -> int:
+        highest, empty = self._seen.bit_length(), (self._seen & -self._seen).bit_length() - 1
+        # Empty low bits mean a dark image at the top, unless it fills a smaller range to the brim.
+        if empty in SPARE_LOW_BITS and not (self._clips and highest in SENSOR_BITS):
+            return 16
+        return next(bits for bits in SENSOR_BITS if highest <= bits)

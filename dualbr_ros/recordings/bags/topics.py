@@ -1,0 +1,105 @@
+"""Which of a bag's topics to read, going by their names, types and counts."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.transports import TRANSPORTS, split_transport
+from dualbr_ros.recordings.bags.messages import IMAGE_TYPES, IMU, Topic
+from dualbr_ros.recordings.source import Role
+
+# A topic is taken for a role if one of these is a word of its name.
+TOPIC_WORDS: dict[Role, set[str]] = {
+    "gs": {"gs", "global", "blur", "blurred", "blurry"},
+    "rs": {"rs", "rolling"},
+    "truth": {"truth", "groundtruth", "gt", "hs"},
+}
+OUR_FRAMES = ("mid", "sharp", "uniform")  # what one camera means in a bag of our own, in order
+NO_PICTURES = {"depth", "compresseddepth", "confidence", "velocity", "disparity", "labels"}
+NO_TOPIC = "none"
+NEARLY_ALL = 0.95  # of a camera's images; a transport with fewer was throttled, or lost them
+
+
+class Topics:
+    """A bag's topics. A camera is one base name, in however many transports it was recorded."""
+
+    def __init__(self, bag: str, counts: Mapping[Topic, int]) -> None:
+        self._bag = bag
+        self.types = {topic.name: topic.type for topic in counts}
+        self.counts: Counter[str] = Counter()
+        for topic, count in counts.items():
+            self.counts[topic.name] += count
+        self._images = sorted(name for name, kind in self.types.items() if kind in IMAGE_TYPES)
+        if not self._images:
+            listing = ", ".join(f"{name} ({kind})" for name, kind in sorted(self.types.items()))
+            raise InputError(f"{bag} has no image topics, only {listing}")
+        self._listing = f"the image topics are {', '.join(self._images)}"
+        bases = dict.fromkeys(split_transport(name)[0] for name in self._images)
+        self._cameras = {base: self._best_transport(base) for base in bases}
+
+    def of_roles(self, given: dict[Role, str | None]) -> dict[Role, str]:
+        """A topic for each role: the one given, or else the one that is named like it."""
+        chosen = {role: self._named(name) for role, name in given.items() if name}
+        taken = [split_transport(name)[0] for name in chosen.values()]
+        if twice := [base for base in taken if taken.count(base) > 1]:
+            raise InputError(f"{self._bag}: {twice[0]} is given for two streams: {self._listing}")
+        free = [base for base in self._cameras if base not in taken and _is_picture(base)]
+        for role in (role for role in given if role not in chosen):
+            named = [base for base in free if _roles_named_in(base) == [role]]
+            if len(named) == 1:
+                chosen[role] = self._cameras[named[0]]
+            elif named or role != "truth":
+                raise InputError(
+                    f"{self._bag}: cannot tell which topic is the {role} stream, so name it with "
+                    f"--{role}-topic: {self._listing}"
+                )
+        return chosen
+
+    def of_one_camera(self, given: str | None) -> str:
+        """The topic given, or else the only camera's, or else that of our own frames."""
+        if given:
+            return self._named(given)
+        bases = [base for base in self._cameras if _is_picture(base)]
+        for found in (bases, *([b for b in bases if f"/{ours}/" in b] for ours in OUR_FRAMES)):
+            if len(found) == 1:
+                return self._cameras[found[0]]
+        raise InputError(f"{self._bag}: name the camera with --topic: {self._listing}")
+
+    def of_imu(self, given: str | None, warn: Callable[[str], None]) -> str | None:
+        """The topic given, or else the only IMU's."""
+        if given == NO_TOPIC:
+            return None
+        imus = sorted(name for name, kind in self.types.items() if kind == IMU)
+        listing = f"the IMU topics are {', '.join(imus)}" if imus else "it has no IMU topics"
+        found = [name for name in imus if not given or name.lstrip("/") == given.lstrip("/")]
+        if given and not found:
+            raise InputError(f"{self._bag} has no IMU on {given}: {listing}")
+        if len(found) > 1:
+            warn(f"no gyro is used until --imu-topic names one: {listing}")
+        return found[0] if len(found) == 1 else None
+
+    def _named(self, given: str) -> str:
+        for name, topic in (*zip(self._images, self._images, strict=True), *self._cameras.items()):
+            if name.lstrip("/") == given.lstrip("/"):
+                return topic
+        raise InputError(f"{self._bag} has no images on {given}: {self._listing}")
+
+    def _best_transport(self, base: str) -> str:
+        names = [name for name in self._images if split_transport(name)[0] == base]
+        enough = NEARLY_ALL * max(self.counts[name] for name in names)
+        whole = (name for name in names if self.counts[name] >= enough)
+        return min(whole, key=lambda name: TRANSPORTS.index(split_transport(name)[1]))
+
+
+def _is_picture(topic: str) -> bool:
+    return not NO_PICTURES & set(topic.lower().split("/"))
+
+
+def _roles_named_in(topic: str) -> list[Role]:
+    """What the last part of the name that says anything says, as a namespace may say more."""
+    for part in reversed(topic.lower().split("/")):
+        words = set(re.findall("[a-z]+", part))
+        if roles := [role for role, known in TOPIC_WORDS.items() if words & known]:
+            return roles
+    return []

@@ -1,0 +1,86 @@
+"""One camera's image files: a folder of them, a single one, or a TIFF of many pages."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageSequence
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.pixels import AS_STORED, ImageDecoder
+from dualbr_ros.imaging.transports import check_size
+from dualbr_ros.recordings.source import Decode
+from dualbr_ros.recordings.timeline import Timeline, in_order
+
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"}
+# OpenCV walks through all earlier pages to reach one, so pages are read many at a time.
+PIXELS_AT_A_TIME = 1 << 24
+
+
+class ImageFiles:
+    """In the order of their names, which may be stamps or numbers, and of their pages."""
+
+    def __init__(self, path: Path) -> None:
+        self.files, self.timeline = in_order(_listed(path) if path.is_dir() else [path])
+        if not self.files:
+            raise InputError(f"{path}: no images here ({', '.join(sorted(IMAGE_SUFFIXES))})")
+        self._pages: list[tuple[Path, int, int]] = []
+        if len(_pages_of(self.files[0])) > 1:
+            self._pages = [page for file in self.files for page in _pages_of(file)]
+            self.timeline = Timeline(range(len(self._pages)))
+
+    def images(self, bits: int | None, warn: Callable[[str], None]) -> Iterator[tuple[int, Decode]]:
+        """Each image with its place in the timeline. A bad one raises only when it is decoded."""
+        decoder = ImageDecoder(bits)
+        if not self._pages:
+            return enumerate(partial(_read_file, file, decoder) for file in self.files)
+        batches = lru_cache(maxsize=1)(_read_pages)
+        return enumerate(partial(_read_page, *page, batches, decoder) for page in self._pages)
+
+
+def images_in(folder: Path) -> list[Path]:
+    """A folder's image files in the order of their names, without hidden ones."""
+    return in_order(_listed(folder))[0]
+
+
+def _listed(folder: Path) -> list[Path]:
+    files = (file for file in folder.iterdir() if file.suffix.lower() in IMAGE_SUFFIXES)
+    return [file for file in files if not file.name.startswith(".")]
+
+
+def _pages_of(file: Path) -> list[tuple[Path, int, int]]:
+    """The file, number and pixel count of each page of a TIFF, but for thumbnails."""
+    sizes = []
+    with suppress(Exception), Image.open(file, formats=["TIFF"]) as stack:  # cut off, or no TIFF
+        for page in ImageSequence.Iterator(stack):
+            sizes.append(page.size)
+    for width, height in sizes:
+        check_size(height, width)
+    return [(file, i, size[0] * size[1]) for i, size in enumerate(sizes) if size == sizes[0]]
+
+
+def _read_file(file: Path, decoder: ImageDecoder) -> np.ndarray:
+    try:
+        return decoder.decompress(file.read_bytes())
+    except (InputError, OSError) as error:
+        raise InputError(f"{file}: {getattr(error, 'strerror', error)}") from None
+
+
+def _read_page(
+    file: Path, number: int, pixels: int, batches: Callable[..., list], decoder: ImageDecoder
+) -> np.ndarray:
+    count = max(PIXELS_AT_A_TIME // pixels, 1)
+    pages, place = batches(file, number - number % count, count), number % count
+    if place >= len(pages):
+        raise InputError(f"{file}: page {number + 1} is cut off or damaged")
+    return decoder.develop(pages[place])
+
+
+def _read_pages(file: Path, start: int, count: int) -> list[np.ndarray]:
+    try:
+        return list(cv2.imreadmulti(str(file), start, count, flags=AS_STORED)[1])
+    except cv2.error:
+        return []

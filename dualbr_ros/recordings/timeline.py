@@ -1,0 +1,115 @@
+"""When the images of a video or a folder were taken, and which two belong together."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import numpy as np
+
+EPOCH_S = (10**9, 4 * 10**9)  # from 2001 to 2096
+UNITS_NS = (10**9, 10**6, 10**3, 1)
+RATE_TOLERANCE = 0.1  # within this of the rig's period, numbers are times
+STAMPS = "stamps"
+NUMBERS = "numbers"
+# Seconds and nanoseconds as two fields, or one number with or without a fraction.
+_NUMBER = re.compile(r"((?<![0-9])[0-9]{10}[_-][0-9]{6,9}(?![0-9])|[0-9]+(?:\.[0-9]+)?)")
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """A rising number for each image. Timelines on one `clock` can be compared."""
+
+    ticks: Sequence[int]
+    clock: str = ""
+    tick_ns: int = 0  # 0 if the unit is unknown
+
+    @cached_property
+    def step(self) -> float:
+        """The ticks from one frame to the next, where none was lost."""
+        if not (steps := [later - earlier for earlier, later in pairwise(self.ticks)]):
+            return 1.0
+        usual = sorted(steps)[len(steps) // 4]
+        return float(np.mean([step for step in steps if usual / 2 < step < usual * 1.5]))
+
+    @cached_property
+    def slots(self) -> list[int]:
+        """The number that each image would have if none had been lost."""
+        steps = (round((later - earlier) / self.step) for earlier, later in pairwise(self.ticks))
+        slots = list(accumulate(steps, initial=0))
+        for index in reversed(range(len(slots) - 1)):  # a late frame has not lost its own slot
+            slots[index] = min(slots[index], slots[index + 1] - 1)
+        return [slot - slots[0] for slot in slots]
+
+    def stamps_ns(self, period_ns: int | None = None) -> list[int] | None:
+        """The ticks as times, if they are such. A rig's period gives bare numbers their unit."""
+        unit_ns = self.tick_ns if self.clock == STAMPS or period_ns is None else 0
+        if self.clock == NUMBERS and period_ns and self.step > 1:
+            units = [self.tick_ns] if self.tick_ns else UNITS_NS[1:]
+            fitting = (u for u in units if abs(self.step * u / period_ns - 1) < RATE_TOLERANCE)
+            unit_ns = next(fitting, 0)
+        return [tick * unit_ns for tick in self.ticks] if unit_ns else None
+
+
+def in_order(files: Sequence[Path]) -> tuple[list[Path], Timeline]:
+    """Files by the one number in which their names differ, or else in natural order."""
+    files = sorted(files, key=natural_order)
+    parts = [_NUMBER.split(file.stem.lower()) for file in files]
+    alike = len({tuple(each[::2]) for each in parts}) == 1
+    columns = zip(*(each[1::2] for each in parts), strict=True) if alike else ()
+    fields = [_values(column) for column in columns if len(set(column)) > 1]
+    stamped = [field for field in fields if _epoch_unit_ns(field)]
+    if len(fields := stamped or fields) != 1 or len(set(fields[0])) < len(files):
+        return files, Timeline(range(len(files)))
+    values, files = map(list, zip(*sorted(zip(fields[0], files, strict=True)), strict=True))
+    if stamped or any(value % 1 for value in values):
+        unit_ns = _epoch_unit_ns(values) or 10**9
+        ticks = [int(value * unit_ns) for value in values]
+        if len(set(ticks)) == len(ticks):
+            return files, Timeline(ticks, STAMPS if stamped else NUMBERS, 1)
+        return files, Timeline(range(len(files)))
+    return files, Timeline([int(value) for value in values], NUMBERS)
+
+
+def natural_order(path: Path) -> list[str | int]:
+    """A sort key under which frame_2 comes before frame_10."""
+    parts = re.split(r"([0-9]+)", path.name.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def rs_lead(gs: Timeline, rs: Timeline) -> int | None:
+    """The GS slot of the first RS image. None if images are missing, and nothing says which."""
+    shared = gs.clock == rs.clock != ""
+    if gs.slots == rs.slots and not (shared and gs.clock.startswith("video")):
+        return 0  # whatever number each camera starts counting from
+    lead = round((rs.ticks[0] - gs.ticks[0]) / gs.step)
+    if shared and mostly_agree(gs.slots, [slot + lead for slot in rs.slots], 1):
+        unbroken = all(len(each.ticks) == each.slots[-1] + 1 for each in (gs, rs))
+        renumbered = gs.clock == NUMBERS and unbroken and gs.ticks[-1] != rs.ticks[-1]
+        return None if renumbered else lead
+    # Each camera has its own count. A video may end early, but a folder has to account for all.
+    whole = gs.slots[-1] == rs.slots[-1]
+    return 0 if whole or any(each.clock.startswith("video") for each in (gs, rs)) else None
+
+
+def mostly_agree(a: Sequence[int], b: Sequence[int], slop: int) -> bool:
+    """Whether over half of the shorter of two rising lists is less than `slop` from the other."""
+    few, many = (np.array(each, float) - a[0] for each in sorted((a, b), key=len))
+    near = np.searchsorted(many, few + slop) > np.searchsorted(many, few - slop, side="right")
+    return bool(near.mean() > 0.5)
+
+
+def _values(texts: Sequence[str]) -> list[Decimal]:
+    fields = [re.split("[_-]", text) for text in texts]
+    digits = max(len(field[-1]) for field in fields)  # nanoseconds may lack their leading zeros
+    return [Decimal(f"{f[0]}.{f[1].zfill(digits)}" if f[1:] else f[0]) for f in fields]
+
+
+def _epoch_unit_ns(values: Sequence[Decimal]) -> int:
+    """The unit in which these are times of our day, or 0."""
+    low, high = (seconds * 10**9 for seconds in EPOCH_S)
+    least, most = min(values), max(values)
+    return next((unit for unit in UNITS_NS if low <= least * unit and most * unit < high), 0)
