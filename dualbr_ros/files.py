@@ -1,9 +1,10 @@
 """Reading the YAML files that users type, and writing output whole or not at all."""
 
 import difflib
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,11 +12,15 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 
 from dualbr_ros.errors import InputError
 
 MAX_SETTINGS_BYTES = 1 << 16
+MISSPELT = 0.85  # a key that is this much like a known one was meant to be it
+# OpenCV's first line is no YAML. VIO packages need it, so their users add it to other files too.
+_OPENCV_DIRECTIVE = re.compile(rb"^(\xef\xbb\xbf)?%YAML(: ?1\.[0-9]| 1\.0)", re.MULTILINE)
 
 
 class Settings(BaseModel):
@@ -37,17 +42,26 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
-def load_settings(path: str | Path, kind: type[S]) -> S:
-    """Read a YAML file as `kind`, or raise an `InputError` that names the file and the keys."""
+class _Constructor(SafeConstructor):
+    """Plain data only, and OpenCV's matrices as the mappings that they are."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:opencv-matrix", SafeConstructor.construct_yaml_map)
+
+
+def load_yaml(path: str | Path, max_bytes: int = MAX_SETTINGS_BYTES) -> Any:
+    """The plain data in a YAML or JSON file, or an `InputError` that names the file and line."""
     try:
         with open(path, "rb") as file:
-            content = file.read(MAX_SETTINGS_BYTES + 1)
+            content = file.read(max_bytes + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if len(content) > MAX_SETTINGS_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_SETTINGS_BYTES >> 10} KiB")
+    if len(content) > max_bytes:
+        raise InputError(f"{path}: larger than the limit of {max_bytes >> 10} KiB")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
     try:
-        parsed = YAML(typ="safe", pure=True).load(content)
+        documents = list(yaml.load_all(_OPENCV_DIRECTIVE.sub(b"#", content)))
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         hint = "; retype the no-break spaces in the file" if "\xa0".encode() in content else ""
@@ -55,10 +69,42 @@ def load_settings(path: str | Path, kind: type[S]) -> S:
     except Exception as error:  # the parser lets Python's own errors out, as for a month of 13
         reason = str(error).partition("\n")[0]
         raise InputError(f"{path}: not valid YAML: {reason}") from None
+    first, *others = [document for document in documents if document is not None] or [None]
+    if others:
+        raise InputError(f"{path}: it holds several documents, between lines of ---: keep one")
+    return first
+
+
+def load_settings(path: str | Path, kind: type[S]) -> S:
+    """Read a YAML file as `kind`, or raise an `InputError` that names the file and the keys."""
+    content = load_yaml(path)
     try:
-        return validated(parsed, kind)
+        return validated(content, kind)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def known_keys(content: Any, kind: type[Settings], aliases: Mapping[str, Sequence[str]]) -> Any:
+    """What `kind` needs from another program's file, in any case and under its own names.
+
+    Other keys are left out, but for one that misspells a missing key: `validated` refuses that.
+    """
+    if not isinstance(content, dict):
+        return content
+
+    def plain(key: Any) -> str:
+        return re.sub("[ _-]", "", str(key).lower())
+
+    ours = {plain(name): key for key in kind.model_fields for name in (key, *aliases.get(key, ()))}
+    known: dict[Any, Any] = {}
+    for key, value in content.items():
+        if plain(key) in ours and known.setdefault(ours[plain(key)], value) != value:
+            raise InputError(f"{ours[plain(key)]} is given twice, the second time as {key}")
+    missing = [name for name, key in ours.items() if key not in known]
+    for key in content:
+        if plain(key) not in ours and difflib.get_close_matches(plain(key), missing, 1, MISSPELT):
+            known[str(key)] = content[key]
+    return {key: value for key, value in known.items() if value is not None}
 
 
 def validated(content: Any, kind: type[S]) -> S:

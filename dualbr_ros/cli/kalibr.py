@@ -1,10 +1,12 @@
-"""`dualbr kalibr`: a camchain and a rig in, the rig with Kalibr's geometry and timing out."""
+"""`dualbr kalibr`: a camchain and a rig in, the rig with Kalibr's geometry, timing and IMU out."""
 
 import argparse
 from pathlib import Path
 
 from dualbr_ros.cli import options
+from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.recordings.kalibr import with_camchain
+from dualbr_ros.recordings.source import warn
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    rig = with_camchain(options.load_rig(args.rig), args.camchain, args.gs_camera, args.rs_camera)
+    rig = with_camchain(Rig.load(args.rig), args.camchain, args.gs_camera, args.rs_camera, warn)
     rig.save(args.out, overwrite=args.overwrite)
     baseline = f"a baseline of {rig.stereo.baseline:g} m" if rig.stereo else "no baseline"
-    lenses = "both lenses" if rig.gs.lens else "no lenses"
-    print(f"{args.out}: a line delay of {rig.rs.line_delay:g} s, {lenses}, {baseline}")
+    lenses = "both lenses" if rig.rs.lens else "the GS lens" if rig.gs.lens else "no lenses"
+    imu = f"an IMU with a time offset of {rig.imu.time_offset:g} s" if rig.imu else "no IMU"
+    print(f"{args.out}: a line delay of {rig.rs.line_delay:g} s, {lenses}, {baseline}, {imu}")

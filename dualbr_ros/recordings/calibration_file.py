@@ -1,62 +1,133 @@
-"""The calibration YAML that ROS's `camera_calibration` writes and camera drivers read."""
+"""One camera's calibration file, as ROS, OpenCV, EuRoC or Kalibr lay it out."""
 
+import re
 from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import Settings, load_settings
+from dualbr_ros.files import Settings, known_keys, load_yaml, validated
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.rig import MAX_SIDE
 
+MAX_BYTES = 1 << 19  # OpenCV's sample programs also write every corner that they saw
 MIN_FOCAL_LENGTH = 0.05  # in image widths; even a fisheye has 0.15, and millimetres give less
+CHAIN_CAMERA = "cam[0-9]+"
+# The other names of each key, from OpenCV's tutorials, Kalibr, and a `CameraInfo` message.
+ALIASES = {
+    "image_width": ("width",),
+    "image_height": ("height",),
+    "resolution": ("image_size",),
+    "camera_matrix": ("k", "mtx", "intrinsic_matrix"),
+    "distortion_coefficients": ("d", "dist", "dist_coeffs", "dist_coeff", "distortion_coeffs"),
+    "rectification_matrix": ("r",),
+    "projection_matrix": ("p",),
+}
 
 
-class _Matrix(Settings):
-    rows: int | None = None
-    cols: int | None = None
-    data: tuple[float, ...] = Field(description="the numbers, row by row, in [ ]")
+def flattened(matrix: Any) -> Any:
+    """The numbers of a matrix that is flat, a list of rows, or `rows`, `cols` and `data`."""
+    numbers = matrix.get("data", matrix) if isinstance(matrix, dict) else matrix
+    if isinstance(numbers, list) and all(isinstance(row, list) for row in numbers):
+        return [number for row in numbers for number in row]
+    return numbers
+
+
+Matrix = Annotated[tuple[float, ...], BeforeValidator(flattened)]
+Side = Annotated[int, Field(ge=0, le=MAX_SIDE)]
+
+
+class _Region(Settings):
+    x_offset: Side = 0
+    y_offset: Side = 0
+    height: Side = 0
+    width: Side = 0
+    do_rectify: bool = False
 
 
 class _Calibration(Settings):
-    model_config = ConfigDict(coerce_numbers_to_str=True)  # a camera is often named by its serial
+    image_width: Side = Field(0, description="pixels")
+    image_height: Side = Field(0, description="pixels")
+    resolution: Annotated[tuple[Side, Side], BeforeValidator(flattened)] = (0, 0)
+    camera_matrix: Matrix = Field((), description="nine numbers, row by row, in [ ]")
+    intrinsics: Matrix = Field((), description="fx, fy, cx, cy in pixels")
+    camera_model: str = ""  # some releases of ROS's calibrator put the distortion model here
+    distortion_model: str = ""
+    fisheye_model: bool = False
+    distortion_coefficients: Matrix = ()
+    rectification_matrix: Matrix = ()
+    projection_matrix: Matrix = ()
+    binning_x: Side = 0
+    binning_y: Side = 0
+    roi: _Region = _Region()
 
-    image_width: int = Field(ge=1, le=MAX_SIDE, description="pixels")
-    image_height: int = Field(ge=1, le=MAX_SIDE, description="pixels")
-    camera_name: str | None = None
-    camera_matrix: _Matrix
-    distortion_model: str | None = None
-    camera_model: str | None = None  # what some releases of the calibrator call it
-    distortion_coefficients: _Matrix = _Matrix(data=(0.0,) * 5)
-    rectification_matrix: _Matrix | None = None
-    projection_matrix: _Matrix | None = None
-    binning_x: int = Field(0, ge=0, le=MAX_SIDE)
-    binning_y: int = Field(0, ge=0, le=MAX_SIDE)
+    @property
+    def size(self) -> tuple[int, int]:
+        return (self.image_width, self.image_height) if self.image_width else self.resolution
+
+    @property
+    def k(self) -> tuple[float, ...]:
+        if self.camera_matrix or len(self.intrinsics) == 9:
+            return self.camera_matrix or self.intrinsics
+        fx, fy, cx, cy = self.intrinsics
+        return fx, 0, cx, 0, fy, cy, 0, 0, 1
 
     @model_validator(mode="after")
-    def _check_matrices(self) -> "_Calibration":
+    def _check(self) -> "_Calibration":
+        if bool(self.image_width) != bool(self.image_height):
+            raise InputError(f"image_{'height' if self.image_width else 'width'} is missing")
+        if not (self.camera_matrix or self.intrinsics):
+            raise InputError("camera_matrix is missing, and so is intrinsics: fx, fy, cx, cy")
+        if self.distortion_model and self.camera_model.lower() not in ("", "pinhole"):
+            raise InputError(f"camera_model should be pinhole, not {self.camera_model!r:.40}")
         counts = {"camera_matrix": 9, "rectification_matrix": 9, "projection_matrix": 12}
-        for name, count in counts.items():
-            if (matrix := getattr(self, name)) and len(matrix.data) != count:
-                raise InputError(f"{name}.data should have {count} numbers, not {len(matrix.data)}")
-        k = self.camera_matrix.data
-        if min(k[0], k[4]) < MIN_FOCAL_LENGTH * self.image_width or k[6:] != (0, 0, 1):
-            raise InputError("camera_matrix.data should be [fx, 0, cx, 0, fy, cy, 0, 0, 1], in px")
+        for name, count in (counts | {"intrinsics": 9 if self.intrinsics[8:] else 4}).items():
+            if (found := len(getattr(self, name))) not in (0, count):
+                raise InputError(f"{name} should have {count} numbers, not {found}")
+        k = self.k
+        if min(k[0], k[4]) < MIN_FOCAL_LENGTH * (self.size[0] or 2 * k[2]) or k[6:] != (0, 0, 1):
+            raise InputError("camera_matrix should be [fx, 0, cx, 0, fy, cy, 0, 0, 1], in px")
         return self
 
 
 def load_camera_info(path: str | Path) -> CameraInfo:
-    """Read a calibration file. Only the size and `camera_matrix` are needed."""
-    file = load_settings(path, _Calibration)
-    size = file.image_width, file.image_height
-    plain = CameraInfo.pinhole(*size, np.reshape(file.camera_matrix.data, (3, 3)))
-    return CameraInfo(
-        *size,
+    """Read a calibration. `FILE:cam1` names one camera of a Kalibr camchain.
+
+    Only the camera matrix is needed. A file without a size gives one of 0×0, until it is `fitted`.
+    """
+    named = not Path(path).exists() and re.fullmatch(f"(.+):({CHAIN_CAMERA})", str(path))
+    file, camera = named.groups() if named else (path, None)
+    content = load_yaml(file, MAX_BYTES)
+    try:
+        return _camera_info(_one_camera(content, camera))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _one_camera(content: Any, camera: str | None) -> Any:
+    keys = content if isinstance(content, dict) else ()
+    cameras = [key for key in keys if re.fullmatch(CHAIN_CAMERA, str(key))]
+    if camera in cameras or (len(cameras) == 1 and not camera):
+        return content[camera or cameras[0]]
+    if cameras:
+        raise InputError(f"it holds {' and '.join(cameras)}: name one, as in FILE:{cameras[0]}")
+    return content
+
+
+def _camera_info(content: Any) -> CameraInfo:
+    file = validated(known_keys(content, _Calibration, ALIASES), _Calibration)
+    plain = CameraInfo.pinhole(*file.size, np.reshape(file.k, (3, 3)).astype(float))
+    model = "equidistant" if file.fisheye_model else file.distortion_model or file.camera_model
+    info = CameraInfo(
+        *file.size,
         k=plain.k,
-        r=file.rectification_matrix.data if file.rectification_matrix else plain.r,
-        p=file.projection_matrix.data if file.projection_matrix else plain.p,
-        distortion_model=file.distortion_model or file.camera_model or plain.distortion_model,
-        d=file.distortion_coefficients.data,
+        r=file.rectification_matrix or plain.r,
+        p=file.projection_matrix or plain.p,
+        distortion_model=model,
+        d=file.distortion_coefficients,
         binning=(file.binning_x, file.binning_y),
+        roi=tuple(file.roi.model_dump().values()),
     )
+    return info.normalised()

@@ -1,7 +1,6 @@
 """Recordings in plain files: each camera is a video, a folder of images, a stack or one image."""
 
 import heapq
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -13,15 +12,9 @@ from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.recordings.frame_times import TIMES_FILE, read_times
 from dualbr_ros.recordings.image_files import IMAGE_SUFFIXES, ImageFiles
 from dualbr_ros.recordings.recording import Recording
-from dualbr_ros.recordings.source import Decode, Frame, Role
+from dualbr_ros.recordings.source import Decode, Frame, Role, warn
 from dualbr_ros.recordings.timeline import mostly_agree, rs_lead
 from dualbr_ros.recordings.video_file import VideoFile
-
-log = logging.getLogger(__name__)
-
-
-def _log_warning(message: str) -> None:
-    log.warning("warning: %s", message)
 
 
 class Clip:
@@ -32,7 +25,7 @@ class Clip:
         path: str | Path,
         *,
         bits: int | None = None,
-        warn: Callable[[str], None] = _log_warning,
+        warn: Callable[[str], None] = warn,
     ) -> None:
         self.path, self._bits, self._warn = Path(path), bits, warn
         if not self.path.exists():

@@ -1,65 +1,119 @@
-"""Kalibr's camchain files, as a source of a rig's lenses, mounting and line delay."""
+"""Kalibr's camchain files, as a source of a rig's lenses, mounting, line delay and IMU."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, create_model
+from pydantic import Field, create_model, model_validator
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import Settings, load_settings
+from dualbr_ros.files import Settings, known_keys, load_settings
+from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.recordings.calibration_file import Matrix
 
 CAMERAS = tuple(f"cam{number}" for number in range(8))
 SAME_PLACE_M = 0.005  # cameras this close look through a beam splitter
 MAX_OFF_AXIS = 0.1  # of the baseline; the solver looks for parallax along the rows only
-
-_Row = tuple[float, float, float, float]
-_Pose = tuple[_Row, _Row, _Row, _Row]
+MIN_READOUT_S = 0.002  # the fastest stacked sensors take about twice this
 
 
-class _Camera(Settings):
+class _Section(Settings):
+    """VIO packages keep their own keys in their copies of a camchain."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_other_keys(cls, content: Any) -> Any:
+        return known_keys(content, cls, {"distortion_coeffs": ["distortion_coefficients"]})
+
+
+class _Camera(_Section):
     camera_model: Literal["pinhole"]
-    intrinsics: tuple[float, ...] = Field(description="fu, fv, pu, pv in pixels")
-    distortion_model: Literal["radtan", "equidistant", "none"]
-    distortion_coeffs: tuple[float, ...] = ()
+    intrinsics: Matrix = Field(description="fu, fv, pu, pv in pixels")
+    distortion_model: str
+    distortion_coeffs: Matrix = ()
     resolution: tuple[int, int] = Field(description="width and height in pixels")
     line_delay: float = Field(0.0, description="seconds from one row to the next")
-    T_cn_cnm1: _Pose | None = Field(None, description="4×4, from the camera before to this one")
-    T_cam_imu: _Pose | None = None
-    timeshift_cam_imu: float = 0.0
-    cam_overlaps: tuple[int, ...] = ()
+    T_cn_cnm1: Matrix = Field((), description="4×4, from the camera before to this one")
+    T_cam_imu: Matrix = Field((), description="4×4, from the IMU to this camera")
+    T_imu_cam: Matrix = Field((), description="its inverse, which OpenVINS keeps instead")
+    timeshift_cam_imu: float = Field(0.0, description="the IMU's stamp minus the camera's")
     rostopic: str = ""
 
 
 _FIELDS: dict[str, Any] = dict.fromkeys(CAMERAS, (_Camera | None, None))
-_Chain = create_model("_Chain", __base__=Settings, **_FIELDS)
+_Chain = create_model("_Chain", __base__=_Section, **_FIELDS)
 
 
-def with_camchain(rig: Rig, path: str | Path, gs: str | None = None, rs: str | None = None) -> Rig:
-    """The rig with what a camchain knows. One of a single camera gives only its line delay."""
+def with_camchain(
+    rig: Rig, path: str | Path, gs: str | None, rs: str | None, warn: Callable[[str], None]
+) -> Rig:
+    """The rig with what a camchain knows.
+
+    A single RS camera gives only its line delay, and a single GS camera its lens and its IMU.
+    """
     cameras: dict[str, _Camera] = {name: it for name, it in load_settings(path, _Chain) if it}
     try:
+        if not cameras:
+            raise InputError("it should hold cam0, cam1 and so on, as Kalibr's camchain does")
         timed = [name for name, camera in cameras.items() if camera.line_delay]
+        alone = len(cameras) == 1
+        if alone and not rs and (gs or (not timed and _from_imu(cameras, *cameras) is not None)):
+            gs = _choose(cameras, gs, list(cameras), "GS")
+            return _with_imu(rig.changed(gs={"lens": _lens(cameras, gs)}), cameras, gs)
         rs = _choose(cameras, rs, timed, "RS")
-        rolling = cameras[rs]
-        if rolling.line_delay:  # Kalibr's sign is that of its own row numbers, not of our scan
-            timing = {"line_delay": abs(rolling.line_delay), "rows": rolling.resolution[1]}
-            rig = rig.changed(rs=timing)
-        if len(cameras) == 1 and rolling.line_delay and not gs:
-            return rig
+        if cameras[rs].line_delay:
+            rig = _with_line_delay(rig, cameras[rs], lambda text: warn(f"{path}: {rs}.{text}"))
+            if alone and not gs:
+                return rig
         gs = _choose(cameras, gs, [name for name in cameras if name != rs], "GS")
         if gs == rs:
             raise InputError(f"{gs} cannot be both cameras")
         rs_from_gs = _from_first(cameras, rs) @ np.linalg.inv(_from_first(cameras, gs))
-        mounting = {"rotation": rs_from_gs[:3, :3].round(8).tolist(), "alignment": None}
-        return rig.changed(
-            gs={"lens": _lens(cameras[gs])},
-            rs={"lens": _lens(rolling), **mounting},
+        mounting = {"rotation": _rotation(rs_from_gs), "alignment": None}
+        rig = rig.changed(
+            gs={"lens": _lens(cameras, gs)},
+            rs={"lens": _lens(cameras, rs), **mounting},
             stereo=_stereo(np.linalg.inv(rs_from_gs)[:3, 3]),
         )
+        return _with_imu(rig, cameras, gs)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _with_line_delay(rig: Rig, camera: _Camera, warn: Callable[[str], None]) -> Rig:
+    """Kalibr's estimate often diverges, and it says nothing of that."""
+    delay_s, rows = camera.line_delay, camera.resolution[1]
+    readout_s = abs(delay_s) * rows
+    found = f"line_delay of {delay_s:g} s gives a readout of {readout_s * 1e3:.3g} ms"
+    if readout_s > rig.frame_period * 1.05:
+        raise InputError(
+            f"{found}, longer than the rig's frame_period: Kalibr has diverged, or the unit is "
+            "wrong, as all times are in seconds"
+        )
+    if readout_s < MIN_READOUT_S:
+        warn(
+            f"{found}, too short for a rolling shutter{', and is negative' * (delay_s < 0)}: "
+            "Kalibr has diverged, so the rig keeps its own; `dualbr calibrate` measures it"
+        )
+        return rig
+    if delay_s < 0:
+        warn(
+            f"{found}, but is negative: either Kalibr has diverged, or rs.scan is bottom_up; its "
+            "size is taken, so check both with `dualbr calibrate`"
+        )
+    return rig.changed(rs={"line_delay": abs(delay_s), "rows": rows})
+
+
+def _with_imu(rig: Rig, cameras: dict[str, _Camera], gs: str) -> Rig:
+    """Kalibr times the IMU against the middle of an exposure."""
+    if (camera_from_imu := _from_imu(cameras, gs)) is None:
+        return rig
+    # Without a stamp_offset a stamp is the start, which is near the middle for a sharp target.
+    middle_s = rig.gs.stamp_offset + rig.gs.exposure / 2 if rig.gs.stamp_offset else 0
+    time_offset = round(middle_s - cameras[gs].timeshift_cam_imu, 9)
+    return rig.changed(imu={"rotation": _rotation(camera_from_imu), "time_offset": time_offset})
 
 
 def _choose(cameras: dict[str, _Camera], named: str | None, likely: list[str], view: str) -> str:
@@ -70,19 +124,52 @@ def _choose(cameras: dict[str, _Camera], named: str | None, likely: list[str], v
 
 
 def _from_first(cameras: dict[str, _Camera], name: str) -> np.ndarray:
+    """The pose that takes points from cam0 to this camera, along the chain or through the IMU."""
+    links = CAMERAS[1 : CAMERAS.index(name) + 1]
+    if not all(link in cameras and cameras[link].T_cn_cnm1 for link in links):
+        first, this = (_from_imu(cameras, each) for each in (CAMERAS[0], name))
+        if first is not None and this is not None:
+            return this @ np.linalg.inv(first)
     camera_from_first = np.eye(4)
-    for link in CAMERAS[1 : CAMERAS.index(name) + 1]:
-        step = cameras[link].T_cn_cnm1 if link in cameras else None
-        if step is None or not np.isclose(np.linalg.det(np.clip(step, -1e3, 1e3)), 1, atol=0.01):
-            raise InputError(f"{link}.T_cn_cnm1 should be a 4×4 pose")
-        camera_from_first = step @ camera_from_first
+    for link in links:
+        camera_from_first = _pose(cameras, link, "T_cn_cnm1") @ camera_from_first
     return camera_from_first
 
 
-def _lens(camera: _Camera) -> dict[str, Any]:
-    distorted = camera.distortion_model != "none"
-    keys = {"resolution", "intrinsics", *["distortion_model", "distortion_coeffs"] * distorted}
-    return camera.model_dump(include=keys)
+def _from_imu(cameras: dict[str, _Camera], name: str) -> np.ndarray | None:
+    if name in cameras and cameras[name].T_cam_imu:
+        return _pose(cameras, name, "T_cam_imu")
+    if name in cameras and cameras[name].T_imu_cam:
+        return np.linalg.inv(_pose(cameras, name, "T_imu_cam"))
+    return None
+
+
+def _pose(cameras: dict[str, _Camera], name: str, key: str) -> np.ndarray:
+    numbers = getattr(cameras.get(name), key, ())
+    pose = np.reshape(numbers, (4, 4)) if len(numbers) == 16 else np.zeros((4, 4))
+    if not np.isclose(np.linalg.det(pose.clip(-1e3, 1e3)), 1, atol=0.01) or pose[3, :3].any():
+        raise InputError(f"{name}.{key} should be a 4×4 pose")
+    return pose
+
+
+def _rotation(pose: np.ndarray) -> list[list[float]]:
+    return pose[:3, :3].round(8).tolist()
+
+
+def _lens(cameras: dict[str, _Camera], name: str) -> dict[str, Any]:
+    camera = cameras[name]
+    lens = camera.model_dump(include={"resolution", "intrinsics"})
+    if camera.distortion_model == "none":
+        return lens
+    given = CameraInfo(0, 0, distortion_model=camera.distortion_model, d=camera.distortion_coeffs)
+    model, d = (usual := given.normalised()).distortion_model, usual.d
+    if model not in ("plumb_bob", "rational_polynomial", "equidistant") or len(given.d) < 4:
+        raise InputError(
+            f"{name}.distortion_model should be radtan or equidistant, with four "
+            f"distortion_coeffs, or none; not {model!r:.40} with {len(given.d)}"
+        )
+    model = "equidistant" if model == "equidistant" else "radtan"
+    return lens | {"distortion_model": model, "distortion_coeffs": d if any(d[4:]) else d[:4]}
 
 
 def _stereo(position_m: np.ndarray) -> dict[str, float] | None:

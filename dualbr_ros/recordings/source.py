@@ -21,6 +21,11 @@ Decode = Callable[[], np.ndarray]  # gives uint8 BGR or grey, or raises `InputEr
 T = TypeVar("T")
 
 
+def warn(message: str) -> None:
+    """Tell the user of something that does not stop the work."""
+    log.warning("warning: %s", message)
+
+
 @dataclass(frozen=True)
 class Frame:
     """One image of one camera. Only those that find a use are decoded."""
@@ -46,7 +51,7 @@ class Source:
         """Tell the user, once."""
         if message not in self.warnings:
             self.warnings.append(message)
-            log.warning("warning: %s: %s", self.name, message)
+            warn(f"{self.name}: {message}")
 
     def _progress(self, items: Iterator[T], total: int | None, unit: str) -> Iterator[T]:
         name = Path(self.name).name
