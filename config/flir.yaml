@@ -1,7 +1,8 @@
 # The paper's rig on spinnaker_synchronized_camera_driver: a Grasshopper3 GS3-U3-23S6C (global
 # shutter) and a Blackfly S BFS-U3-63S4C (rolling shutter), fired by one external pulse at 20 Hz.
-# Selected by gs_device:=flir:SERIAL rs_device:=flir:SERIAL. To change a value, repeat it under the
-# same heading in your params_file. The names are those of the driver's 2.1.15 release.
+# Selected by gs_device:=flir:SERIAL rs_device:=flir:SERIAL, and described by rig:=flir. To change a
+# value, repeat it under the same heading in your params_file. The names are those of the driver's
+# 2.1.15 release, and for the GS camera those in flir_grasshopper.yaml.
 
 /**/cam_sync:
   ros__parameters:
@@ -10,6 +11,10 @@
     gs:
       frame_id: gs_optical_frame
       buffer_queue_size: 1
+      image_width: 800          # the middle of 1920×1200
+      image_height: 800
+      offset_x: 560
+      offset_y: 200
       exposure_auto: "Off"
       exposure_time: 18000.0    # microseconds; the rig's gs.exposure
       gain_auto: "Off"
@@ -28,6 +33,10 @@
       buffer_queue_size: 1
       binning_x: 2
       binning_y: 2
+      image_width: 800          # the middle of 1536×1024, after binning
+      image_height: 800
+      offset_x: 368
+      offset_y: 112
       exposure_auto: "Off"
       exposure_time: 2000.0     # microseconds; the rig's rs.exposure
       gain_auto: "Off"

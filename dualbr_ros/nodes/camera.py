@@ -9,9 +9,10 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from std_msgs.msg import Header
 
-from dualbr_ros.drivers.devices import Device, Mode, open_device
+from dualbr_ros.drivers import Device, Mode, exposure_start_ns, open_device
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
+from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.pairing import View
 from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Rig
 from dualbr_ros.nodes.base.diagnostics import Reporter, Status
@@ -20,7 +21,6 @@ from dualbr_ros.nodes.base.process import RCLError, WorkerNode
 from dualbr_ros.nodes.messages.topics import CameraPublisher, reliable, to_time
 from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
 from dualbr_ros.recordings.calibration_file import load_camera_info
-from dualbr_ros.recordings.camera_info import CameraInfo
 
 RETRY_S = 1.0
 
@@ -56,12 +56,11 @@ class CameraOutput:
     ) -> None:
         frame_id = self._frame_id or frame_id or f"{self._view}_optical_frame"
         header = Header(stamp=to_time(stamp_ns), frame_id=frame_id)
-        with suppress(RCLError):  # DDS has no room: whoever pairs the images counts the gap
-            self.topics.publish(image, header, info)
+        self.topics.publish(image, header, info)
 
 
 class DeviceCamera(WorkerNode):
-    """A real camera. Images are stamped as they arrive, by the ROS clock that both views share.
+    """A real camera. Both views stamp the start of the GS exposure, by the ROS clock.
 
     A device that is absent or fails is opened again until it works.
     """
@@ -109,17 +108,19 @@ class DeviceCamera(WorkerNode):
         while not self.stopping.is_set():
             if device.mode != (mode := self._mode):
                 device.change(mode)
-            image = device.read()
-            stamp_ns = self.get_clock().now().nanoseconds
-            self._troubles = [Trouble("exposure", WARN, device.caveat)] if device.caveat else []
-            info = self._info
-            if info and (info.height, info.width) != image.shape[:2]:
-                text = (
-                    f"the images are {image.shape[1]}×{image.shape[0]}, so the calibration for "
-                    f"{info.width}×{info.height} is left out: set width and height to match"
-                )
-                self._troubles, info = [*self._troubles, Trouble("size", WARN, text)], None
-            self._output.publish(image, stamp_ns, info=info)
+            capture = device.read()
+            arrival_ns, view = self.get_clock().now().nanoseconds, self._given.view
+            stamp_ns = exposure_start_ns(capture, arrival_ns, mode.exposure_s, self._rig, view)
+            troubles = [Trouble("exposure", WARN, device.caveat)] if device.caveat else []
+            height, width = capture.image.shape[:2]
+            try:
+                info = self._info.fitted((width, height)) if self._info else None
+            except InputError as error:
+                text = f"{error}, which is left out: set width and height to match"
+                troubles, info = [*troubles, Trouble("size", WARN, text)], None
+            self._troubles = troubles
+            with suppress(RCLError):  # DDS has no room: whoever pairs the images counts the gap
+                self._output.publish(capture.image, stamp_ns, info=info)
             self._images += 1
 
     def _status(self) -> Status:

@@ -16,7 +16,7 @@ RATE_TOLERANCE = 0.1  # within this of the rig's period, numbers are times
 STAMPS = "stamps"
 NUMBERS = "numbers"
 # Seconds and nanoseconds as two fields, or one number with or without a fraction.
-_NUMBER = re.compile(r"((?<![0-9])[0-9]{10}[_-][0-9]{6,9}(?![0-9])|[0-9]+(?:\.[0-9]+)?)")
+_NUMBER = re.compile(r"((?<![0-9])[0-9]{10}[_-][0-9]{1,9}(?![0-9])|[0-9]+(?:\.[0-9]+)?)")
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,9 @@ def mostly_agree(a: Sequence[int], b: Sequence[int], slop: int) -> bool:
 def _values(texts: Sequence[str]) -> list[Decimal]:
     fields = [re.split("[_-]", text) for text in texts]
     digits = max(len(field[-1]) for field in fields)  # nanoseconds may lack their leading zeros
+    # After the time at which a recording began, a second field is a counter.
+    if len({field[0] for field in fields}) == 1 or digits % 3:
+        return [Decimal(field[-1]) for field in fields]
     return [Decimal(f"{f[0]}.{f[1].zfill(digits)}" if f[1:] else f[0]) for f in fields]
 
 

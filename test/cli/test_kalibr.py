@@ -74,6 +74,8 @@ def test_without_a_line_delay_the_rs_camera_has_to_be_named(imported, capsys):
     ("old", "new", "complaint"),
     [
         ("pinhole", "omni", "cam0.camera_model should be 'pinhole'"),
+        ("2e-05", "0.002", "readout of 1.54e+03 ms, longer than"),
+        ("radtan", "fov", "cam0.distortion_model should be radtan"),
         ("2e-05", "0.002", "all times are in seconds"),
         ("line_delay", "line_dealy", "use line_delay"),
         ("0.001]", "0.05]", "mount the two side by side"),
@@ -83,3 +85,36 @@ def test_without_a_line_delay_the_rs_camera_has_to_be_named(imported, capsys):
 def test_what_cannot_be_used_is_named(imported, capsys, old, new, complaint):
     assert imported(CHAIN.replace(old, new)) is None
     assert complaint in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("line_delay", "said", "taken"),
+    [("-2e-05", "is negative", 2e-5), ("3e-7", "readout of 0.23 ms, too short", 3.17e-5)],
+)
+def test_a_line_delay_that_has_diverged_is_named(imported, caplog, line_delay, said, taken):
+    assert imported(CHAIN.replace("2e-05", line_delay)).rs.line_delay == taken
+    assert said in caplog.text
+
+
+# The IMU has x forward, y left and z up.
+GS_FROM_IMU = np.array([[0, -1, 0, 0.01], [0, 0, -1, 0.02], [1, 0, 0, 0.03], [0, 0, 0, 1]])
+RS_FROM_GS = np.array([[1, 0, 0, -0.06], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+
+
+def test_a_gs_camera_and_an_imu_are_enough(imported):
+    rig = imported(f"cam0:\n{GS}  T_cam_imu: {GS_FROM_IMU.tolist()}")
+    assert (rig.gs.lens.resolution, rig.rs.lens, rig.imu.time_offset) == ((752, 480), None, -0.004)
+    assert rig.imu.camera_from_imu @ [1, 0, 0] == pytest.approx([0, 0, 1])  # forward is along z
+
+
+def test_the_dialects_of_vio_packages_give_the_same_rig(imported):
+    def with_poses(key, gs, rs):
+        return f"cam0:\n{GS}  {key}: {gs.tolist()}\ncam1:\n{RS}  {key}: {rs.tolist()}\n"
+
+    poses = np.array([GS_FROM_IMU, RS_FROM_GS @ GS_FROM_IMU])
+    kalibr = imported(with_poses("T_cam_imu", *poses) + f"  T_cn_cnm1: {RS_FROM_GS.tolist()}")
+    assert (kalibr.stereo.baseline, kalibr.imu.time_offset) == (0.06, -0.004)
+    inverted = "%YAML:1.0\n" + with_poses("T_imu_cam", *np.linalg.inv(poses))
+    flat = with_poses("T_cam_imu", *poses.reshape(2, 16)) + "T_imu_body: [1, 0]"
+    for text in (inverted, flat.replace("radtan", "radial-tangential")):
+        assert imported(text, "--overwrite") == kalibr

@@ -1,4 +1,5 @@
 import array
+import gzip
 import pickle
 import shutil
 import struct
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -109,7 +111,7 @@ def test_exif_does_not_turn_the_rows():
     assert ImageDecoder().decompress(file.getvalue()).shape == (32, 48, 3)
 
 
-@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
 @pytest.mark.parametrize("at_the_top", [False, True])
 def test_the_bits_in_use_fill_the_range(bits, at_the_top):
     values = (RAMP << bits - 8 | 1) << (16 - bits) * at_the_top
@@ -131,6 +133,70 @@ def test_a_dark_start_is_owned_up_to_and_the_number_of_bits_prevents_it(caplog):
     guessing(dark)
     assert np.array_equal(guessing(bright), RAMP)
     assert "seemed to use 10 bits uses 12" in caplog.text
+
+
+@pytest.mark.parametrize("where", [np.s_[0, :4], np.s_[-1], np.s_[30:34, -4:]])
+def test_a_counter_in_a_few_pixels_does_not_set_the_scale(where):
+    levels = np.tile(RAMP, (4, 4))
+    values, levels[where] = levels << 4 | 1, 255
+    values[where] = 50_085
+    assert np.array_equal(decode(message(values, "mono16")), levels)
+
+
+def test_empty_low_bits_mean_a_dark_image_unless_it_clips_in_a_smaller_range(caplog):
+    assert np.array_equal(decode(message(RAMP << 4, "mono16")), RAMP)
+    assert not caplog.text
+    assert np.array_equal(decode(message(RAMP[:15] << 4, "mono16")), RAMP[:15] >> 4)
+    assert "images are dark: set its number of bits" in caplog.text
+
+
+def planes(encoding, padding=0):
+    """An 8×6 orange image: its rows of brightness, and then those of colour."""
+    uv = bytes([178, 74] if encoding == "nv21" else [74, 178])
+    colour = (
+        (uv * 8 + bytes(2 * padding)) * 6 if encoding == "nv24" else (uv * 4 + bytes(padding)) * 3
+    )
+    data = (bytes([136] * 8) + bytes(padding)) * 6 + colour
+    return {"height": 6, "width": 8, "step": 8 + padding, "encoding": encoding, "data": data}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        *(planes(name, padding) for name in ("nv12", "nv21", "nv24") for padding in (0, 3)),
+        planes("nv12") | {"step": 12, "encoding": "NV12"},
+        planes("nv21") | {"height": 9},
+    ],
+)
+def test_semi_planar_yuv_is_read_however_the_driver_counts_its_second_plane(fields):
+    image = decode(SimpleNamespace(**fields))
+    assert image.shape == (6, 8, 3)
+    assert is_orange(image, tolerance=2)
+
+
+def zstd(raw, compress):
+    name = raw.encoding.encode()
+    head = struct.pack("<IIBII", raw.height, raw.width, raw.is_bigendian, raw.step, len(name))
+    return SimpleNamespace(format="zstd", data=head + name + compress(raw.data))
+
+
+@pytest.mark.parametrize("compress", [zstandard.compress, gzip.compress, zlib.compress])
+def test_the_zstd_transport_is_read_with_either_compressor_and_unpacks_no_more_than_an_image(
+    compress,
+):
+    raw = message(noise("rgb16"), "rgb16", big_endian=True, padding=2)
+    packed = zstd(raw, compress)
+    assert np.array_equal(decode(packed), decode(raw))
+    for end in (5, 30, len(packed.data) // 2):
+        with pytest.raises(InputError, match="bytes"):
+            decode(SimpleNamespace(format="zstd", data=packed.data[:end]))
+    raw.data += bytes(1 << 24)
+    bomb = zstd(raw, compress)
+    tracemalloc.start()
+    decode(bomb)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 1 << 20
 
 
 def test_values_past_the_given_bits_saturate():
@@ -193,7 +259,7 @@ SIDES = st.integers(0, 6) | st.integers(0, 2**32 - 1)
         height=SIDES,
         width=SIDES,
         step=st.integers(0, 48) | SIDES,
-        encoding=st.sampled_from(list(LAYOUTS)) | st.text(),
+        encoding=st.sampled_from([*LAYOUTS, "nv12", "nv24"]) | st.text(),
         is_bigendian=st.integers(0, 255),
         data=st.binary(min_size=288, max_size=288) | st.binary(),
     )
@@ -206,7 +272,7 @@ def test_any_raw_message_decodes_or_is_refused_in_one_line(fuzzed):
 @given(
     st.sampled_from([".png", ".jpg", ".tiff", ".bmp", ".webp"]),
     st.sampled_from(["bgr8", "mono8", "bgra8"]),
-    st.sampled_from(["", "bayer_rggb8; x", "rgb8; compressed rgb8", "yuv422"]) | st.text(),
+    st.sampled_from(["", "bayer_rggb8; x", "rgb8; compressed rgb8", "yuv422", "zstd"]) | st.text(),
     st.dictionaries(st.integers(0, 200), st.integers(0, 255), max_size=3),
     st.none() | st.integers(0, 400),
 )

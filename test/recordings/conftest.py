@@ -1,3 +1,4 @@
+import av
 import numpy as np
 import pytest
 
@@ -21,3 +22,32 @@ def picture():
         return image
 
     return picture
+
+
+@pytest.fixture(scope="session")
+def level():
+    """Makes a textured image whose mean tells its number, even after lossy compression."""
+
+    def level(number):
+        texture = np.random.default_rng(number).integers(-4, 5, (48, 64, 1))
+        return (texture + 20 + 10 * number).repeat(3, axis=2).astype(np.uint8)
+
+    level.number = lambda image: round((image.mean() - 20) / 10)
+    return level
+
+
+@pytest.fixture(scope="session")
+def encoded(level):
+    """Makes the packets of a video of `level`s, with B-frames and a key frame at every fifth."""
+
+    def encoded(count, codec="libx264"):
+        encoder = av.CodecContext.create(codec, "w")
+        encoder.width, encoder.height, encoder.pix_fmt = 64, 48, "yuv420p"
+        own = "keyint=5:scenecut=0:bframes=1:b-adapt=0:open-gop=0"
+        encoder.options = {"x264-params": own, "x265-params": own + ":log-level=none"}
+        frames = [av.VideoFrame.from_ndarray(level(number), "bgr24") for number in range(count)]
+        for number, frame in enumerate(frames):
+            frame.pts = number
+        return [packet for frame in (*frames, None) for packet in encoder.encode(frame)]
+
+    return encoded

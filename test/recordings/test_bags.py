@@ -10,12 +10,14 @@ import cv2
 import numpy as np
 import pytest
 from mcap.reader import make_reader
+from mcap.writer import CompressionType, Writer
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from dualbr_ros.errors import InputError
+from dualbr_ros import InputError, open_camera, open_recording
 from dualbr_ros.imaging.camera_info import CameraInfo
+from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.imaging.pixels import image_array, image_fields
 from dualbr_ros.recordings.bags import BagRecording, is_bag, write_pairs
 from dualbr_ros.recordings.outputs import SharpFrame, write_bag
@@ -25,6 +27,16 @@ MS = 1_000_000
 START_NS = 1_700_000_000 * 10**9
 RECORDER_NS = START_NS + 5 * 10**9  # the recorder's clock is not that of the stamps
 ROS1, ROS2 = get_typestore(Stores.ROS1_NOETIC), get_typestore(Stores.ROS2_JAZZY)
+PACKET = "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
+PACKET_FIELDS = """std_msgs/Header header
+int32 width
+int32 height
+string encoding
+uint64 pts
+uint8 flags
+bool is_bigendian
+uint8[] data"""
+ROS2.register(get_types_from_msg(PACKET_FIELDS, PACKET))
 INFO = CameraInfo.pinhole(32, 32, np.array([[40, 0, 15.5], [0, 41, 15.5], [0, 0, 1]]))
 KINDS = [
     *("mcap", "mcap/file", "mcap/message", "mcap/storage"),
@@ -34,12 +46,23 @@ KINDS = [
 
 
 def build(store, stamp_ns, content):
-    """A message for an array, the bytes of a PNG file, a calibration or a string."""
+    """A message for an array, the bytes of a PNG file, a calibration, a string, a gyro's
+    rate about x, or the name of a codec with a packet."""
     types = store.types
     stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
     header = types["std_msgs/msg/Header"](*[7] * (store is ROS1), stamp, "eye")
     if isinstance(content, str):
         return types["std_msgs/msg/String"](content)
+    if isinstance(content, float):
+        vector, zeros = types["geometry_msgs/msg/Vector3"](content, 0, 0), np.zeros(9)
+        turn = types["geometry_msgs/msg/Quaternion"](0, 0, 0, 1)
+        return types["sensor_msgs/msg/Imu"](header, turn, zeros, vector, zeros, vector, zeros)
+    if isinstance(content, tuple):
+        codec, packet = content
+        data = np.frombuffer(bytes(packet), "u1")
+        if codec == "h264":
+            return types["sensor_msgs/msg/CompressedImage"](header, codec, data)
+        return types[PACKET](header, 64, 48, codec, packet.pts, packet.is_keyframe, False, data)
     if isinstance(content, bytes):
         return types["sensor_msgs/msg/CompressedImage"](header, "png", np.frombuffer(content, "u1"))
     if isinstance(content, CameraInfo):
@@ -191,6 +214,120 @@ def test_a_bad_image_costs_only_its_pair(tmp_path, rig, picture):
     ]
 
 
+def flip_a_bit(file, where):
+    content = bytearray(file.read_bytes())
+    content[where] ^= 0x40
+    file.write_bytes(content)
+
+
+@pytest.mark.parametrize("compression", CompressionType)
+@pytest.mark.parametrize(("chunk", "byte"), [(0, 300), (2, 8), (2, 2000)])
+def test_a_damaged_chunk_costs_only_itself(tmp_path, rig, drive, compression, chunk, byte):
+    plain, path = storage_file(record(tmp_path / "run", drive(range(8)))), tmp_path / "run.mcap"
+    with plain.open("rb") as source, path.open("wb") as target:
+        writer, channels = Writer(target, chunk_size=6000, compression=compression), {}
+        writer.start("ros2")
+        for schema, channel, message in make_reader(source).iter_messages():
+            if channel.id not in channels:
+                kind = writer.register_schema(schema.name, schema.encoding, schema.data)
+                channels[channel.id] = writer.register_channel(channel.topic, "cdr", kind)
+            writer.add_message(channels[channel.id], message.log_time, message.data, 0)
+        writer.finish()
+    with path.open("rb") as file:
+        chunks = make_reader(file).get_summary().chunk_indexes
+    flip_a_bit(path, chunks[chunk].chunk_start_offset + byte)
+    recording = BagRecording(path, rig)
+    lost = set(range(8)) - set(numbers(recording))
+    assert (len(chunks), lost) == (8, {chunk} if byte > 8 else set())  # the index has the length
+    assert ("has damaged chunks" in "".join(recording.warnings)) == bool(lost)
+
+
+def test_so_does_one_of_a_ros1_bag(tmp_path, rig, drive):
+    bag = record(tmp_path / "run", drive(range(20)), "ros1/bz2")
+    flip_a_bit(bag, bag.stat().st_size // 4)
+    recording = BagRecording(bag, rig)
+    found = numbers(recording)
+    assert found == sorted(set(found))
+    assert (len(found), found[-1]) == (17, 19)  # a chunk has four images, of three pairs
+    assert "run.bag is damaged" in recording.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("encoder", "name"),
+    [("libx264", "h264_nvenc"), ("libx265", "hevc;yuv420p;bgr8;bgr8"), ("libx264", "h264")],
+)
+def test_video_packets_keep_their_stamps_and_start_at_a_key_frame(
+    tmp_path, rig, level, encoded, encoder, name
+):
+    packets = encoded(13, encoder)
+    assert [packet.pts for packet in packets] != list(range(13))
+    gs = [("/gs/image/ffmpeg", 40 * packet.pts, (name, packet)) for packet in packets[1:]]
+    rs = [("/rs/image", 40 * n, level(n)) for n in range(13)]
+    recording = BagRecording(record(tmp_path / "run", gs + rs), rig)
+    found = [(level.number(pair.gs), level.number(pair.rs)) for pair in recording]
+    assert found == [(number, number) for number in range(5, 13)]
+    assert "4 of the packets on /gs/image/ffmpeg lack a key frame" in recording.warnings[0]
+
+
+def test_the_frames_that_build_on_a_lost_packet_are_left_out(tmp_path, level, encoded):
+    packets = [packet for packet in encoded(15) if packet.pts != 5]
+    events = [("/camera/ffmpeg", 40 * packet.pts, ("libx264", packet)) for packet in packets]
+    found = [level.number(each.image) for each in open_camera(record(tmp_path / "run", events))]
+    assert found == [*range(5), *range(10, 15)]
+
+
+@pytest.mark.parametrize("unstamped", ["/gs /rs", "/rs"])
+def test_without_stamps_the_recorders_times_pair_the_views(tmp_path, rig, drive, unstamped):
+    events = []
+    for topic, stamp_ms, image in drive(range(5)):
+        events.append((topic, -START_NS / MS if topic[:3] in unstamped else stamp_ms, image))
+        events += [("/chatter", 0, "")] * 38 * (topic[:3] == "/rs")  # a millisecond each
+    recording = BagRecording(record(tmp_path / "run", events), rig)
+    assert numbers(recording) == list(range(5))
+    assert [pair.stamp_ns - RECORDER_NS for pair in recording] == [40 * MS * n for n in range(5)]
+    (warning,) = recording.warnings
+    assert "sets no stamps on" in warning
+
+
+@pytest.mark.parametrize("kind", ["mcap", "ros1"])
+@pytest.mark.parametrize("lag_ms", [-300, 0, 300])
+def test_each_pair_brings_the_gyro_up_to_past_its_exposure(tmp_path, rig, drive, kind, lag_ms):
+    gyro = [("/imu/data", ms, ms / 1e3) for ms in range(-10, 500, 5)]
+    events = sorted([*drive(range(4)), *gyro], key=lambda e: e[1] + lag_ms * ("imu" in e[0]))
+    rig = rig.changed(imu={"time_offset": 0.02})
+    pairs = list(open_recording(record(tmp_path / "run", events, kind), rig=rig))
+    assert [(pair.gyro[-1].stamp_ns - pair.stamp_ns) / MS for pair in pairs] == [40] * 4
+    expected = [(START_NS + ms * MS, (ms / 1e3, 0, 0)) for ms in range(-10, 165, 5)]
+    assert [sample for pair in pairs for sample in pair.gyro] == expected
+
+
+def test_one_imu_of_several_has_to_be_named(tmp_path, rig, drive):
+    bag = record(tmp_path / "run", [("/a", 0, 1.0), ("/b", 0, 2.0), *drive([0])])
+
+    def rates(recording):
+        return [sample.rate[0] for pair in recording for sample in pair.gyro]
+
+    assert not rates(recording := open_recording(bag, rig=rig))
+    assert "--imu-topic names one: the IMU topics are /a, /b" in recording.warnings[0]
+    assert rates(open_recording(bag, rig=rig, imu_topic="b")) == [2]
+    assert not rates(open_recording(bag, rig=rig, imu_topic="none"))
+    with pytest.raises(InputError, match="has no IMU on /c"):
+        open_recording(bag, rig=rig, imu_topic="/c")
+
+
+def test_one_camera_is_read_with_a_calibration_that_fits_its_images(tmp_path, drive, picture):
+    events = [("/gs/camera_info", 0, INFO), ("/gs/image_raw", 0, picture(0, (64, 64)))]
+    bag = record(
+        tmp_path / "run", [*events, *drive([1]), ("/gs/image_raw", 80, picture(2, (64, 32)))]
+    )
+    with pytest.raises(InputError, match="name the camera with --topic"):
+        open_camera(bag)
+    larger, same, wider = camera = open_camera(bag, topic="gs/image_raw")
+    assert (same.stamp_ns, same.frame_id, same.camera_info) == (START_NS + 40 * MS, "eye", INFO)
+    assert (larger.camera_info.k[:3], wider.camera_info) == ((80, 0, 31.5), None)
+    assert ["is scaled to 64×64" in camera.warnings[0], "left out" in camera.warnings[1]] == [1, 1]
+
+
 def open_topics(tmp_path, rig, topics, **options):
     events = [(topic, 0, np.zeros((2, 2), np.uint8)) for topic in topics.split()]
     return " ".join(BagRecording(record(tmp_path / "run", events), rig, **options).topics.values())
@@ -201,6 +338,9 @@ def open_topics(tmp_path, rig, topics, **options):
     [
         ("/rs/image /depth /gs/image /gs/image/compressed", {}, "/gs/image /rs/image"),
         ("/rs_rig/cam_global/raw /rs_rig/Rolling0/raw", {}, None),
+        ("/gs/a/compressed /gs/a/zstd /gs/a/ffmpeg /rs/zstd /rs /rs/depth", {}, "/gs/a/zstd /rs"),
+        ("/gs /gs/compressed /gs/compressed /rs", {}, "/gs/compressed /rs"),
+        ("/a/zstd /b /b/zstd", {"gs_topic": "/a", "rs_topic": "/b/zstd"}, "/a/zstd /b/zstd"),
         ("/gs /rs /gt", {}, "/gs /rs"),
         ("/gs /rs /gt", {"truth": True}, None),
         ("/gs /rs", {"truth": True}, None),
@@ -256,10 +396,12 @@ def read_back(path):
 
 def test_written_pairs_carry_the_stamps_of_the_rigs_cameras(tmp_path, rig, picture):
     rig = rig.model_copy(update={"rs": rig.rs.model_copy(update={"stamp_offset": -0.5})})
-    write_pairs(tmp_path / "run.mcap", [Pair(picture(0), picture(100), 10**9)], rig)
+    gyro = (GyroSample(10**9 - 1, (0.1, 0.2, 0.3)),)
+    write_pairs(tmp_path / "run.mcap", [Pair(picture(0), picture(100), 10**9, gyro=gyro)], rig)
     (rs,) = read_back(tmp_path / "run.mcap")["/dualbr/rs/image_raw"]
     assert (rs.header.stamp.sec, rs.header.stamp.nanosec) == (1, 500 * MS)
-    assert numbers(BagRecording(tmp_path / "run.mcap", rig)) == [0]
+    assert numbers(recording := BagRecording(tmp_path / "run.mcap", rig)) == [0]
+    assert [pair.gyro for pair in recording] == [gyro]
 
 
 @pytest.mark.parametrize("kind", ["mcap", "sqlite3/message", "ros1"])

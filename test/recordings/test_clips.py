@@ -1,9 +1,15 @@
+from fractions import Fraction
+
+import av
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.recordings.clips import Clip, ClipRecording
+from dualbr_ros.recordings.timeline import Timeline
 
 MS = 1_000_000
 
@@ -19,13 +25,24 @@ def folder(tmp_path, picture):
     return folder
 
 
-def video(path, count):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 30, (64, 48))
-    for number in range(count):
-        noise = np.random.default_rng(number).integers(0, 5, (48, 64, 3), np.uint8)
-        writer.write(noise + 10 * number)
-    writer.release()
-    return path
+@pytest.fixture
+def video(tmp_path, level):
+    def video(name, numbers, codec="libx264", layout="yuv420p", images=None, turn=0, **tags):
+        with av.open(str(tmp_path / name), "w") as file:
+            stream = file.add_stream(codec, 30)
+            stream.width, stream.height, stream.pix_fmt = 64, 48, layout
+            for tag, value in tags.items():
+                setattr(stream.codec_context, tag, value)
+            if turn:
+                stream.set_display_rotation(turn)
+            for number in numbers:
+                frame = images or av.VideoFrame.from_ndarray(level(number), "bgr24")
+                frame.pts, frame.time_base = number, Fraction(1, 30)
+                file.mux(stream.encode(frame))
+            file.mux(stream.encode())
+        return tmp_path / name
+
+    return video
 
 
 def test_a_folder_is_read_in_natural_order_without_what_else_lies_in_it(folder, picture):
@@ -36,19 +53,160 @@ def test_a_folder_is_read_in_natural_order_without_what_else_lies_in_it(folder, 
     assert np.array_equal(list(Clip(path)), list(map(picture, range(11))))
 
 
-def test_videos_take_their_time_from_the_rig_whatever_its_offsets(tmp_path, rig):
+def test_videos_take_their_time_from_the_rig_whatever_its_offsets(video, level, rig):
     rig = rig.model_copy(update={"gs": rig.gs.model_copy(update={"stamp_offset": 0.3})})
-    pairs = list(ClipRecording(video(tmp_path / "gs.avi", 3), video(tmp_path / "rs.avi", 3), rig))
+    pairs = list(ClipRecording(video("gs.mp4", range(3)), video("rs.mkv", range(3)), rig))
     assert [pair.stamp_ns for pair in pairs] == [0, 40 * MS, 80 * MS]
-    assert [round(pair.rs.mean() / 10) for pair in pairs] == [0, 1, 2]
+    assert [level.number(pair.rs) for pair in pairs] == [0, 1, 2]
 
 
-def test_a_video_that_was_cut_off_gives_what_is_left_and_a_warning(tmp_path, rig):
-    gs, rs = video(tmp_path / "gs.avi", 20), video(tmp_path / "rs.avi", 20)
-    rs.write_bytes(rs.read_bytes()[: rs.stat().st_size * 3 // 4])
+def test_a_video_that_was_cut_off_gives_what_is_left_and_a_warning(video, rig):
+    gs, rs = (video(name, range(20), "mjpeg", "yuvj420p") for name in ("gs.avi", "rs.avi"))
+    rs.write_bytes(rs.read_bytes()[: rs.stat().st_size * 7 // 8])
     recording = ClipRecording(gs, rs, rig)
     assert 5 < len(list(recording)) < 20
     assert "rs.avi is cut off" in recording.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec", "layout"),
+    [
+        *((suffix, "libx264", "yuv420p") for suffix in ("mp4", "mkv", "ts")),
+        ("avi", "mjpeg", "yuvj420p"),
+        ("mkv", "ffv1", "gray10le"),
+        ("mov", "libx264", "yuv420p10le"),
+    ],
+)
+def test_a_lost_frame_costs_only_its_own_pair(video, level, rig, suffix, codec, layout):
+    gs = video(f"gs.{suffix}", [0, 1, 2, 4, 5, 6, 7, 8], codec, layout)
+    rs = video(f"rs.{suffix}", [0, 1, 2, 3, 4, 7, 8], codec, layout)
+    recording = ClipRecording(gs, rs, rig)
+    found = [(p.stamp_ns / 40 / MS, level.number(p.gs), level.number(p.rs)) for p in recording]
+    assert found == [(number,) * 3 for number in (0, 1, 2, 4, 7, 8)]
+    assert all("had no pair" in warning for warning in recording.warnings)
+
+
+@pytest.mark.parametrize("name", ["bare.h264", "reordered.avi"])
+def test_a_video_without_usable_timestamps_is_read_in_its_order(video, level, rig, name):
+    recording = ClipRecording(video(name, range(9)), video("rs.mp4", range(9)), rig)
+    assert [level.number(p.gs) - level.number(p.rs) for p in recording] == [0] * 9
+    assert not recording.warnings
+
+
+def test_a_lost_first_frame_does_not_shift_the_others(video, level, rig):
+    recording = ClipRecording(video("gs.mkv", range(1, 7)), video("rs.mkv", range(6)), rig)
+    assert [(level.number(p.gs), level.number(p.rs)) for p in recording] == [
+        (number, number) for number in range(1, 6)
+    ]
+
+
+def test_a_rotation_tag_does_not_turn_the_rows(video):
+    turned = video("turned.mp4", [0], turn=90)
+    with av.open(str(turned)) as file:
+        assert next(file.decode()).rotation
+    assert np.array_equal(list(Clip(turned)), list(Clip(video("plain.mp4", [0]))))
+
+
+@pytest.mark.parametrize(
+    ("layout", "bits"), [("gray16le", None), ("gray16le", 14), ("rgb48le", 12)]
+)
+def test_a_deep_video_fills_the_range_like_a_deep_image(video, layout, bits):
+    levels = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint16)
+    levels = levels if "rgb" in layout else levels[..., 0]
+    frame = av.VideoFrame.from_ndarray(levels << (bits or 10) - 8 | 1, layout)
+    (image,) = Clip(
+        video("deep.mkv", [0], "ffv1", layout.replace("rgb48", "gbrp16"), frame), bits=bits
+    )
+    assert np.array_equal(image, levels[..., ::-1] if "rgb" in layout else levels)
+
+
+def test_a_video_is_read_by_its_own_range_and_colour_matrix(video):
+    planes = np.full((3, 48, 64), [[[134]], [[72]], [[182]]], np.uint8)
+    frame = av.VideoFrame.from_ndarray(planes, "yuv444p")
+    (image,) = Clip(video("hd.mkv", [0], "ffv1", "yuv444p", frame, colorspace=1, color_range=2))
+    assert image[0, 0] == pytest.approx([30, 119, 219], abs=1)  # BT.709, from 0 to 255
+
+
+@pytest.fixture
+def named(tmp_path, picture):
+    """Makes the folders of two cameras, from how each names image n, and which ones it has."""
+
+    def named(gs_name, gs_numbers, rs_numbers, rs_name=None):
+        for view, name, numbers in ("gs", gs_name, gs_numbers), ("rs", rs_name, rs_numbers):
+            (tmp_path / view).mkdir()
+            for n in numbers:
+                cv2.imwrite(f"{tmp_path}/{view}/{(name or gs_name)(n)}.png", picture(n))
+        return tmp_path / "gs", tmp_path / "rs"
+
+    return named
+
+
+def numbers(recording):
+    found = [(pair.gs[0, 0, 0], pair.rs[0, 0, 0]) for pair in recording]
+    assert all(gs == rs for gs, rs in found)
+    return [gs for gs, _ in found]
+
+
+START_MS = 1_700_000_000_880
+
+
+@pytest.mark.parametrize(
+    ("name", "start_ms"),
+    [
+        (lambda n: (START_MS + 40 * n) * MS, START_MS),
+        (lambda n: f"cam0_{(START_MS + 40 * n) * 1000}", START_MS),
+        (lambda n: f"{7 - n}-{START_MS + 40 * n}", START_MS),
+        (lambda n: f"{(START_MS + 40 * n) / 1000}".removesuffix(".0"), START_MS),
+        (lambda n: "{}_{}".format(*divmod((START_MS + 40 * n) * MS, 10**9)), START_MS),
+        (lambda n: f"t={(880 + 40 * n) / 1000:g}s", 880),
+        (lambda n: (880 + 40 * n) * MS, 880),
+        (lambda n: f"1700000000_{n:06}", 0),
+        (lambda n: f"frame_{n + 98:02}", 0),
+    ],
+)
+def test_names_that_are_stamps_or_numbers_show_what_was_lost(named, rig, name, start_ms):
+    recording = ClipRecording(*named(name, [1, 2, 3, 5, 6, 7], [0, 1, 3, 4, 5, 6]), rig)
+    assert numbers(recording) == [1, 3, 5, 6]
+    assert [pair.stamp_ns / MS - start_ms for pair in recording] == [40, 120, 200, 240]
+
+
+def test_stamps_in_names_take_the_rigs_offsets_or_else_the_remedy_is_named(named, rig):
+    paths = named(lambda n: START_MS + 40 * n, range(4), range(4), lambda n: START_MS + 40 * n + 15)
+    recording = ClipRecording(*paths, rig)
+    assert numbers(recording) == [0, 1, 2, 3]
+    assert "starts 0.015 s after the GS view; check the rig's stamp_offset" in recording.warnings[0]
+    recording = ClipRecording(*paths, rig.changed(rs={"stamp_offset": -0.015}))
+    assert (next(iter(recording)).stamp_ns, recording.warnings) == (START_MS * MS, [])
+
+
+@pytest.mark.parametrize(
+    ("rs_name", "rs_numbers"),
+    [
+        (lambda n: n + 1, range(12)),
+        (lambda n: f"take.{n}", range(12)),
+        (lambda n: n + 500, [0, 1, 2, *range(4, 12)]),
+    ],
+)
+def test_each_camera_may_count_in_its_own_way(named, rig, rs_name, rs_numbers):
+    assert numbers(ClipRecording(*named(str, range(12), rs_numbers, rs_name), rig)) == [*rs_numbers]
+
+
+@settings(max_examples=200, deadline=None, derandomize=True, database=None)
+@given(st.sets(st.integers(1, 58), max_size=20), st.integers(0, 2**32 - 1))
+def test_lost_frames_are_found_through_jitter(lost, seed):
+    slots = [slot for slot in range(60) if slot not in lost or slot % 4 == 0]
+    ticks = np.multiply(slots, 1000) + np.random.default_rng(seed).integers(-100, 100, len(slots))
+    assert Timeline(ticks.tolist()).slots == slots
+
+
+@pytest.mark.parametrize("files", [1, 2])
+def test_the_pages_of_tiff_stacks_are_a_cameras_images(tmp_path, picture, monkeypatch, files):
+    monkeypatch.setattr("dualbr_ros.recordings.image_files.PIXELS_AT_A_TIME", 2 * 32 * 32)
+    images = np.array([picture(number) for number in range(10)])
+    for number, part in enumerate(np.split(images, files)):
+        thumbnail = np.zeros((8, 8), np.uint8)
+        cv2.imwritemulti(f"{tmp_path}/{number}.tif", [*part.astype("u2") << 4 | 1, thumbnail])
+    assert np.array_equal(list(Clip(tmp_path / "0.tif" if files == 1 else tmp_path)), images)
 
 
 def test_a_bad_file_costs_only_its_pair_and_is_named(folder, rig):

@@ -3,6 +3,7 @@ import pytest
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging import pairing
+from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.recordings.recording import MAX_TRUTH_LAG_PAIRS, Recording
 from dualbr_ros.recordings.source import Frame
 
@@ -10,16 +11,22 @@ MS = 1_000_000
 
 
 class Listed(Recording):
-    """Arrivals read like "g0 r2 t5": the GS view, the RS view and the truth, with stamps in ms."""
+    """Arrivals read like "g0 r2 t5": the GS view, the RS view and the truth, with stamps in ms.
+
+    "i" is a sample of the gyro."""
 
     def __init__(self, rig, arrivals, sizes=None):
         super().__init__("listed", rig)
         self.has_truth = "t" in arrivals
+        self.has_gyro = "i" in arrivals
         self.arrivals, self.sizes, self.read = arrivals.split(), sizes or {}, 0
 
     def frames(self):
         for name in self.arrivals:
             self.read += 1
+            if name[0] == "i":
+                yield GyroSample(int(name[1:]) * MS, (0, 0, 0))
+                continue
             stream = {"g": "gs", "r": "rs", "t": "truth"}[name[0]]
             image = np.zeros(self.sizes.get(stream, (2, 2)), np.uint8)
             yield Frame(stream, int(name[1:]) * MS, image.copy)
@@ -39,6 +46,14 @@ def truth_ms(recording):
 )
 def test_a_pair_gets_the_truth_within_its_exposure_wherever_that_was_stored(rig, arrivals):
     assert truth_ms(Listed(rig, arrivals)) == [[1, 9], [41, 49]]
+    between = [[f.stamp_ns // MS for f in pair.truth_between] for pair in Listed(rig, arrivals)]
+    assert between == [[], [10, 25]]
+
+
+def test_the_gyro_follows_a_step_back_in_time(rig):
+    lap = "i0 g0 r0 i50 g40 r40 i90 i130 "
+    taken = [[sample.stamp_ns // MS for sample in pair.gyro] for pair in Listed(rig, 2 * lap)]
+    assert taken == 2 * [[0, 50], [90]]
 
 
 def test_truth_follows_a_step_back_in_time(rig):
