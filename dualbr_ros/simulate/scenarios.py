@@ -24,6 +24,7 @@ class Scenario:
     object_size: float = 1.0
     object_speed: float = 1.0
     object_spread: float = 1.0  # at 0 they all weave about one line of sight, and so cross
+    tags: bool = False  # whether AprilTags hang round the outside of the lane
     lamps: float = 1.0  # their brightness, where 1 is white
     flicker: float = 0.0  # the share by which all light rises and falls at 100 Hz
     gs_gain: float = 1.0  # on linear light

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from dualbr_ros.simulate import paint
@@ -13,6 +14,8 @@ HALL_SIDE, HALL_HEIGHT = 18.0, 4.5
 LANE = (2.3, 6.0)  # the radii between which the camera and the objects move, and nothing stands
 TO_THE_LIGHT = np.array([0.45, 0.25, 0.85])
 DRUM_STAVES = 16
+TAG_FAMILY = cv2.aruco.DICT_APRILTAG_36h11
+TAG_BOARD, TAG_COLUMNS = 0.9, 28  # a board's side, and how many hang round the lane
 
 Size = tuple[float, float, float]
 
@@ -30,11 +33,13 @@ class Scene:
 
 
 @lru_cache(maxsize=1)  # both cameras and every scenario of a seed share one
-def warehouse(seed: int) -> Scene:
+def warehouse(seed: int, tags: bool = False) -> Scene:
     """The scene for this seed."""
     builder = _Builder(np.random.default_rng(seed))
     builder.furnish()
     builder.enclose()
+    if tags:
+        builder.tags()
     for escort in ESCORTS:
         builder.body += 1
         builder.drone() if escort.height else builder.cart()
@@ -83,6 +88,16 @@ class _Builder:
         outlines = np.array(self.shadows) * (1, -1) + half
         floor = self.texture(self.paint.floor(side, LANE, outlines))
         self.face(np.eye(4), [(side, 0, 0), (0, -side, 0), (-half, half, 0)], floor)
+
+    def tags(self) -> None:
+        """Two rows of boards that face the lane, each with an AprilTag of its own."""
+        family, side = cv2.aruco.getPredefinedDictionary(TAG_FAMILY), TAG_BOARD
+        for number, (column, row) in enumerate(np.ndindex(TAG_COLUMNS, 2)):
+            bits = cv2.aruco.generateImageMarker(family, number, 128)
+            tag = np.pad(bits, 16, constant_values=255)
+            picture = np.where(tag[..., None], paint.WHITE, paint.BLACK).astype(np.uint8)
+            edges = [(side, 0, 0), (0, 0, -side), (-side / 2, LANE[1], 1.3 + 1.2 * row)]
+            self.face(turn(Z, 2 * np.pi * column / TAG_COLUMNS), edges, self.texture(picture))
 
     def rack(self, pose: np.ndarray) -> None:
         length, depth, shelves = 2.7, 0.9, (0.1, 1.1, 2.1)

@@ -31,7 +31,7 @@ class World:
     def __init__(self, scenario: Scenario, seed: int) -> None:
         self.motion = Motion(scenario, seed)
         self._flicker, self._flicker_phase = scenario.flicker, float(seed)
-        scene = warehouse(seed)
+        scene = warehouse(seed, scenario.tags)
         present = scene.bodies <= scenario.objects
         self._faces, self._bodies = scene.faces[present], scene.bodies[present]
         self._textures, self._atlas = scene.textures[present], scene.atlas
