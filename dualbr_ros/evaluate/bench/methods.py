@@ -6,9 +6,10 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -85,48 +86,67 @@ def _render(setup: Setup, folder: Path) -> Rig:
 
 def _measure(method: str, setup: Setup, rig: Rig, folder: Path) -> dict[str, Any]:
     limit_threads(setup.threads)
+    if (device := torch.device(setup.device)).index is not None:
+        torch.cuda.set_device(device)  # the one that the stopwatch waits for
     seeds, pairs = (1, 1) if method == UNTRAINED else (setup.seeds, setup.pairs)
     samples: dict[str, list[float]] = defaultdict(list)
-    stages: dict[str, float] = defaultdict(float)
     for seed in range(seeds):
-        reconstruct = _make(method, rig, setup.device, folder)
-        for index in range(pairs + 1):
-            gs, rs = np.load(folder / f"{seed}-{index}-views.npy")
-            with stopwatch() as own:
-                start_s = time.perf_counter()
-                frames = reconstruct(gs, rs, index * rig.period_ns)
-                seconds = time.perf_counter() - start_s
-            if not index:
-                continue
-            samples["seconds"].append(seconds)
+        for index, rs, step in _steps(method, setup, rig, folder, seed, pairs):
+            start_s = time.perf_counter()
+            frames = step()
+            samples["seconds"].append(time.perf_counter() - start_s)
             samples["yardstick"] += [yardstick_s(rs) for _ in range(3)]
-            for stage, stage_s in own.items():
-                stages[stage] += 1e3 * stage_s / (seeds * pairs)
             if method != UNTRAINED:
                 truth = np.load(folder / f"{seed}-{index}-truth.npy")
                 samples["psnr"] += map(psnr, frames, truth)
                 samples["ssim"].append(ssim(frames[FRAMES // 2], truth[FRAMES // 2]))
     means = {name: statistics.fmean(values) for name, values in samples.items()}
+    on_gpu = device.type == "cuda" and method not in BASELINES
     return {
         "psnr": means.get("psnr"),
         "ssim": means.get("ssim"),
         "ms_per_pair": 1e3 * means["seconds"],
         "yardsticks": means["seconds"] / statistics.median(samples["yardstick"]),
-        "stages_ms": dict(stages),
         "peak_memory_mb": _peak_resident_bytes() / 1e6,
-        "peak_gpu_memory_mb": (
-            torch.cuda.max_memory_allocated() / 1e6 if torch.cuda.is_initialized() else None
-        ),
+        "peak_gpu_memory_mb": torch.cuda.max_memory_allocated(device) / 1e6 if on_gpu else None,
+        "stages_ms": _stages_ms(method, setup, rig, folder) if method.startswith("physics") else {},
     }
 
 
-def _make(name: str, rig: Rig, device: str, folder: Path) -> Frames:
+def _stages_ms(method: str, setup: Setup, rig: Rig, folder: Path) -> dict[str, float]:
+    """From a pass of its own, as a stopwatch makes a GPU wait after each stage."""
+    stages: dict[str, float] = defaultdict(float)
+    for _, _, step in _steps(method, setup, rig, folder, 0, setup.pairs):
+        with stopwatch() as own:
+            step()
+        for stage, seconds in own.items():
+            stages[stage] += 1e3 * seconds / setup.pairs
+    return dict(stages)
+
+
+def _steps(
+    method: str, setup: Setup, rig: Rig, folder: Path, seed: int, pairs: int
+) -> Iterator[tuple[int, np.ndarray, Callable[[], np.ndarray]]]:
+    """Each measured pair's number and RS image, and a call that makes its frames."""
+    reconstruct = _make(method, rig, setup, folder)
+    for index in range(pairs + 1):
+        gs, rs = np.load(folder / f"{seed}-{index}-views.npy")
+        step = partial(reconstruct, gs, rs, index * rig.period_ns)
+        if index:
+            yield index, rs, step
+        else:
+            step()
+
+
+def _make(name: str, rig: Rig, setup: Setup, folder: Path) -> Frames:
     if name in BASELINES:
         return BASELINES[name](rig, FRAMES)
     method, _, variant = name.partition(":")
     weights = folder / "full.safetensors" if name == UNTRAINED else None
     preset = variant if method == "physics" else "quality"
-    reconstruct = Reconstructor(rig, method, preset, FRAMES, device, weights)
+    reconstruct = Reconstructor(rig, method, preset, FRAMES, setup.device, weights)
+    if method == "physics":  # a second pair compiles and captures what the first did not
+        reconstruct.warm_up((*setup.size[::-1], 3))
     return lambda gs, rs, stamp_ns: reconstruct(gs, rs, stamp_ns).frames
 
 
