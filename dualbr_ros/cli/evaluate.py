@@ -12,8 +12,7 @@ from dualbr_ros.cli import options
 from dualbr_ros.errors import InputError
 from dualbr_ros.evaluate import workers
 from dualbr_ros.evaluate.metrics.perceptual import load_lpips
-from dualbr_ros.evaluate.report import METRICS_FILE, PAGE, pair_table, write_report
-from dualbr_ros.evaluate.report.tables import as_text, main_tables
+from dualbr_ros.evaluate.report import METRICS_FILE, PAGE, as_text, pair_table, write_report
 from dualbr_ros.evaluate.runner import Plan, evaluate_recording
 from dualbr_ros.evaluate.scene import SceneResult
 from dualbr_ros.evaluate.scoring import METRICS
@@ -46,6 +45,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--match-tone", action="store_true", help="forgive a truth camera's gain and response")
     add("--sweep", action="append", default=[], choices=[*SWEEPS, "all"], help="spoil the RS view")
     add("--tasks", action="store_true", help="run SLAM, depth and segmentation on every source")
+    add("--no-gyro", action="store_true", help="leave out the recording's gyro samples")
+    pair = options.whole_number_between(0, MAX_COUNT)
+    add("--show", type=pair, metavar="PAIR", help="begin the report's clip and film with this pair")
     add(
         "--fail-under",
         type=options.number_between(0, 100),
@@ -73,14 +75,14 @@ def run(args: argparse.Namespace) -> int:
         if all(scene.failure for scene in scenes):
             _raise_failure(scenes)
         summary = write_report(draft, scenes, facts=_facts(args))
-    print(*map(as_text, main_tables(summary)), args.out / PAGE, sep="\n\n")
+    print(as_text(summary), args.out / PAGE, sep="\n\n")
     _raise_failure(scenes)
     return 0 if args.fail_under is None else _judge(summary, args.fail_under)
 
 
 def _plan(args: argparse.Namespace) -> Plan:
     """Check all that can be checked before the long work starts."""
-    rig = options.load_rig(args.rig)
+    rig = Rig.load(args.rig)
     recordings = _open(args, rig)
     with_truth = any(recording.has_truth for recording in recordings)
     if args.fail_under is not None and not with_truth:
@@ -94,7 +96,18 @@ def _plan(args: argparse.Namespace) -> Plan:
         except InputError as error:
             log.warning("LPIPS and tLP are unavailable: %s", error)
     sweeps = list(SWEEPS) if "all" in args.sweep else args.sweep
-    plan = Plan(recordings, methods, metrics, lpips, args.match_tone, args.every, sweeps)
+    plan = Plan(
+        recordings,
+        methods,
+        metrics=metrics,
+        lpips=lpips,
+        match_tone=args.match_tone,
+        every=args.every,
+        sweeps=sweeps,
+        output_rate=args.output_rate,
+        gyro=not args.no_gyro,
+        show=args.show,
+    )
     if args.tasks:
         from dualbr_ros.evaluate.perceive import Perception  # not on every platform
 
@@ -121,13 +134,20 @@ def _method(args: argparse.Namespace, name: str) -> Callable[[Rig], Reconstructo
     if detail:
         changes["weights" if method == "network" else "preset"] = detail
     if method != "network" and "network" in (args.method or ()):
-        changes["weights"] = None  # --weights is meant for the other one
+        changes["weights"] = ""  # --weights is meant for the other one
+    if method == "network" and any(each.startswith("physics") for each in args.method):
+        changes |= {"deconvolve": False, "colour_from_rs": False}  # and so are these
     return partial(options.make_reconstructor, args, **changes)
 
 
 def _facts(args: argparse.Namespace) -> dict[str, str]:
     facts = {"Rig": args.rig, "Preset": args.preset, "Frames a pair": str(args.frames)}
-    return facts | ({"Tone": "matched to the truth before scoring"} if args.match_tone else {})
+    chosen = {
+        "Tone": "matched to the truth before scoring" * args.match_tone,
+        "Deconvolved": "yes" * args.deconvolve,
+        "Gyro": "left out" * args.no_gyro,
+    }
+    return facts | {name: value for name, value in chosen.items() if value}
 
 
 def _raise_failure(scenes: list[SceneResult]) -> None:

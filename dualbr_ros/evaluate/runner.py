@@ -10,13 +10,20 @@ from typing import TYPE_CHECKING, TextIO
 import numpy as np
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.evaluate.film import FILM_PAIRS
+from dualbr_ros.evaluate.metrics.blind import REBLUR_FRAMES
 from dualbr_ros.evaluate.metrics.perceptual import Distance
-from dualbr_ros.evaluate.report import pair_table
-from dualbr_ros.evaluate.scene import SceneEvaluation, SceneResult, lead_in
+from dualbr_ros.evaluate.report import MAX_PICTURED_RECORDINGS, pair_table
+from dualbr_ros.evaluate.scene import PICTURE_BYTES, SceneEvaluation, SceneResult, lead_in
 from dualbr_ros.evaluate.scoring import METRICS, Outcome
+from dualbr_ros.evaluate.simulated import SimulatedRecording
 from dualbr_ros.evaluate.sweeps import faults
+from dualbr_ros.evaluate.uniform import UniformEvaluation, recorded_truth
+from dualbr_ros.evaluate.verdict import is_moving
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.reconstruct.reconstructor import Moment, Reconstructor
+from dualbr_ros.reconstruct.reconstructor import Reconstructor
+from dualbr_ros.reconstruct.solution import Solution
+from dualbr_ros.reconstruct.stream import Stream
 from dualbr_ros.recordings.recording import Pair, Recording
 
 if TYPE_CHECKING:  # SLAM's optimiser is not on every platform
@@ -34,6 +41,9 @@ class Plan:
     match_tone: bool = False
     every: int = 1
     sweeps: Collection[str] = ()
+    output_rate: float = 0
+    gyro: bool = True
+    show: int | None = None  # the pair with which the report's clip begins
     perception: type[Perception] | None = None
 
 
@@ -42,7 +52,9 @@ def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
 
     One that fails says so in its result, so that the work on the others is not lost.
     """
-    recording = plan.recordings[position]
+    recording, start = plan.recordings[position], plan.show
+    if start is None:
+        start = lead_in(recording.expected_pairs or 0) if plan.perception else 0
     scene = SceneEvaluation(
         recording.name,
         recording.rig,
@@ -50,24 +62,39 @@ def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
         lpips=plan.lpips,
         match_tone=plan.match_tone,
         every=plan.every,
-        recordings=len(plan.recordings),
-        clip_start=lead_in(recording.expected_pairs or 0) if plan.perception else 0,
+        picture_bytes=PICTURE_BYTES / min(len(plan.recordings), MAX_PICTURED_RECORDINGS),
+        clip_start=start,
+    )
+    uniform = UniformEvaluation(
+        plan.output_rate,
+        recording.rig.frame_period,
+        recording.truth_at if isinstance(recording, SimulatedRecording) else recorded_truth,
+        metrics=plan.metrics,
+        match_tone=plan.match_tone,
+        every=plan.every,
+        filmed=range(start, start + FILM_PAIRS * (position == 0)),
     )
     failure = None
     try:
-        _run(plan, position, scene, rows)
+        _run(plan, position, scene, uniform, rows)
     except InputError as error:
         failure = str(error).removeprefix(f"{recording.name}: ")
-    result = scene.result()
+    result = scene.result(uniform.result() if plan.output_rate else None)
     result.health, result.failure = recording.health, failure
+    result.simulated = isinstance(recording, SimulatedRecording)
     result.topics = {str(stream): name for stream, name in recording.topics.items()}
     result.warnings[:0] = recording.warnings
     return result
 
 
-def _run(plan: Plan, position: int, scene: SceneEvaluation, rows: TextIO) -> None:
+def _run(
+    plan: Plan, position: int, scene: SceneEvaluation, uniform: UniformEvaluation, rows: TextIO
+) -> None:
     recording = plan.recordings[position]
     methods = {name: make(recording.rig) for name, make in plan.methods.items()}
+    streams = {
+        name: Stream(each, plan.output_rate) for name, each in methods.items() if plan.output_rate
+    }
     misled = [
         (fault, name, make(fault.degradation.delayed(recording.rig)))
         for fault in faults(plan.sweeps, recording.rig, seed=position)
@@ -75,29 +102,40 @@ def _run(plan: Plan, position: int, scene: SceneEvaluation, rows: TextIO) -> Non
     ]
     perception = plan.perception(recording) if plan.perception else None
     for number, pair in enumerate(recording.with_progress()):
-        made = {name: _timed(method, pair, pair.rs) for name, method in methods.items()}
         warm = number > 0 or recording.expected_pairs == 1  # the first pair includes compiling
-        outcomes = [
-            _outcome(name, moment, seconds if warm else None)
-            for name, (moment, seconds) in made.items()
-        ]
+        made = {name: _solve(name, each, pair, pair.rs, warm) for name, each in methods.items()}
+        solutions = {name: solution for name, (solution, _) in made.items()}
         swept = (
-            (fault, _outcome(name, _timed(method, pair, fault.degradation(pair.rs, number))[0]))
+            (fault, _solve(name, method, pair, fault.degradation(pair.rs, number), False)[1])
             for fault, name, method in misled
         )
-        figures = scene.add(pair, outcomes, swept)
+        figures = scene.add(pair, [outcome for _, outcome in made.values()], swept)
         pair_table.write_pair(rows, recording.name, number, pair.stamp_ns, figures)
+        if streams:
+            uniform.add(number, pair, {name: streams[name].add(solutions[name]) for name in made})
         if perception:
-            moments = {name: moment for name, (moment, _) in made.items()}
-            scene.add_percepts(*perception(number, pair, scene.middles, moments))
+            scene.add_percepts(*perception(number, pair, scene.middles, solutions))
     if perception:
         scene.correct_poses(perception.poses())
 
 
-def _timed(reconstruct: Reconstructor, pair: Pair, rs: np.ndarray) -> tuple[Moment, float]:
+def _solve(
+    name: str, reconstruct: Reconstructor, pair: Pair, rs: np.ndarray, timed: bool
+) -> tuple[Solution, Outcome]:
     start_s = time.perf_counter()
-    return reconstruct(pair.gs, rs, pair.stamp_ns), time.perf_counter() - start_s
-
-
-def _outcome(name: str, moment: Moment, seconds: float | None = None) -> Outcome:
-    return Outcome(name, moment.frames, moment.times, moment.confidence, seconds, moment.explained)
+    solution = reconstruct.estimate(pair.gs, rs, pair.stamp_ns)
+    times_ns = solution.frame_times_ns(reconstruct.frames)
+    frames = solution.render(times_ns)
+    seconds = time.perf_counter() - start_s
+    too_few = len(frames) < REBLUR_FRAMES
+    return solution, Outcome(
+        name,
+        frames,
+        times_ns,
+        solution.confidence,
+        seconds if timed else None,
+        solution.explained,
+        solution.findings,
+        is_moving(solution.velocity, solution.exposure),
+        solution.render(solution.frame_times_ns(REBLUR_FRAMES)) if too_few else None,
+    )

@@ -1,6 +1,5 @@
 """Evaluating one recording pair by pair, from frames that were made here or by the live graph."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -13,12 +12,15 @@ from dualbr_ros.evaluate.scoring import METRICS, Comparison, Figures, Outcome, w
 from dualbr_ros.evaluate.sweeps import Fault
 from dualbr_ros.evaluate.tally import Means, Timeline
 from dualbr_ros.evaluate.tasks import Percept, Poses, TaskTally, previews
+from dualbr_ros.evaluate.uniform import UniformResult
+from dualbr_ros.evaluate.verdict import Evidence
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.recordings.health import Health
 from dualbr_ros.recordings.recording import Pair
 
 MAX_TRUTH_GAP = 0.02  # of the exposure; with 50 pixels of blur, truth this late is a pixel off
 LEAD_IN_PAIRS = 20
+PICTURE_BYTES = 40e6  # on a report's page, over all its recordings
 
 
 def lead_in(pairs: int) -> int:
@@ -40,6 +42,9 @@ class SceneResult:
     means: Means = field(default_factory=Means)
     timeline: Timeline = field(default_factory=Timeline)
     tasks: TaskTally = field(default_factory=TaskTally)
+    evidence: Evidence = field(default_factory=Evidence)
+    uniform: UniformResult | None = None
+    simulated: bool = False
     health: Health | None = None
     topics: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -49,8 +54,8 @@ class SceneResult:
 class SceneEvaluation:
     """Takes a recording's pairs in order, and keeps only sums and a few pictures.
 
-    Every `every`-th pair is scored. `recordings` is how many will share the report, whose clip
-    of this one begins with pair `clip_start`.
+    Every `every`-th pair is scored. The pictures take about `picture_bytes`, and their clip begins
+    with pair `clip_start`.
     """
 
     def __init__(
@@ -62,16 +67,15 @@ class SceneEvaluation:
         lpips: Distance | None = None,
         match_tone: bool = False,
         every: int = 1,
-        recordings: int = 1,
+        picture_bytes: float = PICTURE_BYTES,
         clip_start: int = 0,
     ) -> None:
         self.middles: dict[str, np.ndarray] = {}  # each source's image of the latest mid-exposure
         self._rig, self._metrics, self._every = rig, set(metrics), every
         self._lpips, self._match_tone = lpips, match_tone
         self._result = SceneResult(
-            name, Album(recordings, clip_start), "lpips" in metrics and not lpips
+            name, Album(picture_bytes, clip_start), "lpips" in metrics and not lpips
         )
-        self._unexplained: Counter[str] = Counter()
         self._shot: Shot | None = None
 
     def add(
@@ -81,7 +85,7 @@ class SceneEvaluation:
         result, number = self._result, self._result.pairs
         result.pairs += 1
         result.methods = [outcome.method for outcome in outcomes]
-        self._unexplained.update(each.method for each in outcomes if not each.explained)
+        result.evidence.add(number, outcomes)
         reference = Reference(
             outcomes[0].times, pair.truth, lpips=self._lpips, forgive_tone=self._match_tone
         )
@@ -112,17 +116,20 @@ class SceneEvaluation:
         """Replace the poses that were perceived at the time by those that SLAM ended up with."""
         self._result.tasks.poses.update(poses)
 
-    def result(self) -> SceneResult:
+    def result(self, uniform: UniformResult | None = None) -> SceneResult:
         """What has been measured. Call it once, after the last pair."""
         result = self._result
-        for method, count in self._unexplained.items():
-            result.warnings.append(f"{method} left {count} pairs blurred, as their views disagree")
-        gap_ms = result.means.nested().get("truth_gap_ms", 0)
-        if gap_ms > MAX_TRUTH_GAP * self._rig.gs.exposure * 1e3:
-            result.warnings.append(
-                f"the true frames lie {gap_ms:.2g} ms from the frames that they score, on average, "
-                "which lowers the scores: ask for more --frames, or as many as the truth has"
-            )
+        result.uniform = uniform
+        remedies = [(result.means, "ask for more --frames, or as many as the truth has")]
+        if uniform:
+            remedies.append((uniform.means, "give --output-rate the truth camera's rate"))
+        for means, remedy in remedies:
+            gap_ms = means.nested().get("truth_gap_ms", 0)
+            if gap_ms > MAX_TRUTH_GAP * self._rig.gs.exposure * 1e3:
+                result.warnings.append(
+                    f"the true frames lie {gap_ms:.2g} ms from the frames that they score, "
+                    f"on average, which lowers the scores: {remedy}"
+                )
         return result
 
     def _score(
@@ -138,4 +145,6 @@ class SceneEvaluation:
             result.means.add(("results", source), own)
         result.timeline.add(number, figures)
         self._shot = result.album.offer(number, comparison, scores)
+        for outcome in comparison.outcomes:
+            figures[outcome.method]["explained"] = int(outcome.explained)
         return figures

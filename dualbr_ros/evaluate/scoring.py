@@ -10,6 +10,7 @@ from dualbr_ros.evaluate.metrics import blind
 from dualbr_ros.evaluate.metrics.reference import Reference
 from dualbr_ros.evaluate.tally import Key
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.reconstruct.findings import Finding
 from dualbr_ros.recordings.recording import Pair
 
 METRICS = ("ssim", "tof", "lpips", "tracks")  # those that take time; the others are always measured
@@ -29,6 +30,15 @@ class Outcome:
     confidence: np.ndarray | None = None
     seconds: float | None = None
     explained: bool = True
+    findings: Sequence[Finding] = ()
+    moving: bool = False  # whether there was blur enough to show the rig's timing
+    spanning: np.ndarray | None = None  # for the re-blur, where `frames` are too few
+
+    @property
+    def trouble(self) -> str:
+        """What the viewer says of this pair, or nothing."""
+        fell_back = ["not explained, so its frames repeat the blurred input"] * (not self.explained)
+        return "; ".join([*fell_back, *(finding.text for finding in self.findings)])
 
 
 class Comparison:
@@ -64,7 +74,8 @@ class Comparison:
     def score_outcome(self, outcome: Outcome, metrics: Collection[str]) -> dict[Key, float]:
         """What can be said of a method's frames without those of another pair."""
         figures = self.reference.score(list(outcome.frames), metrics)
-        figures["reblur_error",] = blind.reblur_error(outcome.frames, self.pair.gs)
+        spanning = outcome.frames if outcome.spanning is None else outcome.spanning
+        figures["reblur_error",] = blind.reblur_error(spanning, self.pair.gs)
         if outcome.confidence is not None:
             figures["confidence",] = float(outcome.confidence.mean())
         if outcome.seconds is not None:

@@ -1,14 +1,16 @@
 """The simulator as a recording. It alone knows the true depth, masks and poses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from dualbr_ros.evaluate.tasks import Percept
-from dualbr_ros.recordings.camera_info import CameraInfo
-from dualbr_ros.recordings.recording import Frame, Recording
+from dualbr_ros.imaging.camera_info import CameraInfo
+from dualbr_ros.imaging.imu import GyroSample
+from dualbr_ros.recordings.recording import Pair, Recording, Truth
+from dualbr_ros.recordings.source import Frame
 from dualbr_ros.simulate import Simulator
 
 
@@ -16,15 +18,16 @@ class SimulatedRecording(Recording):
     """The first `pairs` of a drive, each with `frames` true frames, rendered as they are read."""
 
     def __init__(self, name: str, simulator: Simulator, pairs: int, frames: int) -> None:
-        super().__init__(name, simulator.rig, expected_pairs=pairs)
-        self.has_truth = True
+        super().__init__(name, simulator.calibrated_rig, expected_pairs=pairs)
+        self.has_truth = self.has_gyro = True
         self._simulator, self._pairs, self._frames = simulator, pairs, frames
 
-    def frames(self) -> Iterator[Frame]:
-        """Every image, in the order of time."""
+    def frames(self) -> Iterator[Frame | GyroSample]:
+        """Every image and gyro sample, in the order of time."""
         simulator = self._simulator
         info = CameraInfo.pinhole(*simulator.size, simulator.intrinsics)
         for index in range(self._pairs):
+            yield from simulator.gyro(index)
             yield replace(
                 self.numbered("gs", index, partial(simulator.gs, index)), camera_info=info
             )
@@ -32,6 +35,14 @@ class SimulatedRecording(Recording):
             times_ns = self.rig.frame_times_ns(simulator.stamp_ns(index), self._frames)
             for number, time_ns in enumerate(times_ns):
                 yield Frame("truth", time_ns, partial(self._true_image, index, number))
+
+    def truth_at(self, pair: Pair, times_ns: Sequence[int]) -> list[Truth]:
+        """The true frames at exactly these stamps, which are near a pair's."""
+        index, exposure_ns = pair.stamp_ns // self.rig.period_ns, self.rig.gs.exposure * 1e9
+        return [
+            Truth(ns, self._simulator.instant(index, (ns - pair.stamp_ns) / exposure_ns).image)
+            for ns in times_ns
+        ]
 
     def true_percept(self, index: int) -> Percept:
         """What there is to perceive in the middle frame of a pair."""

@@ -7,6 +7,7 @@ from dualbr_ros.evaluate.scene import SceneResult
 from dualbr_ros.evaluate.scoring import TRUTH
 from dualbr_ros.evaluate.tally import Means
 from dualbr_ros.evaluate.tasks import mean_figures
+from dualbr_ros.evaluate.verdict import verdict
 from dualbr_ros.recordings.health import Health, StreamHealth
 
 VERSION = 1
@@ -17,18 +18,18 @@ HEADLINE = ("psnr", "ssim", "tof", "lpips", "tlp")
 def summarise(scenes: Sequence[SceneResult]) -> dict[str, Any]:
     """The means over all pairs, those of each recording, and on top those of the first method."""
     methods = next(scene.methods for scene in scenes if scene.methods)
-    overall = _figures(scenes)
+    overall = _figures(scenes, methods)
     first = overall["results"][methods[0]]
     return {
         "version": VERSION,
         "methods": methods,
         **{name: first.get(name) for name in HEADLINE},
         **overall,
-        "recordings": [_recording(scene) for scene in scenes],
+        "recordings": [_recording(scene, methods) for scene in scenes],
     }
 
 
-def _figures(scenes: Sequence[SceneResult]) -> dict[str, Any]:
+def _figures(scenes: Sequence[SceneResult], methods: Sequence[str]) -> dict[str, Any]:
     counts = ("pairs", "scored_pairs", "pairs_with_truth")
     figures: dict[str, Any] = {
         name: sum(getattr(scene, name) for scene in scenes) for name in counts
@@ -40,17 +41,42 @@ def _figures(scenes: Sequence[SceneResult]) -> dict[str, Any]:
                 own |= {"lpips": UNAVAILABLE, "tlp": UNAVAILABLE}
     if tasks := mean_figures([scene.tasks for scene in scenes]):
         figures["tasks"] = tasks
+    if even := [scene.uniform for scene in scenes if scene.uniform]:
+        figures["uniform"] = {
+            "rate_hz": even[0].rate_hz,
+            "frames": sum(each.frames for each in even),
+            **Means(each.means for each in even).nested(),
+        }
+    evidence = [scene.evidence for scene in scenes]
+    failures = sum(bool(scene.failure) for scene in scenes)
+    figures["simulated"] = simulated = all(scene.simulated for scene in scenes)
+    figures["verdicts"] = {
+        method: verdict(
+            method,
+            figures["pairs"],
+            evidence,
+            figures["results"],
+            failures=failures,
+            simulated=simulated,
+        )
+        for method in methods
+    }
+    figures["findings"] = [
+        {"recording": scene.name, **finding}
+        for scene in scenes
+        for finding in scene.evidence.findings.values()
+    ]
     return figures
 
 
-def _recording(scene: SceneResult) -> dict[str, Any]:
+def _recording(scene: SceneResult, methods: Sequence[str]) -> dict[str, Any]:
     return {
         "name": scene.name,
         "topics": scene.topics,
         "failure": scene.failure,
         "warnings": scene.warnings,
         "health": _health(scene.health) if scene.health else None,
-        **_figures([scene]),
+        **_figures([scene], methods),
     }
 
 

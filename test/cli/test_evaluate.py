@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from skimage.metrics import peak_signal_noise_ratio
 
-from dualbr_ros import Reconstructor, Rig
+from dualbr_ros import Reconstructor, Rig, Stream
 from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
 from dualbr_ros.recordings.bags import write_pairs
@@ -72,7 +72,7 @@ def rows(folder="out"):
     [
         "run.mcap",
         "set",
-        "sim:standard:10 --sim-pairs 3 --sim-size 96x64",
+        "sim:standard:10 --sim-pairs 3 --sim-size 96x64 --no-gyro",
         "set/test/one/GS/RGB set/test/one/RS/RGB --truth set/test/one/HS/RGB --truth-in-exposure",
     ],
 )
@@ -99,6 +99,50 @@ def test_without_truth_it_gives_blind_figures_and_health():
     assert ours.keys() == {"reblur_error", "confidence", "sharpness_gain", "tracks", "seconds"}
     assert ours["sharpness_gain"] > 1.1
     assert found["recordings"][0]["health"]["streams"]["rs"]["rate_hz"] == pytest.approx(20)
+
+
+def test_the_reblur_error_does_not_depend_on_the_number_of_frames():
+    errors = []
+    for frames in (1, 9):
+        assert evaluate(f"blind.mcap --frames {frames} --overwrite") == 0
+        errors.append(metrics()["results"]["physics"]["reblur_error"])
+    assert errors[0] == pytest.approx(errors[1], rel=0.05)
+
+
+def test_views_that_disagree_give_a_bad_verdict_on_the_terminal_and_in_the_files(pairs, capsys):
+    unrelated = [Pair(p.gs, p.rs[::-1, ::-1].copy(), p.stamp_ns) for p in pairs]
+    write_pairs(Path("unrelated.mcap"), unrelated, RIG)
+    assert evaluate("unrelated.mcap") == 0
+    found, said = metrics(), capsys.readouterr().out
+    verdict = found["verdicts"]["physics"]
+    assert (verdict["level"], verdict["explained_pairs"]) == ("bad", 0)
+    assert all(text in said for text in verdict["text"] + [f["text"] for f in found["findings"]])
+    assert {row["explained"] for row in rows() if row["source"] == "physics"} == {"0"}
+
+
+@pytest.mark.parametrize(
+    "recording", ["gs rs --truth true", "sim:standard:10 --sim-pairs 3 --sim-size 96x64 --no-gyro"]
+)
+def test_the_even_output_is_scored_inside_and_between_exposures(recording, pairs, capsys):
+    sim = Simulator(RIG, size=(96, 64), seed=10)
+    true = [sim.instant(0, (k + 0.5) / 9).image for k in range(75)]  # at 500 Hz
+    clips = {"gs": [p.gs for p in pairs], "rs": [p.rs for p in pairs], "true": true}
+    for name, images in clips.items():
+        Path(name).mkdir()
+        for number, image in enumerate(images):
+            cv2.imwrite(f"{name}/{number}.png", image)
+    stream = Stream(Reconstructor(RIG, preset="realtime"), 500)
+    frames = [frame.image for p in pairs for frame in stream.push(p.gs, p.rs, p.stamp_ns)]
+    psnr = np.array([*map(peak_signal_noise_ratio, true, frames)])
+    inside = np.arange(len(psnr)) % 25 < 9
+
+    assert evaluate(f"{recording} --frames 9 --output-rate 500 --skip tof") == 0
+    even = metrics()["uniform"]
+    assert (even["rate_hz"], even["frames"]) == (500, 59)
+    assert even["exposure"]["physics"]["psnr"] == pytest.approx(psnr[inside].mean(), abs=0.01)
+    assert even["between"]["physics"]["psnr"] == pytest.approx(psnr[~inside].mean(), abs=0.01)
+    assert even["between"]["physics"]["psnr"] > even["between"]["blurred"]["psnr"] + 3
+    assert f"{even['between']['physics']['psnr']:.2f}" in capsys.readouterr().out
 
 
 def test_methods_are_compared_on_every_nth_pair_and_each_must_reach_the_threshold(psnr, caplog):

@@ -42,3 +42,12 @@ def test_matching_the_tone_forgives_gain_and_not_a_shift(view):
     tinted = (truth * [0.7, 0.8, 0.9] + 10).round().astype(np.uint8)
     assert abs(metrics.match_tone(tinted, truth).astype(int) - truth).max() <= 1
     assert metrics.psnr(metrics.match_tone(view(4)[None], truth)[0], truth[0]) < 20
+
+
+def test_sharpness_is_the_share_of_the_true_contrast_that_is_in_its_place(view):
+    def sharpness(image):
+        return metrics.sharpness([image], [view()])
+
+    assert sharpness(view() // 2) == pytest.approx(0.5, abs=0.01)
+    assert sharpness(SPOILERS["noise"](view())) == pytest.approx(1, abs=0.03)
+    assert sharpness(view(4)) < 0.5

@@ -43,9 +43,15 @@ def test_each_figure_is_the_mean_over_its_own_frames_or_steps():
     assert figures["instants", "6", "psnr"] == pytest.approx(psnr[6])
     assert figures["subsets", "3", "lpips"] == (1 + 4 + 16) / 3
     assert figures["subsets", "3", "tlp"] == (3 + 12) / 2
-    assert {key[-1] for key in figures} == {"psnr", "lpips", "tlp"}
+    assert {key[-1] for key in figures} == {"psnr", "sharpness", "lpips", "tlp"}
 
 
 def test_a_mono_truth_scores_colour_frames_in_grey():
     reference = Reference([0], [Truth(0, flat(100, (8, 8)))])
     assert reference.score([flat(101)], [])["psnr",] == pytest.approx(20 * np.log10(255))
+
+
+def test_a_matched_tone_keeps_the_psnr_from_before_and_does_not_count_as_blur(view):
+    figures = Reference([0], [Truth(0, view())], forgive_tone=True).score([view() // 2], [])
+    assert figures["unmatched_psnr",] < 15 < 45 < figures["psnr",]
+    assert figures["sharpness",] == pytest.approx(1, abs=0.01)

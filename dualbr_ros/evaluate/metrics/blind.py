@@ -7,6 +7,7 @@ import torch
 from dualbr_ros.imaging.forward import global_shutter
 from dualbr_ros.imaging.pixels import grey
 
+REBLUR_FRAMES = 9  # fewer leave ghosts in their mean, which would count as error
 REBLUR_STRIDE = 2  # a mean over a quarter of the pixels is as good
 NOISE_SIGMA_PX = 1.0  # smoothing that keeps sensor noise from counting as sharpness
 FLAT = 0.01  # added to squared gradients, so that a blank image has a gain of 1
@@ -21,6 +22,8 @@ ROUND_TRIP_PX = 1.0
 def reblur_error(frames: np.ndarray, gs: np.ndarray) -> float:
     """How far the frames, blurred again, are from the GS image: an RMS difference in levels."""
     step = REBLUR_STRIDE
+    if frames.ndim > gs.ndim + 1:  # their colour is the RS view's
+        frames = np.stack(list(map(grey, frames)))
     light = torch.from_numpy(frames[:, ::step, ::step] / np.float32(255))
     difference = global_shutter(light).numpy() * 255 - gs[::step, ::step]
     return float(np.sqrt(np.mean(difference**2)))

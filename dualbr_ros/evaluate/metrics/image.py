@@ -1,5 +1,7 @@
 """Measures of an image against the truth. Images are uint8, H×W×3 BGR or H×W."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 
@@ -9,6 +11,7 @@ MAX_PSNR_DB = 100.0  # for identical images, so that a mean stays finite
 SSIM_WINDOW = 7
 SSIM_C1, SSIM_C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
 MID_GREY = 128  # taken off before squaring, which keeps float32 variances accurate
+FLAT = 1.0  # added to sums of squared gradients, so that blank images have a sharpness of 1
 TONE_STRIDE = 4  # a curve of three numbers needs only a sample of the pixels
 
 
@@ -35,6 +38,19 @@ def ssim(image: np.ndarray, truth: np.ndarray) -> float:
     luminance = (level_both - mean_apart**2) / (level_both + mean_apart**2)
     structure = (spread_both - spread_apart) / (spread_both + spread_apart)
     return float((luminance * structure).mean(dtype=np.float64))
+
+
+def sharpness(images: Iterable[np.ndarray], truth: Iterable[np.ndarray]) -> float:
+    """The share of the truth's edge contrast that the images have in the same place.
+
+    It is the slope of their Sobel gradients over the truth's, so noise adds nothing.
+    """
+    shared = whole = FLAT
+    for image, true in zip(map(grey, images), map(grey, truth), strict=True):
+        for ours, theirs in zip(cv2.spatialGradient(image), cv2.spatialGradient(true), strict=True):
+            slope = theirs.ravel().astype(float)
+            shared, whole = shared + ours.ravel() @ slope, whole + slope @ slope
+    return float(shared / whole)
 
 
 def flow(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from dualbr_ros.evaluate.metrics.image import flow, flow_error, match_tone, psnr, ssim
+from dualbr_ros.evaluate.metrics.image import flow, flow_error, match_tone, psnr, sharpness, ssim
 from dualbr_ros.evaluate.metrics.perceptual import Distance
 from dualbr_ros.evaluate.tally import Key
 from dualbr_ros.imaging.pixels import grey
@@ -55,11 +55,17 @@ class Reference:
         return self.images[min(self.images, key=lambda other: abs(other - number))]
 
     def score(self, frames: Sequence[np.ndarray], metrics: Collection[str]) -> dict[Key, float]:
-        """PSNR and `metrics`: for the whole sequence, for each subset and at each instant."""
+        """PSNR and `metrics` for all frames, each subset and each instant; and sharpness."""
         if not self.images:
             return {}
         ours, true = self._comparable(frames)
         whole = list(ours)
+        figures: dict[Key, float] = {}
+        if self._forgive_tone:
+            figures["unmatched_psnr",] = fmean(psnr(ours[k], true[k]) for k in whole)
+            matched = match_tone(np.stack([*ours.values()]), np.stack([*true.values()]))
+            ours = dict(zip(whole, matched, strict=True))
+        figures["sharpness",] = sharpness(ours.values(), true.values())
         groups: dict[Key, Sequence[int]] = {(): whole}
         groups |= {("subsets", str(n)): subset for n, subset in subsets(whole).items()}
         steps = {step for numbers in groups.values() for step in pairwise(numbers)}
@@ -75,7 +81,6 @@ class Reference:
             of_frames["lpips"] = {k: self._lpips(ours[k], true[k]) for k in whole}
             of_steps["tlp"] = {step: self._tlp(self._lpips, ours, step) for step in steps}
 
-        figures: dict[Key, float] = {}
         for group, numbers in groups.items():
             for name, by_frame in of_frames.items():
                 figures[(*group, name)] = fmean(by_frame[k] for k in numbers)
@@ -90,8 +95,6 @@ class Reference:
         ours, true = [frames[k] for k in self.images], list(self.images.values())
         if any(a.ndim != b.ndim for a, b in zip(ours, true, strict=True)):
             ours, true = list(map(grey, ours)), list(map(grey, true))
-        if self._forgive_tone:
-            ours = list(match_tone(np.stack(ours), np.stack(true)))
         return dict(zip(self.images, ours, strict=True)), dict(zip(self.images, true, strict=True))
 
     def _tof(self, ours: dict[int, np.ndarray], step: Step) -> float:

@@ -1,18 +1,22 @@
-"""What the report calls each figure and each source of images, and how it writes the numbers."""
+"""What the report calls each figure and each source of images, and how it explains them."""
 
 from typing import Any, NamedTuple
 
 from dualbr_ros.evaluate.scoring import BLURRED, RS, TRUTH
 
 METHOD_COLOURS = 5  # as many as report.css has
-LABELS = {BLURRED: "Blurred input", RS: "RS input", TRUTH: "Truth"}
 NOT_MEASURED = "–"
+METHODS = {
+    "physics": "solves for the motion that explains both images, with no trained weights",
+    "network": "a trained neural network",
+}
 
 
 class Metric(NamedTuple):
     """How to show one figure."""
 
     label: str
+    meaning: str
     pattern: str
     better: int = 0  # 1 if higher is better, −1 if lower is
     scale: float = 1
@@ -25,21 +29,86 @@ class Metric(NamedTuple):
 
 
 METRICS = {
-    "psnr": Metric("PSNR, dB", "{:.2f}", 1),
-    "ssim": Metric("SSIM", "{:.4f}", 1),
-    "tof": Metric("tOF, px", "{:.2f}", -1),
-    "lpips": Metric("LPIPS", "{:.4f}", -1),
-    "tlp": Metric("tLP ×100", "{:.2f}", -1, 100),
-    "reblur_error": Metric("Re-blur error", "{:.2f}", -1),
-    "confidence": Metric("Confidence", "{:.2f}"),
-    "sharpness_gain": Metric("Sharpness gain", "{:.2f}×"),
-    "tracks": Metric("Features tracked", "{:.0f}", 1),
-    "seconds": Metric("Time a pair", "{:.0f} ms", -1, 1000),
-    "tracked": Metric("SLAM tracked", "{:.0f}%", 1, 100),
-    "ate": Metric("SLAM ATE", "{:.2f}%", -1, 100),
-    "abs_rel": Metric("Depth AbsRel", "{:.3f}", -1),
-    "coverage": Metric("Depth coverage", "{:.0f}%", 1, 100),
-    "iou": Metric("Mask IoU", "{:.2f}", 1),
+    "psnr": Metric(
+        "PSNR, dB", "Likeness to the true frame. 6 dB more is half the error.", "{:.2f}", 1
+    ),
+    "unmatched_psnr": Metric(
+        "Unmatched, dB", "The PSNR before the tone is matched to the truth's.", "{:.2f}", 1
+    ),
+    "sharpness": Metric(
+        "Sharpness",
+        "The share of the truth's edge contrast that is there, in the right place. 1 is all.",
+        "{:.2f}",
+        1,
+    ),
+    "ssim": Metric("SSIM", "Likeness of local structure. 1 is identical.", "{:.4f}", 1),
+    "tof": Metric(
+        "tOF, px", "The error of the optical flow from frame to frame. 0 is none.", "{:.2f}", -1
+    ),
+    "lpips": Metric(
+        "LPIPS",
+        "A learnt distance to the truth; 0 is identical. It needs the lpips extra and its weights.",
+        "{:.4f}",
+        -1,
+    ),
+    "tlp": Metric("tLP ×100", "The error of LPIPS from frame to frame.", "{:.2f}", -1, 100),
+    "reblur_error": Metric(
+        "Re-blur error",
+        "How far the frames, blurred again, are from the blurred input, in levels of 255. Up to "
+        "about 5 is usual. A high one proves a fault; a low one does not rule it out.",
+        "{:.2f}",
+        -1,
+    ),
+    "confidence": Metric(
+        "Confidence",
+        "The mean of the confidence map, from 0 for a pair that was not explained to 1. "
+        "0.5 to 0.8 is usual in fast motion. It ranks pixels, and is no probability.",
+        "{:.2f}",
+    ),
+    "sharpness_gain": Metric(
+        "Sharpness gain",
+        "Edge contrast over that of the blurred input, so 1× where nothing moves. The skewed "
+        "input has it too, in the wrong place.",
+        "{:.2f}×",
+    ),
+    "tracks": Metric(
+        "Corners followed",
+        "Corners that can be followed from one pair to the next, and back to within a pixel.",
+        "{:.0f}",
+        1,
+    ),
+    "seconds": Metric("Time a pair", "To solve it and draw its frames.", "{:.0f} ms", -1, 1000),
+    "tracked": Metric(
+        "Images with a pose",
+        "The share for which SLAM gave a position, right or wrong. It needs some to start.",
+        "{:.0f}%",
+        0,
+        100,
+    ),
+    "ate": Metric(
+        "Path error",
+        "How far those positions are from the true ones, as a share of the path's length (ATE, "
+        "after similarity alignment). Lower is better.",
+        "{:.2f}%",
+        -1,
+        100,
+    ),
+    "coverage": Metric(
+        "Pixels with a depth", "Their share of the still scene, right or wrong.", "{:.0f}%", 0, 100
+    ),
+    "abs_rel": Metric(
+        "Depth error",
+        "The mean relative error of those depths, once scaled to the truth (AbsRel).",
+        "{:.1f}%",
+        -1,
+        100,
+    ),
+    "iou": Metric(
+        "Mask overlap",
+        "Between each moving object and its mask (IoU). 1 is a perfect fit.",
+        "{:.2f}",
+        1,
+    ),
 }
 
 
@@ -48,14 +117,32 @@ class Source(NamedTuple):
 
     name: str
     label: str
+    short: str
     style: str  # the CSS class that gives it its colour
 
 
 def sources(summary: dict[str, Any]) -> list[Source]:
     """The inputs, the methods and the truth, in that order."""
+    several = bool(summary["methods"][1:])
     methods = [
-        Source(name, name, f"method{number % METHOD_COLOURS}")
+        Source(
+            name,
+            f"Result ({name})" if several else "Result",
+            name if several else "Result",
+            f"method{number % METHOD_COLOURS}",
+        )
         for number, name in enumerate(summary["methods"])
     ]
-    blurred, rs, truth = (Source(name, label, name) for name, label in LABELS.items())
-    return [blurred, rs, *methods, truth]
+    return [
+        Source(BLURRED, "Blurred input (global shutter)", "Blurred input", BLURRED),
+        Source(RS, "Skewed input (rolling shutter)", "Skewed input", RS),
+        *methods,
+        Source(TRUTH, "Truth", "Truth", TRUTH),
+    ]
+
+
+def finding_text(summary: dict[str, Any], finding: dict[str, Any]) -> str:
+    """One of the summary's findings, with where it was made."""
+    where = f"{finding['recording']}, " if summary["recordings"][1:] else ""
+    pairs = f"{finding['pairs']} pairs from pair" if finding["pairs"] > 1 else "Pair"
+    return f"{where}{pairs} {finding['first_pair']}: {finding['text']}"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from dualbr_ros.evaluate.album import WORST_PAIRS, Shot
-from dualbr_ros.evaluate.report import plots, tables
+from dualbr_ros.evaluate.report import names, plots, tables
 from dualbr_ros.evaluate.report.names import METRICS, sources
 from dualbr_ros.evaluate.scene import SceneResult
 from dualbr_ros.evaluate.scoring import BLURRED
@@ -17,7 +17,7 @@ from dualbr_ros.evaluate.summary import summarise
 
 PAGE = "report.html"
 METRICS_FILE = "metrics.json"
-MAX_PLOTTED_RECORDINGS = 12
+MAX_PICTURED_RECORDINGS = 12  # the worst ones get a clip, stills and a plot
 MAX_CARDS = 4
 
 
@@ -48,13 +48,17 @@ def write_report(
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    pictured = tables.worst_first(summary)[:MAX_PICTURED_RECORDINGS]
+    films = (scene.uniform.film for scene in scenes if scene.uniform)
     html = environment.get_template("page.html.j2").render(
         title=title or (f"{len(scenes)} recordings" if scenes[1:] else Path(scenes[0].name).name),
         facts=facts or {},
         summary=summary,
         cards=_cards(summary),
-        viewer=_viewer(summary, scenes),
-        timelines=_timelines(summary, scenes),
+        film=next(filter(None, films), None),
+        viewer=_viewer(summary, scenes, sorted(pictured)),
+        timelines=_timelines(summary, scenes, pictured),
+        names=names,
         tables=tables,
         plots=plots,
     )
@@ -63,57 +67,69 @@ def write_report(
 
 
 def _cards(summary: dict[str, Any]) -> list[Card]:
-    """What the first method gains over the blurred input."""
+    """What the first method gains over the blurred input. Each figure comes with its yardstick."""
     ours, blurred = (summary["results"][name] for name in (summary["methods"][0], BLURRED))
-
-    def card(name: str, label: str) -> Card:
-        text = METRICS[name].text
-        return Card(text(ours[name]), label, f"{text(blurred[name])} in the blurred input")
-
     cards = []
     if "psnr" in ours:
-        detail = f"from {blurred['psnr']:.2f} to {ours['psnr']:.2f} dB"
-        cards.append(Card(f"{ours['psnr'] - blurred['psnr']:+.1f} dB", "PSNR gained", detail))
-    if "ssim" in ours:
-        cards.append(card("ssim", "SSIM"))
-    if "tracks" in ours:
-        cards.append(card("tracks", "Features tracked"))
-    for name, detail in (
-        ("sharpness_gain", "edge contrast, over the blurred input"),
-        ("seconds", "wall time, for all its frames"),
-        ("reblur_error", "levels that the frames do not explain"),
-    ):
+        detail = f"PSNR, from {blurred['psnr']:.1f} to {ours['psnr']:.1f} dB"
+        gain = f"{ours['psnr'] - blurred['psnr']:+.1f} dB"
+        cards.append(Card(gain, "Likeness to the truth", detail))
+    for name in ("sharpness" if "sharpness" in ours else "sharpness_gain", "tracks", "seconds"):
         if name in ours:
-            cards.append(Card(METRICS[name].text(ours[name]), METRICS[name].label, detail))
+            metric = METRICS[name]
+            before = f"{metric.text(blurred[name])} in the blurred input" if name in blurred else ""
+            cards.append(Card(metric.text(ours[name]), metric.label, before or metric.meaning))
     return cards[:MAX_CARDS]
 
 
-def _timelines(summary: dict[str, Any], scenes: Sequence[SceneResult]) -> list[plots.Plot]:
-    """Several figures through one recording, or one figure through each of the worst."""
-    order = [recording["name"] for recording in tables.worst_recordings_first(summary)]
+def _timelines(
+    summary: dict[str, Any], scenes: Sequence[SceneResult], places: Sequence[int]
+) -> list[plots.Plot]:
+    """Several figures through one recording, or one figure through each of several."""
     timelines = []
-    for scene in sorted(scenes, key=lambda each: order.index(each.name))[:MAX_PLOTTED_RECORDINGS]:
+    for place in places:
         metrics = ("psnr", "tracks", "reblur_error")
-        found = [plot for metric in metrics if (plot := plots.by_pair(summary, scene, metric))]
+        found = [
+            p for metric in metrics if (p := plots.by_pair(summary, scenes[place], place, metric))
+        ]
         timelines += found[:1] if scenes[1:] else found
     return timelines
 
 
-def _viewer(summary: dict[str, Any], scenes: Sequence[SceneResult]) -> dict[str, Any]:
-    """What viewer.js shows. A reel is a clip or one of the worst pairs, as numbers of shots."""
-    shots: dict[tuple[int, int], Shot] = {}
+def _viewer(
+    summary: dict[str, Any], scenes: Sequence[SceneResult], places: Sequence[int]
+) -> dict[str, Any]:
+    """What viewer.js shows. A reel is a list of shots, whose pictures are numbers in `images`."""
+    images: dict[str, int] = {}
 
-    def reel(place: int, own: list[Shot]) -> dict[str, Any]:
-        shots.update({(place, shot.pair): shot for shot in own})
-        return {"scene": place, "shots": [list(shots).index((place, shot.pair)) for shot in own]}
+    def number(uri: str) -> int:
+        return images.setdefault(uri, len(images))
+
+    def numbered(shot: Shot) -> dict[str, Any]:
+        pictures = {name: list(map(number, own)) for name, own in shot.pictures.items()}
+        maps = {name: number(uri) for name, uri in shot.maps.items()}
+        return asdict(shot) | {"pictures": pictures, "maps": maps}
+
+    def reel(kind: str, place: int, shots: Sequence[Shot]) -> dict[str, Any]:
+        return {"kind": kind, "recording": place, "shots": list(map(numbered, shots))}
 
     bad = [(place, shot) for place, scene in enumerate(scenes) for shot in scene.album.worst]
     bad.sort(key=lambda each: each[1].badness, reverse=True)
+    reels = [
+        reel(kind, place, shots)
+        for place in places
+        for kind, shots in (
+            ("clip", scenes[place].album.clip),
+            ("stills", scenes[place].album.stills),
+        )
+        if shots
+    ]
+    reels += [reel("worst", place, [shot]) for place, shot in bad[:WORST_PAIRS]]
     return {
         "sources": [source._asdict() for source in sources(summary)],
         "methods": summary["methods"],
-        "scenes": [{"name": scene.name, "paths": scene.tasks.paths()} for scene in scenes],
-        "clips": [reel(i, scene.album.clip) for i, scene in enumerate(scenes) if scene.album.clip],
-        "worst": [reel(place, [shot]) for place, shot in bad[:WORST_PAIRS]],
-        "shots": [asdict(shot) for shot in shots.values()],
+        "frames": len(bad[0][1].frames),
+        "recordings": [{"name": scene.name, "paths": scene.tasks.paths()} for scene in scenes],
+        "reels": reels,
+        "images": list(images),
     }

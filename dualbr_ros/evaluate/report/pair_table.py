@@ -8,6 +8,7 @@ from dualbr_ros.evaluate.scoring import Figures
 FIGURES = (
     *("psnr", "ssim", "tof", "lpips", "tlp"),
     *("reblur_error", "confidence", "sharpness_gain", "tracks", "seconds"),
+    *("sharpness", "explained"),
 )
 HEADER = ("recording", "pair", "stamp_ns", "source", *FIGURES)
 FORMULA_STARTS = ("=", "+", "-", "@")

@@ -1,7 +1,8 @@
-"""The summary as line plots, laid out in the units of an SVG view box."""
+"""The summary as line plots, laid out in percent, so that their text keeps its size."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,10 +11,9 @@ from dualbr_ros.evaluate.scene import SceneResult
 from dualbr_ros.evaluate.scoring import BLURRED
 from dualbr_ros.evaluate.sweeps import SWEEPS
 
-WIDTH, HEIGHT = 560, 260
-LEFT, RIGHT, TOP, BOTTOM = 46, 544, 12, 216  # the edges of the plotted area
 TICKS = 5  # about this many on an axis
 MAX_MARKED_POINTS = 32
+MAX_COLUMN_WIDTH = 12.5  # so that the outer ones stay within the margins
 
 Point = tuple[float, float]
 
@@ -26,7 +26,16 @@ class Tick(NamedTuple):
 class Line(NamedTuple):
     source: Source
     points: list[Point]
-    notes: list[str]  # one for each point, or none if they are too many to mark
+    marked: bool  # whether the points are few enough to draw
+
+
+class Column(NamedTuple):
+    """The points at one x. It tells their values, and may link to a place in the viewer."""
+
+    left: float
+    width: float
+    target: str
+    note: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class Plot:
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     lines: list[Line]
+    columns: list[Column]
 
 
 def by_instant(summary: dict[str, Any]) -> Plot | None:
@@ -47,11 +57,14 @@ def by_instant(summary: dict[str, Any]) -> Plot | None:
         )
         for source in sources(summary)
     }
-    return _plot("PSNR through the exposure, dB", "frame of the pair", series)
+    if all(len(points) < 2 for points in series.values()):
+        return None
+    title = "PSNR through the exposure, dB"
+    return _plot(title, "frame of the pair", series, link=lambda x: f"#frame={x:.0f}")
 
 
-def by_pair(summary: dict[str, Any], scene: SceneResult, metric: str) -> Plot | None:
-    """One figure through a recording."""
+def by_pair(summary: dict[str, Any], scene: SceneResult, place: int, metric: str) -> Plot | None:
+    """One figure through the recording at `place`."""
     points, run = scene.timeline.points(), scene.timeline.pairs_per_point
     series = {
         source: [
@@ -63,7 +76,8 @@ def by_pair(summary: dict[str, Any], scene: SceneResult, metric: str) -> Plot | 
     }
     x_label = "pair" if run == 1 else f"pair (each point is the mean of {run})"
     title = METRICS[metric].label
-    return _plot(f"{title}: {scene.name}" if summary["recordings"][1:] else title, x_label, series)
+    title += f": {scene.name}" if summary["recordings"][1:] else ""
+    return _plot(title, x_label, series, link=lambda x: f"#recording={place + 1}&pair={x:.0f}")
 
 
 def sweeps(summary: dict[str, Any]) -> list[Plot]:
@@ -80,7 +94,7 @@ def sweeps(summary: dict[str, Any]) -> list[Plot]:
             elif source.name == BLURRED and unspoilt is not None:
                 series[source] = [(x, unspoilt) for x in range(len(levels) + 1)]
         title = f"{SWEEPS[name].title}: {METRICS[metric].label}"
-        plots.append(_plot(title, SWEEPS[name].unit, series, ["as recorded", *levels]))
+        plots.append(_plot(title, SWEEPS[name].unit, series, ["none", *levels]))
     return [plot for plot in plots if plot]
 
 
@@ -89,28 +103,39 @@ def _plot(
     x_label: str,
     series: Mapping[Source, Sequence[Point]],
     x_names: Sequence[str] = (),
+    link: Callable[[float], str] | None = None,
 ) -> Plot | None:
     everything = [point for points in series.values() for point in points]
     if not everything:
         return None
     xs, ys = zip(*everything, strict=True)
     x_low, x_high = min(xs), max(max(xs), min(xs) + 1)
-    x_ticks = [x for x in _round_numbers(x_low, x_high, 2 * TICKS, 1) if x_low <= x <= x_high]
+    x_ticks = [x for x in _round_numbers(x_low, x_high, TICKS + 3, 1) if x_low <= x <= x_high]
     y_ticks = _round_numbers(min(ys), max(ys), TICKS, 0.01)
 
     def place(x: float, y: float) -> Point:
         across = (x - x_low) / (x_high - x_low)
         up = (y - y_ticks[0]) / (y_ticks[-1] - y_ticks[0])
-        return round(LEFT + across * (RIGHT - LEFT), 1), round(BOTTOM - up * (BOTTOM - TOP), 1)
+        return round(100 * across, 2), round(100 - 100 * up, 2)
 
     lines = [
-        Line(
-            source,
-            [place(*point) for point in points],
-            [f"{source.label}: {y:.2f}" for _, y in points if len(points) <= MAX_MARKED_POINTS],
-        )
+        Line(source, [place(*point) for point in points], len(points) <= MAX_MARKED_POINTS)
         for source, points in series.items()
         if points
+    ]
+    notes: dict[float, list[str]] = defaultdict(list)
+    for source, points in series.items():
+        for x, y in points:
+            notes[x].append(f"{source.short}: {y:.2f}")
+    width = min(100 / max(len(notes) - 1, 1), MAX_COLUMN_WIDTH)
+    columns = [
+        Column(
+            round(place(x, 0)[0] - width / 2, 2),
+            round(width, 2),
+            link(x) if link else "",
+            "\n".join(own),
+        )
+        for x, own in notes.items()
     ]
     return Plot(
         title,
@@ -118,6 +143,7 @@ def _plot(
         [Tick(place(x, 0)[0], x_names[int(x)] if x_names else f"{x:.0f}") for x in x_ticks],
         [Tick(place(0, y)[1], f"{y:g}") for y in y_ticks],
         lines,
+        columns,
     )
 
 

@@ -1,15 +1,22 @@
 """The summary as tables, for the page and for the terminal."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, NamedTuple
 
-from dualbr_ros.evaluate.report.names import METRICS, NOT_MEASURED, Source, sources
+from dualbr_ros.evaluate.report.names import METRICS, NOT_MEASURED, Metric, Source, sources
 from dualbr_ros.evaluate.scoring import BLURRED, RS, TRUTH
 from dualbr_ros.evaluate.summary import HEADLINE
+from dualbr_ros.evaluate.uniform import BETWEEN, EXPOSURE
+from dualbr_ros.evaluate.verdict import BAD, DOUBTFUL, GOOD
 
+WITH_TRUTH = ("psnr", "unmatched_psnr", "sharpness", *HEADLINE[1:])
+UNIFORM = ("psnr", "sharpness", "ssim", "sharpness_gain")
+PARTS = {EXPOSURE: "Inside an exposure", BETWEEN: "Between exposures"}
 WITHOUT_TRUTH = ("reblur_error", "confidence", "sharpness_gain", "tracks", "seconds")
-TASKS = ("tracked", "ate", "abs_rel", "coverage", "iou")
+TASKS = ("tracked", "ate", "coverage", "abs_rel", "iou")
 STREAMS = {"gs": "GS", "rs": "RS", "truth": "Truth"}
 
 
@@ -31,22 +38,28 @@ class Table:
     title: str
     columns: list[str]
     rows: list[Row]
-
-
-def main_tables(summary: dict[str, Any]) -> list[Table]:
-    """What a user wants to see first."""
-    tables = [quality(summary), blind(summary), tasks(summary)]
-    return [table for table in tables if table]
+    terms: list[Metric] = field(default_factory=list)  # those of the columns, to be explained
 
 
 def quality(summary: dict[str, Any]) -> Table | None:
     """The figures that need truth, over the whole sequence."""
-    return _by_source("Against the truth", sources(summary), summary["results"], HEADLINE)
+    return _by_source("Against the truth", sources(summary), summary["results"], WITH_TRUTH)
 
 
 def blind(summary: dict[str, Any]) -> Table | None:
     """The figures that need none."""
     return _by_source("Without truth", sources(summary), summary["results"], WITHOUT_TRUTH)
+
+
+def uniform(summary: dict[str, Any]) -> list[Table]:
+    """The even output, where the cameras looked and where they did not."""
+    even = summary.get("uniform", {})
+    tables = (
+        _by_source(f"{title}, at {even['rate_hz']:g} Hz", sources(summary), even[part], UNIFORM)
+        for part, title in PARTS.items()
+        if part in even
+    )
+    return [table for table in tables if table]
 
 
 def tasks(summary: dict[str, Any]) -> Table | None:
@@ -70,12 +83,13 @@ def subsets(summary: dict[str, Any]) -> list[Table]:
 
 
 def recordings(summary: dict[str, Any]) -> Table:
-    """Each recording's main figures, worst first."""
+    """Each recording's main figures, worst first, and their mean with each counted alike."""
     methods, with_truth = summary["methods"], summary["psnr"] is not None
     shown = [source for source in sources(summary) if source.name != TRUTH]
     if with_truth:
         columns = [(source, "psnr") for source in shown]
-        columns += [(source, "ssim") for source in shown if source.name in methods]
+        others = "unmatched_psnr", "sharpness", "ssim"
+        columns += [(source, name) for source in shown if source.name in methods for name in others]
     else:
         columns = [(source, "tracks") for source in shown if source.name != RS]
         columns += [(source, "reblur_error") for source in shown if source.name in methods]
@@ -83,22 +97,34 @@ def recordings(summary: dict[str, Any]) -> Table:
         (source, name) for source, name in columns if name in summary["results"][source.name]
     ]
     rows = []
-    for each in worst_recordings_first(summary):
+    for each in (summary["recordings"][place] for place in worst_first(summary)):
         results = each["results"]
         texts = [METRICS[m].text(results.get(source.name, {}).get(m)) for source, m in columns]
-        rows.append(Row(each["name"], [Cell(text) for text in (str(each["pairs"]), *texts)]))
-    titles = [f"{source.label}\n{METRICS[name].label}" for source, name in columns]
-    return Table("Recording", ["Pairs", *titles], rows)
+        explained = f"{each['verdicts'][methods[0]]['explained_pairs']} of {each['pairs']}"
+        rows.append(Row(each["name"], [Cell(text) for text in (explained, *texts)]))
+    means = [Cell("")]
+    for source, name in columns:
+        own = (each["results"].get(source.name, {}) for each in summary["recordings"])
+        means.append(Cell(METRICS[name].text(fmean(each[name] for each in own if name in each))))
+    titles = [f"{source.short}\n{METRICS[name].label}" for source, name in columns]
+    return Table("Recording", ["Pairs explained", *titles], [*rows, Row("Mean", means)])
 
 
-def worst_recordings_first(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    """Those that failed, then by the first method's PSNR, then by its re-blur error."""
+def worst_first(summary: dict[str, Any]) -> list[int]:
+    """The recordings' places: failures, then by the first method's verdict, PSNR and re-blur."""
 
-    def rank(recording: dict[str, Any]) -> tuple[bool, float, float]:
-        own = recording["results"].get(summary["methods"][0], {})
-        return not recording["failure"], own.get("psnr", float("inf")), -own.get("reblur_error", 0)
+    def rank(place: int) -> tuple[bool, int, float, float]:
+        recording, method = summary["recordings"][place], summary["methods"][0]
+        own = recording["results"].get(method, {})
+        level = [BAD, DOUBTFUL, GOOD].index(recording["verdicts"][method]["level"])
+        return (
+            not recording["failure"],
+            level,
+            own.get("psnr", math.inf),
+            -own.get("reblur_error", 0),
+        )
 
-    return sorted(summary["recordings"], key=rank)
+    return sorted(range(len(summary["recordings"])), key=rank)
 
 
 def health(recording: dict[str, Any]) -> Table:
@@ -120,16 +146,6 @@ def health(recording: dict[str, Any]) -> Table:
     return Table("Camera", ["Topic", *columns] if recording["topics"] else columns, rows)
 
 
-def as_text(table: Table) -> str:
-    """The table in aligned columns."""
-    lines = [[table.title, *table.columns]]
-    lines += [[row.label, *(cell.text for cell in row.cells)] for row in table.rows]
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-    return "\n".join(
-        "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in lines
-    )
-
-
 def _by_source(
     title: str, order: list[Source], figures: Mapping[str, Any], metrics: Sequence[str]
 ) -> Table | None:
@@ -148,4 +164,15 @@ def _by_source(
         for row, value in zip(rows, values, strict=True):
             wins = bool(metric.better) and len(set(rivals)) > 1 and value == best
             row.cells.append(Cell(metric.text(value), wins))
-    return Table(title, [METRICS[name].label for name in columns], rows) if rows else None
+    terms = [METRICS[name] for name in columns]
+    return Table(title, [term.label for term in terms], rows, terms) if rows else None
+
+
+def main_tables(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    return [summary]
+
+
+def as_text(summary: dict[str, Any]) -> str:
+    from dualbr_ros.evaluate.report import terminal
+
+    return terminal.as_text(summary)
