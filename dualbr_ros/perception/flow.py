@@ -1,6 +1,7 @@
 """Where each pixel of one image is in another, when the camera may have swung far in between.
 
-A field of positions is H×W×2 float32, x then y, with pixel centres at whole numbers.
+A field of positions is H×W×2 float32, x then y, with pixel centres at whole numbers. Images are
+shrunk to the work size first, and all "px" in depth and segmentation are such pixels.
 """
 
 from functools import lru_cache
@@ -12,9 +13,10 @@ import numpy as np
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE
 
-WORK_SIDE = 320  # images are shrunk to this longer side, so all "px" here are such pixels
-PATCH_PX, PATCH_STRIDE_PX = 8, 3
-WINDOW = (9, 9)  # over which a match is judged
+WORK_PIXELS = 192 * 144  # the cost of an image is in proportion
+PATCH_PX, PATCH_STRIDE_PX = 8, 4
+DESCENT_ITERATIONS, SMOOTHING_ITERATIONS = 8, 2
+WINDOW = (7, 7)  # over which a match is judged
 NOISE_LEVELS = 2.0
 TINY = np.float32(1e-20)
 OUTSIDE = -1e4  # a position for what is behind the camera
@@ -34,12 +36,12 @@ def check_image(image: np.ndarray) -> None:
     work_size((image.shape[1], image.shape[0]))
 
 
-def work_size(size: tuple[int, int]) -> tuple[int, int]:
+def work_size(size: tuple[int, int], pixels: int = WORK_PIXELS) -> tuple[int, int]:
     """The width and height to which an image of this size is shrunk."""
     width, height = size
     if not MIN_SIDE <= min(width, height) <= max(width, height) <= MAX_SIDE:
         raise InputError(f"the image is {width}×{height}: sides should be {MIN_SIDE} to {MAX_SIDE}")
-    scale = min(WORK_SIDE / max(width, height), 1)
+    scale = min((pixels / (width * height)) ** 0.5, 1)
     return max(round(width * scale), MIN_SIDE), max(round(height * scale), MIN_SIDE)
 
 
@@ -55,22 +57,9 @@ def grid(shape: tuple[int, ...]) -> np.ndarray:
     return positions
 
 
-def lift(matrix: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """A 3×3 matrix times each (x, y, 1), as H×W×3."""
-    return cv2.transform(positions, matrix)
-
-
-def flatten(points: np.ndarray) -> np.ndarray:
-    """The positions of H×W×3 homogeneous points."""
-    x, y, w = cv2.split(points)
-    ahead = w > 1e-6
-    scale = 1 / np.where(ahead, w, 1)
-    return cv2.merge([np.where(ahead, x * scale, np.float32(OUTSIDE)), y * scale])
-
-
 def move(homography: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Where a homography takes these positions."""
-    return flatten(lift(homography, positions))
+    return cv2.perspectiveTransform(positions, homography)
 
 
 def inside(positions: np.ndarray) -> np.ndarray:
@@ -91,12 +80,12 @@ def lands_in(mask: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """How far apart two fields of positions are."""
-    return cv2.magnitude(*cv2.split(a - b))
+    return np.abs((a - b).view(np.complex64)[..., 0])
 
 
 def fill(values: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """The values, taken from around wherever the float32 `trust` is less than 1."""
-    if min(values.shape) <= 2:
+    if min(values.shape) <= 4:
         return np.full_like(values, (values * trust).sum() / (trust.sum() + TINY))
     coarse_trust = cv2.pyrDown(trust)
     coarse = cv2.pyrDown(values * trust) / (coarse_trust + TINY)
@@ -111,19 +100,22 @@ def unlikeness(first: np.ndarray, second: np.ndarray, positions: np.ndarray) -> 
     return cv2.blur(abs(a - b), WINDOW) / (cv2.blur(abs(a) + abs(b), WINDOW) * 0.7 + NOISE_LEVELS)
 
 
-def follow(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Match:
+def follow(
+    first: np.ndarray, second: np.ndarray, guess: np.ndarray, hidden: np.ndarray | None = None
+) -> Match:
     """Improve a guess at the positions in `second`. Both images are small and grey.
 
     The guess takes out the swing and the change of perspective, and DIS flow finds the rest.
+    Pixels that are `hidden` in either image do not drag their neighbours along.
     """
-    seen = inside(guess)
-    warped = np.where(seen, sample(second, guess, cv2.INTER_CUBIC), first)
+    seen = inside(guess) if hidden is None else inside(guess) & ~hidden
+    warped = np.where(seen, sample(second, guess), first)
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     solver.setFinestScale(0)
     solver.setPatchSize(PATCH_PX)
     solver.setPatchStride(PATCH_STRIDE_PX)
-    solver.setGradientDescentIterations(12)
-    solver.setVariationalRefinementIterations(3)
+    solver.setGradientDescentIterations(DESCENT_ITERATIONS)
+    solver.setVariationalRefinementIterations(SMOOTHING_ITERATIONS)
     rest = solver.calc(first, warped, None)  # type: ignore[call-overload]
     moved = grid(first.shape) + rest
     positions = sample(guess, moved)

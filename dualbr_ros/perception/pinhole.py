@@ -15,14 +15,15 @@ GUESSED_FOCAL_LENGTH = 1.0  # in units of the longer side: 53° across
 class Pinhole:
     """Takes a lens's images to a small ideal camera of the same focal length, and results back."""
 
-    def __init__(self, lens: Lens) -> None:
+    def __init__(self, lens: Lens, pixels: int = flow.WORK_PIXELS) -> None:
         self.lens = lens
-        small = lens.resized(flow.work_size(lens.size))
+        small = lens.resized(flow.work_size(lens.size, pixels))
         ideal = Lens.pinhole(small.matrix, small.size)
-        pixels = flow.grid(small.size[::-1])
+        grid = flow.grid(small.size[::-1])
         self.intrinsics, self._size = ideal.matrix, small.size
-        self._raw_from_ideal = small.project(ideal.normalise(pixels)).astype(np.float32)
-        back = ideal.project(small.normalise(pixels))
+        self._raw_from_ideal = small.project(ideal.normalise(grid)).astype(np.float32)
+        self._distorted = not np.allclose(self._raw_from_ideal, grid, atol=0.01)
+        back = ideal.project(small.normalise(grid))
         self._ideal_from_raw = np.nan_to_num(back, nan=flow.OUTSIDE).astype(np.float32)
 
     @classmethod
@@ -37,26 +38,50 @@ class Pinhole:
     def shrink(self, image: np.ndarray) -> np.ndarray:
         """What the ideal camera would have seen."""
         flow.check_image(image)
-        return self._resample(image, "image")
+        check_size(image, self.lens)
+        while image.shape[1] >= 2 * self._size[0] and image.shape[0] >= 2 * self._size[1]:
+            image = _halved(image)
+        return self._undistort(cv2.resize(image, self._size, interpolation=cv2.INTER_AREA))
+
+    def pick(self, values: np.ndarray) -> np.ndarray:
+        """The ideal camera's samples of a map of the view, which may be of any size."""
+        small = cv2.resize(values, self._size, interpolation=cv2.INTER_NEAREST_EXACT)
+        return self._undistort(small, cv2.INTER_NEAREST)
 
     def shrink_velocity(self, velocity: np.ndarray) -> np.ndarray:
         """About how fast the ideal camera's pixels move: distortion's stretch is left in."""
         if velocity.shape[2:] != (2,):
             raise InputError(f"a velocity field should be H×W×2, not {velocity.shape}")
-        small = np.nan_to_num(self._resample(velocity.astype(np.float32), "velocity field"))
+        check_size(velocity, self.lens, "velocity field")
+        small = np.nan_to_num(
+            self.pick(velocity.astype(np.float32, copy=False)), posinf=0, neginf=0
+        )
         return small * np.divide(self._size, self.lens.size, dtype=np.float32)
 
     def restore(self, values: np.ndarray, beyond: float) -> np.ndarray:
         """A value for each pixel of the lens's image: `beyond` where the ideal view has none."""
-        raw = cv2.remap(  # type: ignore[call-overload]
+        small = self._distort(values, beyond)
+        return cv2.resize(small, self.lens.size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+    def restore_smooth(self, values: np.ndarray, beyond: float) -> np.ndarray:
+        """The same, for values that can be interpolated."""
+        return cv2.resize(self._distort(values, beyond), self.lens.size)
+
+    def _distort(self, values: np.ndarray, beyond: float) -> np.ndarray:
+        if not self._distorted:
+            return values
+        return cv2.remap(  # type: ignore[call-overload]
             values, self._ideal_from_raw, None, cv2.INTER_NEAREST, borderValue=beyond
         )
-        return cv2.resize(raw, self.lens.size, interpolation=cv2.INTER_NEAREST_EXACT)
 
-    def _resample(self, values: np.ndarray, name: str) -> np.ndarray:
-        check_size(values, self.lens, name)
-        small = cv2.resize(values, self._size, interpolation=cv2.INTER_AREA)
-        return flow.sample(small, self._raw_from_ideal, cv2.INTER_CUBIC)
+    def _undistort(self, small: np.ndarray, how: int = cv2.INTER_CUBIC) -> np.ndarray:
+        return flow.sample(small, self._raw_from_ideal, how) if self._distorted else small
+
+
+def _halved(image: np.ndarray) -> np.ndarray:
+    """Several times faster than shrinking by any other factor."""
+    size = image.shape[1] // 2, image.shape[0] // 2
+    return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
 
 
 def check_size(values: np.ndarray, lens: Lens, name: str = "image") -> None:

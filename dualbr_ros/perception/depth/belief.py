@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualbr_ros.compiled import jit
 from dualbr_ros.perception import flow
 
 AGREEMENT_SIGMAS = 2.0
@@ -28,15 +29,38 @@ class Belief(NamedTuple):
 
     def joined(self, other: Belief) -> Belief:
         """The mean where two beliefs agree. Elsewhere the surer one, weakened by the other."""
-        total = self.weight + other.weight + flow.TINY
-        mean = (self.inverse * self.weight + other.inverse * other.weight) / total
-        gap = np.abs(self.inverse - other.inverse) - AGREEMENT_SHARE * mean
-        agree = gap * np.sqrt(self.weight / total * other.weight) <= AGREEMENT_SIGMAS
-        surer = np.where(self.weight >= other.weight, self.inverse, other.inverse)
-        return Belief(
-            np.where(agree, mean, surer), np.where(agree, total, np.abs(self.weight - other.weight))
-        )
+        both = Belief(np.empty_like(self.inverse), np.empty_like(self.weight))
+        _join(*(part.ravel() for belief in (self, other, both) for part in belief))
+        return both
 
     def filled(self) -> np.ndarray:
         """A smooth inverse depth everywhere: what is unsure is taken from around it."""
         return flow.fill(self.inverse.clip(0), np.minimum(self.sureness, 1))
+
+
+@jit(error_model="numpy")
+def _join(
+    first: np.ndarray,
+    first_weight: np.ndarray,
+    second: np.ndarray,
+    second_weight: np.ndarray,
+    inverse: np.ndarray,
+    weight: np.ndarray,
+) -> None:
+    for index in range(len(inverse)):
+        a, b, weight_a, weight_b = (
+            first[index],
+            second[index],
+            first_weight[index],
+            second_weight[index],
+        )
+        total = weight_a + weight_b + 1e-20
+        mean = (a * weight_a + b * weight_b) / total
+        gap = max(abs(a - b) - AGREEMENT_SHARE * mean, 0)
+        if gap**2 * weight_a / total * weight_b <= AGREEMENT_SIGMAS**2:
+            inverse[index], weight[index] = mean, total
+        else:
+            inverse[index], weight[index] = (
+                a if weight_a >= weight_b else b,
+                abs(weight_a - weight_b),
+            )

@@ -13,68 +13,80 @@ from dualbr_ros.perception.depth.result import DepthMap
 from dualbr_ros.perception.parallax import Baseline
 from dualbr_ros.perception.pinhole import Pinhole
 
+WORK_PIXELS = 256 * 192
 MAX_AGE_S = 2.0  # poses drift and things move, so older images are forgotten
 MAX_KEPT = 24
 MIN_STEP = 0.004  # between kept images, as a share of the scene's depth or in radians
-VIEWS = 3  # earlier images that one image is matched with
+VIEWS = 2  # earlier images that one image is matched with
 MAX_BASELINE = 0.2  # as a share of the scene's depth; beyond it, too much looks different
-SURVEY_STRIDE_PX = 16
+SURVEY_STRIDE_PX = 12
 AMPLE_PARALLAX_PX = 8.0
-MATCH_ERROR_PX = 0.3  # of optical flow and the poses together, where all is well
-MEMORY = 0.3  # the weight of what an earlier view knew, as its evidence overlaps with ours
-CONFIRM_PX = 1.5  # and that counts only where it predicts the match this well
-GUESS_BLUR_PX = 2  # steps in a guess would tear the image that optical flow starts from
-MAX_OFF_LINE_PX = 1.6  # farther from its epipolar line, a match is wrong or its point moves
+MATCH_ERROR_PX = 0.18  # of optical flow and the poses together, where all is well
+MEMORY = 0.5  # the weight of what an earlier view knew, as its evidence overlaps with ours
+CONFIRM_PX = 1.0  # and that counts only where it predicts the match this well
+GUESS_BLUR_PX = 1.2  # steps in a guess would tear the image that optical flow starts from
+MAX_OFF_LINE_PX = 1.0  # farther from its epipolar line, a match is wrong or its point moves
 MAX_UNLIKENESS = 0.65  # of a match that can be trusted
+RECALL_UNLIKENESS = 0.45  # at which a remembered depth is kept without a new match
 MIN_DISPARITY_PX = 0.5  # below this, stereo cannot tell a point from infinity
 
 
 class _View(NamedTuple):
     grey: np.ndarray
+    moving: np.ndarray
     world_from_camera: np.ndarray
     stamp_ns: int
-    belief: Belief
+    belief: Belief  # its inverse depth is filled in where it is unsure
 
 
 class GeometricDepth:
     """Depth for each image of one moving camera, in the units of its poses."""
 
     def __init__(self, lens: Lens) -> None:
-        self._camera = Pinhole(lens)
+        self._camera = Pinhole(lens, WORK_PIXELS)
         self._views: list[_View] = []
         self._typical = 0.0  # the scene's median inverse depth, or 0 until it is known
-        self._metric = False
 
     def __call__(
-        self, image: np.ndarray, stamp_ns: int, world_from_camera: np.ndarray, metric: bool = False
+        self,
+        image: np.ndarray,
+        stamp_ns: int,
+        world_from_camera: np.ndarray,
+        metric: bool = False,
+        moving: np.ndarray | None = None,
     ) -> DepthMap:
-        """The depth of a uint8 image, given the 4×4 pose of its optical frame."""
-        small = grey(self._camera.shrink(image))
-        view = _View(small, world_from_camera, stamp_ns, Belief.empty(small.shape))
+        """The depth of a uint8 image, given the 4×4 pose of its optical frame.
+
+        It is unknown where `moving` is not 0, as parallax says nothing of what moves.
+        """
+        flow.check_image(image)
+        small = self._camera.shrink(grey(image))
+        mask = np.zeros(small.shape, bool) if moving is None else self._camera.pick(moving) > 0
+        view = _View(small, mask, world_from_camera, stamp_ns, Belief.empty(small.shape))
         self._views = [
             kept
             for kept in self._views[-MAX_KEPT:]
-            if 0 < stamp_ns - kept.stamp_ns <= MAX_AGE_S * 1e9 and metric == self._metric
+            if 0 < stamp_ns - kept.stamp_ns <= MAX_AGE_S * 1e9
         ]
-        self._metric = metric
         if not self._views:
             self._typical = 0.0
         belief = self._measure(view, self._choose(view))
-        inverse = np.where(belief.sureness >= 1, belief.inverse, np.float32(np.nan))
-        known = inverse[np.isfinite(inverse)]
-        self._typical = float(np.median(known)) if known.size > inverse.size / 20 else 0.0
+        known, inverse = belief.sureness >= 1, belief.filled()
+        self._typical = float(np.median(inverse[known][::7])) if known.mean() > 1 / 20 else 0.0
         if self._is_new(view):
-            self._views.append(view._replace(belief=belief))
-        return DepthMap(self._camera.restore(inverse, np.nan), metric)
+            self._views.append(view._replace(belief=Belief(inverse, belief.weight * known)))
+        whole = self._camera.restore_smooth(inverse, np.nan)
+        np.putmask(whole, self._camera.restore(known.view(np.uint8), 0) == 0, np.nan)
+        return DepthMap(whole, metric)
 
     def _baseline(self, view: _View, other: _View) -> Baseline:
-        other_from_view = np.linalg.inv(other.world_from_camera) @ view.world_from_camera
+        other_from_view = np.linalg.solve(other.world_from_camera, view.world_from_camera)
         return Baseline(self._camera.intrinsics, other_from_view)
 
     def _is_new(self, view: _View) -> bool:
         if not (self._views and self._typical):
             return True
-        step = np.linalg.inv(self._views[-1].world_from_camera) @ view.world_from_camera
+        step = np.linalg.solve(self._views[-1].world_from_camera, view.world_from_camera)
         turn = np.linalg.norm(step[:3, :3] - np.eye(3))
         return bool(max(np.linalg.norm(step[:3, 3]) * self._typical, turn) > MIN_STEP)
 
@@ -82,62 +94,72 @@ class GeometricDepth:
         """The earlier views that together give the most pixels ample parallax, nearest first."""
         if not self._typical:
             return self._views[::-1][:VIEWS]
-        shape = view.grey.shape
-        first = SURVEY_STRIDE_PX // 2
-        pixels = flow.grid(shape)[first::SURVEY_STRIDE_PX, first::SURVEY_STRIDE_PX].copy()
-        worth, lengths = {}, {}
-        for index, other in enumerate(self._views):
-            baseline = self._baseline(view, other)
-            lengths[index] = baseline.length
-            if baseline.length * self._typical <= MAX_BASELINE or other is self._views[-1]:
-                positions = baseline.predict(pixels, self._typical)
-                seen = ((positions >= 0) & (positions < shape[::-1])).all(axis=2)
-                parallax_px = baseline.triangulate(pixels, positions).gain_px * self._typical
-                worth[index] = seen * np.minimum(parallax_px / AMPLE_PARALLAX_PX, 1)
-        chosen, total = list[int](), np.zeros(pixels.shape[:2])
-        while worth and len(chosen) < VIEWS:
-            chosen.append(max(worth, key=lambda i: np.sqrt(total + worth[i]).sum()))
-            total += worth.pop(chosen[-1])
-        return [self._views[index] for index in sorted(chosen, key=lengths.__getitem__)]
+        near = [
+            (other, baseline)
+            for other in self._views
+            if (baseline := self._baseline(view, other)).length * self._typical <= MAX_BASELINE
+            or other is self._views[-1]
+        ]
+        stride, shape = SURVEY_STRIDE_PX, view.grey.shape
+        plane = np.full_like(view.belief.inverse[::stride, ::stride], self._typical)
+        positions = np.array([baseline.predict(plane, stride) for _, baseline in near])
+        gain_px = [
+            each.triangulate(at, stride).gain_px
+            for (_, each), at in zip(near, positions, strict=True)
+        ]
+        seen = ((positions >= 0) & (positions < shape[::-1])).all(axis=3)
+        seen &= ~view.moving[::stride, ::stride]
+        seen &= [
+            ~flow.lands_in(other.moving, at) for (other, _), at in zip(near, positions, strict=True)
+        ]
+        worth = seen * np.minimum(np.array(gain_px) * self._typical / AMPLE_PARALLAX_PX, 1)
+        chosen: list[int] = []
+        for _ in near[:VIEWS]:
+            merit = np.sqrt(worth[chosen].sum(axis=0) + worth).sum(axis=(1, 2))
+            merit[chosen] = -1
+            chosen.append(int(merit.argmax()))
+        return [near[index][0] for index in sorted(chosen, key=lambda i: near[i][1].length)]
 
     def _measure(self, view: _View, others: list[_View]) -> Belief:
         """Each earlier view adds its parallax and what it knew, and starts from those before it."""
-        pixels, belief = flow.grid(view.grey.shape), view.belief
+        belief = view.belief
+        recalled = self._recall(view, self._views[-1]) if others else belief
         for other in others:
             baseline = self._baseline(view, other)
-            guess = belief.joined(self._recall(baseline, other)).filled()
-            guess = cv2.GaussianBlur(guess, (0, 0), GUESS_BLUR_PX)
-            match = flow.follow(view.grey, other.grey, baseline.predict(pixels, guess))
-            found = baseline.triangulate(pixels, match.positions)
-            off_line_px = cv2.blur(np.where(match.seen, found.off_line_px, 0), flow.WINDOW)
-            unlike = flow.unlikeness(view.grey, other.grey, match.positions)
-            sound = match.seen & (off_line_px < MAX_OFF_LINE_PX) & (unlike < MAX_UNLIKENESS)
+            guess = cv2.GaussianBlur(belief.joined(recalled).filled(), (0, 0), GUESS_BLUR_PX)
+            expected = baseline.predict(guess)
+            hidden = view.moving | flow.lands_in(other.moving, expected)
+            positions, seen = flow.follow(view.grey, other.grey, expected, hidden)
+            found = baseline.triangulate(positions)
+            off_line_px = cv2.blur(np.where(seen, found.off_line_px, 0), flow.WINDOW)
+            unlike = flow.unlikeness(view.grey, other.grey, positions)
+            sound = seen & (off_line_px < MAX_OFF_LINE_PX) & (unlike < MAX_UNLIKENESS)
             weight = sound * found.gain_px**2 / (MATCH_ERROR_PX**2 + off_line_px**2)
             belief = belief.joined(Belief(np.where(sound, found.inverse, 0), weight))
-            known = _carried(other.belief, baseline, pixels, match.positions)
-            miss_px = flow.distance(baseline.predict(pixels, known.inverse), match.positions)
-            confirmed = sound & (miss_px < CONFIRM_PX)
-            belief = belief.joined(
-                Belief(known.inverse, known.weight * confirmed * np.float32(MEMORY))
+            known = _carried(other.belief, baseline, positions)
+            confirmed = sound & (
+                flow.distance(baseline.predict(known.inverse), positions) < CONFIRM_PX
             )
-        return belief
+            belief = belief.joined(Belief(known.inverse, known.weight * confirmed))
+        return belief.joined(recalled)
 
-    def _recall(self, baseline: Baseline, other: _View) -> Belief:
+    def _recall(self, view: _View, other: _View) -> Belief:
         """Roughly what an earlier view knew of this one's pixels, before any are matched."""
-        pixels = flow.grid(other.grey.shape)
-        smooth = Belief(other.belief.filled(), other.belief.weight)
-        rough = _carried(smooth, baseline, pixels, baseline.predict(pixels, self._typical))
-        positions = baseline.predict(pixels, rough.inverse)
-        known = _carried(smooth, baseline, pixels, positions)
-        return Belief(known.inverse, known.weight * flow.inside(positions) * np.float32(MEMORY))
+        baseline, plane = (
+            self._baseline(view, other),
+            np.full_like(view.belief.inverse, self._typical),
+        )
+        rough = _carried(other.belief, baseline, baseline.predict(plane))
+        positions = baseline.predict(rough.inverse)
+        known = _carried(other.belief, baseline, positions)
+        same = flow.unlikeness(view.grey, other.grey, positions) < RECALL_UNLIKENESS
+        return Belief(known.inverse, known.weight * (same & flow.inside(positions) & ~view.moving))
 
 
-def _carried(
-    belief: Belief, baseline: Baseline, pixels: np.ndarray, positions: np.ndarray
-) -> Belief:
-    """The second view's belief at these positions, as one about the first view's pixels."""
+def _carried(belief: Belief, baseline: Baseline, positions: np.ndarray) -> Belief:
+    """The second view's belief at these positions, as a weaker one about the first's pixels."""
     inverse, weight = (flow.sample(part, positions, cv2.INTER_NEAREST) for part in belief)
-    return Belief(baseline.bring_back(pixels, inverse), weight)
+    return Belief(baseline.bring_back(inverse), weight * np.float32(MEMORY))
 
 
 def stereo_depth(disparity: np.ndarray, focal_px: float, baseline_m: float) -> DepthMap:

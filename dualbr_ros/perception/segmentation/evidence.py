@@ -7,40 +7,43 @@ from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.segmentation.steps import Step
 
-SLACK_PX = 1.0  # how far a motion may give way to the optical flow, as no model is exact
-FULL_MISS_PX = 3.0
+SLACK_PX = 0.6  # how far a motion may give way to the optical flow, as no model is exact
+FULL_MISS_SLACKS = 3.0
 FULL_MISMATCH_LEVELS = 25.0
 UNSEEN_COST = 0.2  # about what a true match costs, so that what was hidden counts for neither side
-FLOW_WEIGHT, LOOK_WEIGHT, COLOUR_WEIGHT = 1.0, 2.0, 0.2
+FLOW_WEIGHT, LOOK_WEIGHT, COLOUR_WEIGHT = 1.8, 2.0, 0.45
 COLOUR_BINS = 10  # on each channel
-SMOOTHING = (11, 11)
-EDGE_LEVELS = 10.0  # a weaker edge does not stop the smoothing
+SMOOTHING = (9, 9)
+EDGE_LEVELS = 7.0  # a weaker edge does not stop the smoothing
 
 Window = tuple[slice, slice]
 
 
 def cost(
-    step: Step, window: Window, positions: np.ndarray, hidden: np.ndarray | None = None
+    step: Step,
+    window: Window,
+    positions: np.ndarray,
+    slack_px: float = SLACK_PX,
+    hidden: np.ndarray | None = None,
 ) -> np.ndarray:
     """How badly these earlier positions fit. `hidden` is a mask on the earlier image."""
     positions, found = positions[window], step.positions[window]
     miss_px = flow.distance(found, positions)
-    positions = cv2.copyTo(found, (miss_px < SLACK_PX).view(np.uint8), positions.copy())
+    positions = cv2.copyTo(found, (miss_px < slack_px).view(np.uint8), positions.copy())
     difference = cv2.absdiff(step.image[window], flow.sample(step.earlier, positions))
     look = np.minimum(
         np.maximum.reduce(cv2.split(difference)) / np.float32(FULL_MISMATCH_LEVELS), 1
     )
     seen = flow.lands_in(np.ones_like(step.sound) if hidden is None else ~hidden, positions)
     look = np.where(seen, look, np.float32(UNSEEN_COST))
-    return (
-        LOOK_WEIGHT * look
-        + FLOW_WEIGHT * np.minimum(miss_px / FULL_MISS_PX, 1) * step.sound[window]
-    )
+    miss = np.minimum(miss_px / (FULL_MISS_SLACKS * slack_px), 1)
+    return LOOK_WEIGHT * look + FLOW_WEIGHT * miss * step.sound[window]
 
 
 def colour_odds(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Positive where a pixel's colour is more usual inside the mask than outside it."""
-    bins = (image.astype(np.int32) * COLOUR_BINS >> 8) @ COLOUR_BINS ** np.arange(3)
+    blue, green, red = cv2.split(image.astype(np.uint16) * COLOUR_BINS >> 8)
+    bins = ((blue * COLOUR_BINS + green) * COLOUR_BINS + red).astype(np.intp)
     own, other = (
         np.bincount(bins[part], minlength=COLOUR_BINS**3) / max(part.sum(), 1)
         for part in (inside, ~inside)

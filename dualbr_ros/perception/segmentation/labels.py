@@ -8,11 +8,16 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from dualbr_ros.perception import flow
+from dualbr_ros.perception.segmentation import masks
 
 MAX_ID = 2**16 - 1
 MIN_SCORED_SHARE = 0.01  # of the image; a true object that shows less is a sliver at its edge
 TINT = 0.45
-HUE_STEP = 111  # of OpenCV's 180: the golden ratio, so that close ids differ most
+HUES, HUE_STEP = 180, 111  # the golden ratio, so that close ids differ most
+_PALETTE = cv2.cvtColor(
+    np.array([[(id_ * HUE_STEP % HUES, 255, 255)] for id_ in range(256)], np.uint8),
+    cv2.COLOR_HSV2BGR,
+)
 
 
 def new_ids() -> Iterator[int]:
@@ -45,10 +50,11 @@ def score_masks(labels: np.ndarray, true_labels: np.ndarray) -> list[float]:
 
 def overlay(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A BGR picture of the image, with each instance tinted and outlined in its id's colour."""
-    image = flow.colour(image)
-    hue = (labels.astype(np.int32) * HUE_STEP % 180).astype(np.uint8)
-    full = np.full_like(hue, 255)
-    paint = cv2.cvtColor(cv2.merge([hue, full, full]), cv2.COLOR_HSV2BGR)
+    picture, box = flow.colour(image).copy(), masks.window(labels > 0, 1)
+    shown, labels = picture[box], labels[box]
+    paint = cv2.applyColorMap((labels % HUES).astype(np.uint8), _PALETTE)
+    tinted = cv2.addWeighted(shown, 1 - TINT, paint, TINT, 0)
     edge = cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
-    tinted = np.where(edge[..., None], paint, cv2.addWeighted(image, 1 - TINT, paint, TINT, 0))
-    return np.where(labels[..., None] > 0, tinted, image)
+    cv2.copyTo(paint, edge.view(np.uint8), tinted)
+    picture[box] = cv2.copyTo(tinted, (labels > 0).view(np.uint8), shown.copy())
+    return picture

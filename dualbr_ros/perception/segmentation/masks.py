@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-WHISKER_PX = 5  # anything thinner is the rim of a match gone wrong
+WHISKER_PX = 3  # anything thinner is the rim of a match gone wrong
 
 
 def grown(mask: np.ndarray, radius: int) -> np.ndarray:
@@ -12,25 +12,40 @@ def grown(mask: np.ndarray, radius: int) -> np.ndarray:
 
 def blobs(mask: np.ndarray, least_px: float) -> list[np.ndarray]:
     """The mask's connected parts of at least this area, without whiskers, largest first."""
-    square = np.ones((WHISKER_PX, WHISKER_PX), np.uint8)
-    opened = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, square)
-    _, parts, stats, _ = cv2.connectedComponentsWithStats(opened)
+    square, box = np.ones((WHISKER_PX, WHISKER_PX), np.uint8), window(mask, 1)
+    opened = cv2.morphologyEx(mask[box].view(np.uint8), cv2.MORPH_OPEN, square)
+    parts = np.zeros(mask.shape, np.int32)
+    _, parts[box], stats, _ = cv2.connectedComponentsWithStats(opened)
     areas = stats[1:, cv2.CC_STAT_AREA]
-    return [parts == 1 + index for index in np.argsort(-areas) if areas[index] >= least_px]
+    return [parts == 1 + int(index) for index in np.argsort(-areas) if areas[index] >= least_px]
 
 
 def touching(mask: np.ndarray, core: np.ndarray) -> np.ndarray:
     """The core, and the mask's connected parts that overlap it."""
-    count, parts = cv2.connectedComponents(mask.view(np.uint8))
-    touched = np.bincount(parts[core], minlength=count) > 0
+    box, joined = window(mask, 1), core.copy()
+    count, parts = cv2.connectedComponents(mask[box].view(np.uint8))
+    touched = np.bincount(parts[core[box]], minlength=count) > 0
     touched[0] = False
-    return core | touched.take(parts.astype(int))
+    joined[box] |= touched.take(parts.astype(int))
+    return joined
 
 
-def solid(mask: np.ndarray) -> np.ndarray:
-    """The mask without holes."""
+def solid(mask: np.ndarray, least_px: float) -> np.ndarray:
+    """The mask's largest part without holes, if it has this area."""
     outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.drawContours(np.zeros(mask.shape, np.uint8), outlines, -1, 1, cv2.FILLED) > 0
+    filled = np.zeros(mask.shape, np.uint8)
+    if outlines and cv2.contourArea(largest := max(outlines, key=cv2.contourArea)) >= least_px:
+        cv2.drawContours(filled, [largest], -1, 1, cv2.FILLED)
+    return filled.view(bool)
+
+
+def hull(mask: np.ndarray) -> np.ndarray:
+    """The mask's convex hull."""
+    outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    filled = np.zeros(mask.shape, np.uint8)
+    if outlines:
+        cv2.fillConvexPoly(filled, cv2.convexHull(np.vstack(outlines)), 1)
+    return filled.view(bool)
 
 
 def window(mask: np.ndarray, margin: int) -> tuple[slice, slice]:

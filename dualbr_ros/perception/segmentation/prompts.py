@@ -48,10 +48,9 @@ class Prompts:
         for point in self._points:
             miss_px = np.linalg.norm(step.positions - (point * size - 0.5), axis=2)
             miss_px[~step.sound] = np.inf
-            if miss_px.min() <= MAX_MISS_PX:
-                point[:] = (
-                    np.add(np.unravel_index(miss_px.argmin(), miss_px.shape)[::-1], 0.5) / size
-                )
+            row, column = np.unravel_index(miss_px.argmin(), miss_px.shape)
+            if miss_px[row, column] <= MAX_MISS_PX:
+                point += ((column, row) - step.positions[row, column]) / size
 
     def clear(self) -> None:
         self._points.clear()

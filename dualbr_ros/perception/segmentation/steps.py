@@ -9,12 +9,16 @@ from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.pinhole import Pinhole
+from dualbr_ros.perception.segmentation.guesses import Shot, by_features, by_velocity
+from dualbr_ros.perception.segmentation.rest import Rest, RestDetector
 
-FEATURES, FEATURE_PATCH_PX, FEATURE_CONTRAST = 400, 19, 10
-MIN_MATCHES = 12
-MATCH_ERROR_PX = 4.0  # generous, as one homography has to stand for a scene with parallax
 MAX_UNLIKENESS = 0.6  # of a match that can be trusted
 MIN_SOUND_SHARE = 0.2  # of the image; with less, it shows something else than the one before
+RETRY_SHARE = 0.15  # of the image; if more is left unmatched, a second motion is sought there
+MIN_CHANGED_SHARE = 0.002  # of the image; with less, a camera at rest needs no optical flow
+DECISIVE = 0.1  # of unlikeness. With a smaller lead, a plain pixel may as well move as not
+SAME_PX = 0.6
+MIN_COHERENCE = 0.6  # of what fills the view of a camera at rest: 1 if all of it goes one way
 
 
 class Step(NamedTuple):
@@ -24,15 +28,11 @@ class Step(NamedTuple):
     earlier: np.ndarray
     positions: np.ndarray
     sound: np.ndarray  # where that position is in view, and looks right
+    shake: complex | None  # x + iy of the scenery's positions, if the camera is at rest
 
-
-class _Image(NamedTuple):
-    colour: np.ndarray
-    grey: np.ndarray
-    stamp_ns: int
-    velocity: np.ndarray | None
-    corners: np.ndarray
-    descriptors: np.ndarray | None
+    @property
+    def at_rest(self) -> bool:
+        return self.shake is not None
 
 
 class Stepper:
@@ -44,14 +44,8 @@ class Stepper:
         self._calibrated = lens is not None
         if lens:
             self.camera = Pinhole(lens)
-        self._last: _Image | None = None
-        self._orb = cv2.ORB.create(
-            FEATURES,
-            nlevels=3,
-            edgeThreshold=FEATURE_PATCH_PX,
-            patchSize=FEATURE_PATCH_PX,
-            fastThreshold=FEATURE_CONTRAST,
-        )
+        self._last: Shot | None = None
+        self._rest = RestDetector()
 
     def __call__(
         self, image: np.ndarray, stamp_ns: int, velocity: np.ndarray | None
@@ -63,42 +57,78 @@ class Stepper:
             self.camera, self._last = Pinhole.guessed(image), None
         small = self.camera.shrink(image)
         velocity = None if velocity is None else self.camera.shrink_velocity(velocity)
-        mono = grey(small)
-        keypoints, descriptors = self._orb.detectAndCompute(mono, None)  # type: ignore[call-overload]
-        corners = np.array([keypoint.pt for keypoint in keypoints])
-        now = _Image(flow.colour(small), mono, stamp_ns, velocity, corners, descriptors)
+        now = Shot(flow.colour(small), grey(small), stamp_ns, velocity)
         last, self._last = self._last, now
         if last is None or stamp_ns <= last.stamp_ns:
+            self._rest = RestDetector()
             return None
-        guesses = (_by_velocity(now, last), _by_features(now, last), flow.grid(mono.shape))
-        guess = min(
-            (each for each in guesses if each is not None),
-            key=lambda each: flow.unlikeness(mono, last.grey, each).mean(),
-        )
-        positions, seen = flow.follow(mono, last.grey, guess)
-        sound = seen & (flow.unlikeness(mono, last.grey, positions) < MAX_UNLIKENESS)
+        if rest := self._rest(now.grey, last.grey, (stamp_ns - last.stamp_ns) / 1e9):
+            step = _at_rest(now, last, rest)
+            if not _spreads(step):
+                return step
+            self._rest.overrule()
+        positions, unlike = _match(now, last, np.ones(now.grey.shape, bool), at_rest=False)
+        sound = unlike < MAX_UNLIKENESS
         if sound.mean() < MIN_SOUND_SHARE:
             return None
-        return Step(now.colour, last.colour, positions, sound)
+        return Step(now.colour, last.colour, positions, sound, None)
 
 
-def _by_velocity(now: _Image, last: _Image) -> np.ndarray | None:
-    """Run each pixel back at the mean of its velocities now and then (Heun's method)."""
-    if now.velocity is None or last.velocity is None:
-        return None
-    pixels, gap_s = flow.grid(now.grey.shape), np.float32((now.stamp_ns - last.stamp_ns) / 1e9)
-    then = flow.sample(last.velocity, pixels - now.velocity * gap_s)
-    return pixels - (now.velocity + then) * (gap_s / 2)
+def _match(
+    now: Shot, last: Shot, where: np.ndarray, *, at_rest: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions that suit the pixels `where`, and their unlikeness, which is inf out of view."""
+
+    def follow(guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        positions, seen = flow.follow(now.grey, last.grey, guess)
+        unlike = flow.unlikeness(now.grey, last.grey, positions)
+        return positions, np.where(seen, unlike, np.float32(np.inf))
+
+    guesses = [by_velocity(now, last)]
+    if at_rest or guesses[0] is None:
+        guesses.append(by_features(now, last, where, moving=at_rest))
+    positions, unlike = follow(
+        min(
+            (each for each in (*guesses, flow.grid(where.shape)) if each is not None),
+            key=lambda each: flow.unlikeness(now.grey, last.grey, each)[where].mean(),
+        )
+    )
+    failed = where & (unlike >= MAX_UNLIKENESS)
+    retry = (failed & np.isfinite(unlike)).mean() > RETRY_SHARE or failed.mean() > 1 / 2
+    if retry and (guess := by_features(now, last, failed, moving=at_rest)) is not None:
+        others, other_unlike = follow(guess)
+        better = other_unlike < np.minimum(unlike, 1) - DECISIVE
+        positions[better], unlike[better] = others[better], other_unlike[better]
+    return positions, unlike
 
 
-def _by_features(now: _Image, last: _Image) -> np.ndarray | None:
-    if now.descriptors is None or last.descriptors is None:
-        return None
-    matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
-    matches = matcher.match(now.descriptors, last.descriptors)
-    if len(matches) < MIN_MATCHES:
-        return None
-    here = now.corners[[match.queryIdx for match in matches]]
-    there = last.corners[[match.trainIdx for match in matches]]
-    homography, _ = cv2.findHomography(here, there, cv2.USAC_FAST, MATCH_ERROR_PX)
-    return None if homography is None else flow.move(homography, flow.grid(now.grey.shape))
+def _at_rest(now: Shot, last: Shot, rest: Rest) -> Step:
+    """Optical flow follows what has changed, and is kept where it fits better than standing."""
+    shake = rest.shake
+    still = flow.grid(now.grey.shape) + np.array([shake.real, shake.imag], np.float32)
+    unlike_still = flow.unlikeness(now.grey, last.grey, still)
+    changed = unlike_still > MAX_UNLIKENESS
+    if changed.mean() < MIN_CHANGED_SHARE:
+        return Step(now.colour, last.colour, still, ~changed, shake)
+    positions, unlike = _match(now, last, changed, at_rest=True)
+    moves = unlike < np.minimum(unlike_still - DECISIVE, MAX_UNLIKENESS)
+    only_still = np.isfinite(unlike) & (
+        unlike > np.maximum(unlike_still + DECISIVE, MAX_UNLIKENESS)
+    )
+    stands = (
+        ~changed
+        & ~moves
+        & (only_still | rest.scenery | (flow.distance(positions, still) < SAME_PX))
+    )
+    cv2.copyTo(still, stands.view(np.uint8), positions)
+    sound = moves | stands
+    return Step(now.colour, last.colour, positions, sound, shake)
+
+
+def _spreads(step: Step) -> bool:
+    """Whether most of the view streams apart, as it does for a camera that drives forwards."""
+    shifts = (step.positions - flow.grid(step.sound.shape)).view(np.complex64)[..., 0][step.sound]
+    moving = shifts[abs(shifts) > 2 * SAME_PX]
+    if 2 * len(moving) <= len(shifts):
+        return False
+    return bool(abs(np.mean(moving / abs(moving))) < MIN_COHERENCE)
