@@ -14,7 +14,9 @@ class Cause(Enum):
     LINE_DELAY = "line delay"
     STAMP_OFFSET = "stamp offset"
     EXPOSURE = "exposure"
-    IMU = "IMU"
+    IMU_MISSING = "IMU missing"
+    IMU_LATE = "IMU late"
+    IMU_CALIBRATION = "IMU calibration"
     GPU = "GPU"
 
 

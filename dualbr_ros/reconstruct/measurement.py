@@ -6,6 +6,10 @@ import numpy as np
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Rig
+from dualbr_ros.reconstruct.gyro.turn import Turn
+
+MAX_GAP_PERIODS = 1.5  # beyond this, a pair is missing between two stamps
+STEADY_S = 0.5  # for this long a rig keeps its alignment, so dropped pairs need not cost it
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,29 @@ class Measurement:
     stamp_ns: int  # the start of the GS exposure
     rig: Rig  # with the exposures and the timing that hold for this trigger
     gyro: GyroPrior | None = None
+    turn: Turn | None = None  # what `gyro` was made from, back to the trigger before
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The first and the last instant that either image shows, in GS exposures."""
+        return (0.0, 1.0) if self.rs is None else self.rig.scan(len(self.rs)).span
+
+    @property
+    def span_ns(self) -> tuple[int, int]:
+        """The same instants as stamps."""
+        first, last = (round(phase * self.rig.gs.exposure * 1e9) for phase in self.span)
+        return self.stamp_ns + first, self.stamp_ns + last
+
+    @property
+    def readout(self) -> float:
+        """Seconds from the RS image's first row to its last."""
+        return self.rig.rs.line_delay * (self.rig.rs.rows or len(np.asarray(self.rs)))
+
+
+def follows(rig: Rig, last_ns: int | None, stamp_ns: int, or_within_s: float = 0) -> bool:
+    """Whether a pair is the very next after the last one, or else comes this soon after it."""
+    limit_s = max(MAX_GAP_PERIODS * rig.frame_period, or_within_s)
+    return last_ns is not None and 0 < stamp_ns - last_ns <= limit_s * 1e9
 
 
 def check_pair(gs: np.ndarray, rs: np.ndarray, rig: Rig) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -79,11 +80,19 @@ class Reconstructor:
 
     def estimate(self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int = 0) -> Solution:
         """Solve one trigger, and draw nothing yet. A camera that gave no image is None."""
-        self._check(gs, rs)
-        if rs is not None:
-            rs = cv2.flip(rs, 1) if self.rig.rs.mirrored else rs.copy()
-        solution = self._tracker.estimate(None if gs is None else gs.copy(), rs, int(stamp_ns))
+        solution = self._tracker.estimate(*self._own(gs, rs), int(stamp_ns))
         return replace(solution, findings=solution.findings + self._findings)
+
+    def add_gyro(self, stamp_ns: int, rate: Iterable[float]) -> None:
+        """Take rad/s about the IMU's axes, before the pair that they cover. Any thread may call."""
+        self._tracker.gyro.samples.add(stamp_ns, rate)
+
+    def skip(self, gs: np.ndarray, rs: np.ndarray, stamp_ns: int) -> None:
+        """Show it the pair just before the next that it solves, if that one is left out.
+
+        The checks of the rig compare pairs that are close in time.
+        """
+        self._tracker.monitor.skip(*self._own(gs, rs), int(stamp_ns))
 
     def moment(self, solution: Solution) -> Moment:
         """Draw a solution's frames."""
@@ -109,6 +118,15 @@ class Reconstructor:
         for stamp_ns in (0, 1):  # a first pair and one that follows it take different paths
             asdict(self(gs, rs, stamp_ns))  # which reads the maps too
         self.reset()
+
+    def _own(
+        self, gs: np.ndarray | None, rs: np.ndarray | None
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """Checked copies, since a caller may reuse its buffers, with the RS view unmirrored."""
+        self._check(gs, rs)
+        if rs is not None:
+            rs = cv2.flip(rs, 1) if self.rig.rs.mirrored else rs.copy()
+        return None if gs is None else gs.copy(), rs
 
     def _check(self, gs: np.ndarray | None, rs: np.ndarray | None) -> None:
         image: Any = rs if gs is None else gs

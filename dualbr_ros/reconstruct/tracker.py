@@ -4,43 +4,66 @@ import numpy as np
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.reconstruct.measurement import Measurement
-from dualbr_ros.reconstruct.method import Method
+from dualbr_ros.reconstruct.checks import Monitor
+from dualbr_ros.reconstruct.gyro.gyro import Gyro
+from dualbr_ros.reconstruct.measurement import STEADY_S, Measurement, follows
+from dualbr_ros.reconstruct.method import Estimate, Method
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.reconstruct.solution import Solution
 
-MAX_GAP_PERIODS = 1.5  # beyond this, a pair is missing between two stamps
-STEADY_S = 0.5  # for this long a rig keeps its alignment, so dropped pairs need not cost it
+LONGEST_PAUSE = {"realtime": 12, "quality": 3}  # triggers from one check of the rig to the next
 
 
 class Tracker:
-    """Solves each trigger from the last one's solution."""
+    """Checks each trigger against those before it, and solves it from the last one's solution."""
 
     def __init__(self, rig: Rig, settings: ReconstructSettings, method: Method) -> None:
         self._rig, self._settings, self._method = rig, settings, method
+        self.gyro = Gyro(rig)
         self.reset()
 
     def reset(self) -> None:
-        """Forget all earlier pairs."""
+        """Forget all earlier pairs, and all that they showed. The gyro's samples stay."""
         self._last: Solution | None = None
+        self.gyro.forget_bias()
+        self.monitor = Monitor(
+            self._rig,
+            self.gyro,
+            follow_exposure=not self._settings.gs_exposure,
+            longest_pause=LONGEST_PAUSE[self._settings.preset],
+        )
 
     def estimate(self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int) -> Solution:
         """Takes checked images that nobody changes afterwards, with the RS view unmirrored."""
-        if gs is None:
-            raise InputError("an RS image alone cannot be straightened without a gyro")
-        last = self._last
-        if last and not follows(self._rig, last.stamp_ns, stamp_ns, or_within_s=STEADY_S):
-            last = None
-        measurement = Measurement(gs, rs, stamp_ns, self._rig)
-        shape = (*gs.shape[:2], 3) if self._settings.colour_from_rs else gs.shape
-        if rs is None:
-            return Solution(measurement, None, shape)
-        estimate = self._method.estimate(measurement, last.estimate if last else None)
-        self._last = Solution(measurement, estimate, shape, estimate.findings)
+        measurement, findings, mispaired = self.monitor.check(gs, rs, stamp_ns)
+        if gs is None and measurement.gyro is None:
+            why = "".join(f": {finding.text}" for finding in findings[-1:])
+            raise InputError(f"an RS image alone cannot be straightened without a gyro{why}")
+        shape = self._shape(measurement)
+        if rs is None or mispaired:
+            return Solution(measurement, None, shape, findings)
+        last = self._start(measurement)
+        estimate = self._method.estimate(measurement, last)
+        if last and last.explained and not estimate.explained:
+            self.monitor.schedule.hurry()
+        self._last = Solution(measurement, estimate, shape, findings + estimate.findings)
         return self._last
 
+    def _start(self, measurement: Measurement) -> Estimate | None:
+        """The last estimate, if it is recent and time ran the same way in it."""
+        last = self._last
+        if not (last and follows(self._rig, last.stamp_ns, measurement.stamp_ns, STEADY_S)):
+            return None
+        return last.estimate if last.measurement.rig.rs.scan == measurement.rig.rs.scan else None
 
-def follows(rig: Rig, last_ns: int | None, stamp_ns: int, or_within_s: float = 0) -> bool:
-    """Whether a pair is the very next after the last one, or else comes this soon after it."""
-    limit_s = max(MAX_GAP_PERIODS * rig.frame_period, or_within_s)
-    return last_ns is not None and 0 < stamp_ns - last_ns <= limit_s * 1e9
+    def _shape(self, measurement: Measurement) -> tuple[int, ...]:
+        """Of a frame: like the GS image, or else like the last one, or like the lens says."""
+        if measurement.gs is not None:
+            shape = measurement.gs.shape
+        elif self._last:
+            shape = self._last.shape
+        else:
+            shape = np.shape(np.asarray(measurement.rs))
+            if self._rig.rs.lens and self._rig.gs.lens:
+                shape = (*self._rig.gs.lens.resolution[::-1], *shape[2:])
+        return (*shape[:2], 3) if self._settings.colour_from_rs else shape

@@ -1,0 +1,141 @@
+"""Whether the gyro agrees with the images: in the turn between two pairs, and in the shake."""
+
+import numpy as np
+
+from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.reconstruct.checks import kernels
+from dualbr_ros.reconstruct.checks.glimpse import Glimpse
+from dualbr_ros.reconstruct.checks.patches import fit_patches
+from dualbr_ros.reconstruct.checks.robust import robust_fit
+from dualbr_ros.reconstruct.checks.timing import PARALLAX_PX
+from dualbr_ros.reconstruct.checks.travel import LEAST_PATCHES, Travel
+from dualbr_ros.reconstruct.checks.votes import Votes
+from dualbr_ros.reconstruct.findings import Cause, Finding
+from dualbr_ros.reconstruct.gyro.gyro import Gyro
+from dualbr_ros.reconstruct.gyro.optics import at_points, turn_between
+from dualbr_ros.reconstruct.gyro.turn import Turn
+from dualbr_ros.reconstruct.measurement import GyroPrior
+
+LEAST_TURN = 0.02  # rad; a smaller one drowns in the parallax of a robot that drives
+AGREES, DISAGREES = 0.45, 0.6  # the difference of the two turns, as a share of the larger
+DEGREES = (30, 110)  # times the images' turn, of a gyro that reports degrees
+BIAS_FLOOR, BIAS_SHARE = 0.003, 0.2  # σ of a bias: in rad/s, and as a share of the turn's rate
+LEAST_SHAKE_PX = 0.1  # root mean square, in a glimpse; less does no harm if it is wrong
+OFFSET_PX = 0.05  # the least σ of a patch's
+HELPS = 0.5  # the share of the gyro's shake that the images must have, for it to do any good
+EXPOSURE_PHASES = (np.arange(12) + 0.5) / 12
+
+
+class ImuCheck:
+    """A gyro is used until it disagrees, and named once it has gone on disagreeing."""
+
+    def __init__(self, gyro: Gyro, lens: Lens) -> None:
+        self._gyro, self._lens = gyro, lens
+        self._turns, self._shakes = Votes(needed=3, limit=6), Votes(needed=3, limit=4)
+        self._ratio = 1.0  # of the gyro's turn to the images', when they last disagreed
+        self._largest_shake = 0.0  # that has been looked at
+        self.tested = False  # whether it has been held against the images at all
+
+    @property
+    def believed(self) -> bool:
+        return self._turns.total >= 0 and self._shakes.total >= 0
+
+    @property
+    def settled(self) -> bool:
+        return self._turns.confirmed or self._turns.refuted
+
+    def wants_shake(self, glimpse: Glimpse, prior: GyroPrior, routine: bool) -> bool:
+        """Whether to look at this shake: if it could do harm, and more than any before it."""
+        shake = float((prior.shake.std(axis=1) * glimpse.size).max())
+        if self._turns.refuted or shake < LEAST_SHAKE_PX:
+            return False
+        if shake > 1.5 * self._largest_shake:
+            self._largest_shake = shake
+            return True
+        in_doubt = self._shakes.total < 0 and not self._shakes.refuted
+        return in_doubt or (routine and not self._shakes.confirmed)
+
+    def look_at_turn(self, travel: Travel, turn: Turn) -> bool:
+        """Compare, and learn the bias. Returns whether to look again at once."""
+        times_ns = np.array(
+            [_instants_ns(end, travel.by_gs) for end in (travel.earlier, travel.later)]
+        )
+        if not turn.covers(times_ns.min(), times_ns.max()):
+            return False
+        origin_ns = np.sort(times_ns[0])[len(EXPOSURE_PHASES) // 2]
+        angles = turn.since(origin_ns, (times_ns.ravel() - origin_ns) / 1e9)
+        before, after = angles.reshape(2, -1, 3).mean(axis=1)
+        felt = after - before
+        seen, misfit = self._seen(travel)
+        self.tested = True
+        felt_size, seen_size = np.linalg.norm(felt), np.linalg.norm(seen)
+        difference = np.linalg.norm(felt - seen) / max(felt_size, seen_size, LEAST_TURN)
+        if self.believed:
+            sigma = BIAS_FLOOR + (BIAS_SHARE * seen_size + misfit) / travel.interval
+            self._gyro.learn_bias((felt - seen) / travel.interval, float(sigma))
+        if felt_size < LEAST_TURN:  # the scene or the robot may move, with no turn at all
+            return False
+        if difference < AGREES:
+            self._turns.add(1)
+        elif difference > DISAGREES and misfit < DISAGREES * max(felt_size, seen_size) / 3:
+            self._turns.add(-1)
+            self._ratio = float(
+                np.linalg.norm(turn.rates.mean(axis=0)) * travel.interval / (seen_size + 1e-9)
+            )
+            self._gyro.forget_bias()
+            return not self._turns.refuted
+        return False
+
+    def look_at_shake(self, glimpse: Glimpse, prior: GyroPrior) -> None:
+        """See whether the RS rows wobble as the gyro says, which a millisecond can spoil."""
+        size, centres, rig = glimpse.size, glimpse.centres, glimpse.measurement.rig
+        patches = fit_patches(glimpse, at_points(prior.velocity, centres / size) * size)
+        good = patches.found
+        if good.sum() < 2 * LEAST_PATCHES:
+            return
+        scan, table = rig.scan(glimpse.rs_height), prior.shake * size[:, None]
+        rows = glimpse.rs_rows(centres + patches.offsets)[good, None]
+        times = scan.top + scan.sweep * (rows + (EXPOSURE_PHASES - 0.5) * kernels.SIDE / size[1])
+        knots = np.linspace(*scan.span, table.shape[1])
+        wobble = np.stack([np.interp(times, knots, axis).mean(axis=1) for axis in table], axis=1)
+
+        plane = np.c_[np.ones(good.sum()), (centres / size - 0.5)[good]]
+        design = np.dstack([np.kron(np.eye(2), plane[:, None]), wobble])
+        covariance = patches.covariance[good, :2, :2] + OFFSET_PX**2 * np.eye(2)
+        covariance[:, 0, 0] += PARALLAX_PX**2 * (rig.stereo is not None)
+        fit = robust_fit(design, patches.offsets[good], covariance, np.full(7, 100.0))
+        if abs(fit.values[-1] - HELPS) > 2 * fit.errors[-1] and fit.errors[-1] < HELPS:
+            self._shakes.add(1 if fit.values[-1] > HELPS else -1)
+            self.tested = True
+
+    def findings(self) -> list[Finding]:
+        if self._turns.refuted and DEGREES[0] < self._ratio < DEGREES[1]:
+            text = "its rates look like degrees a second: have the IMU's driver publish rad/s"
+        elif self._turns.refuted:
+            text = (
+                "the IMU turns otherwise than the images do, so imu.rotation or imu.time_offset "
+                "is wrong: run dualbr calibrate"
+            )
+        elif self._shakes.refuted:
+            text = (
+                "the IMU's shake is out of step with the images', so imu.time_offset is wrong, or "
+                "its mount is loose: run dualbr calibrate"
+            )
+        else:
+            return []
+        return [Finding(Cause.IMU_CALIBRATION, f"the gyro is not used, as {text}")]
+
+    def _seen(self, travel: Travel) -> tuple[np.ndarray, float]:
+        """The turn that explains a travel best, and what it leaves of it, in rad."""
+        size = travel.later.size
+        now = travel.later.centres[travel.found] / size
+        return turn_between(self._lens, now - travel.moved[travel.found] / size, now)
+
+
+def _instants_ns(glimpse: Glimpse, by_gs: bool) -> np.ndarray:
+    """Stamps that are spread over the time in which one of the images was taken."""
+    rig, phases = glimpse.measurement.rig, EXPOSURE_PHASES
+    if not by_gs:
+        scan = rig.scan(glimpse.rs_height)
+        phases = scan.top + scan.sweep * phases
+    return glimpse.stamp_ns + (phases * rig.gs.exposure * 1e9).astype(np.int64)

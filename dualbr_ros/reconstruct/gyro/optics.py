@@ -1,0 +1,57 @@
+"""What a turn of the camera does to its image. Positions are in image sizes, x then y."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from dualbr_ros.imaging.lens import Lens
+
+GRID = (12, 16)  # rows and columns; a turn's flow is smooth, even through a fisheye
+NUDGE = 1e-4  # rad
+ROBUST_ROUNDS = 3
+
+
+def bearings(lens: Lens, points: np.ndarray) -> np.ndarray:
+    """The N×3 unit rays of N×2 positions. NaN where the lens model has none."""
+    rays = np.c_[lens.normalise(points * lens.size - 0.5), np.ones(len(points))]
+    return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
+
+def after_turn(lens: Lens, points: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """Where N×2 distant points are once the camera has turned by a rotation vector."""
+    rays = bearings(lens, points) @ cv2.Rodrigues(np.asarray(rotation, float))[0]
+    return (lens.project(rays[:, :2] / rays[:, 2:].clip(1e-3)) + 0.5) / lens.size
+
+
+@lru_cache(4)
+def flow_per_radian(lens: Lens) -> np.ndarray:
+    """The flow of a small turn about each axis, at the middles of a grid's cells: 2×h×w×3."""
+    points = (np.indices(GRID)[::-1].reshape(2, -1).T + 0.5) / GRID[::-1]
+    forth, back = (
+        np.dstack([after_turn(lens, points, axis) for axis in nudge * np.eye(3)])
+        for nudge in (NUDGE, -NUDGE)
+    )
+    flow = (forth - back) / (2 * NUDGE)
+    known = np.isfinite(flow).all(axis=(1, 2))
+    flow[~known] = flow[known].sum(axis=0) / max(known.sum(), 1)  # a fisheye's far corners
+    return flow.swapaxes(0, 1).reshape(2, *GRID, 3)
+
+
+def turn_between(lens: Lens, before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, float]:
+    """The inverse of `after_turn` for most of N×2 points, and the median angle that it leaves."""
+    old, new = np.nan_to_num(bearings(lens, np.r_[before, after])).reshape(2, -1, 3)
+    weights = np.ones(len(old))
+    for _ in range(ROBUST_ROUNDS):
+        left, _, right = np.linalg.svd((old * weights[:, None]).T @ new)
+        left[:, 2] *= np.linalg.det(left @ right)
+        misses = np.linalg.norm(new @ (left @ right).T - old, axis=1)
+        typical = np.sort(misses)[len(misses) // 2]
+        weights = 1 / (1 + (misses / (typical + NUDGE)) ** 2)
+    return cv2.Rodrigues(left @ right)[0].ravel(), float(typical)
+
+
+def at_points(field: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The N×2 vectors of a 2×h×w field, in the cells that hold N×2 positions."""
+    columns, rows = (points * field.shape[:0:-1]).astype(int).T
+    return field[:, rows, columns].T
