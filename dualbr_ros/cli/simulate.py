@@ -13,9 +13,9 @@ from tqdm import tqdm
 from dualbr_ros.cli import options
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import written_whole
+from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.rig import MAX_FRAMES, MIN_SIDE, Rig
 from dualbr_ros.recordings.bags.writer import write_pairs
-from dualbr_ros.recordings.camera_info import CameraInfo
 from dualbr_ros.recordings.clips import Clip
 from dualbr_ros.recordings.dataset import is_ours, write_scene
 from dualbr_ros.recordings.depth_maps import depth_maps
@@ -23,6 +23,7 @@ from dualbr_ros.recordings.recording import Pair, Truth
 from dualbr_ros.simulate import SCENARIOS, Scenario, Simulator
 from dualbr_ros.simulate.degrade import Degradation
 from dualbr_ros.simulate.footage import Shot, reshoot
+from dualbr_ros.simulate.simulator import calibrated
 
 DEFAULT_PAIRS = 20
 DEFAULT_SIZE = (640, 480)
@@ -71,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
     changes = {"lap_s": args.lap, "rs_exposure": args.rs_blur, "baseline_m": args.baseline}
     given = {name: value for name, value in changes.items() if value is not None}
     scenario = replace(SCENARIOS[args.scenario or "standard"], **given)
-    rig = scenario.adapt(options.load_rig(args.rig))
+    rig = scenario.adapt(Rig.load(args.rig))
     if args.depth and not rig.stereo:
         raise InputError("--depth is for a stereo rig: give --baseline, or a rig that has one")
 
@@ -84,7 +85,7 @@ def run(args: argparse.Namespace) -> None:
             written_whole(args.out, overwrite=args.overwrite) as draft,
         ):
             write_pairs(draft, _pairs(args, rig, scenario, 0), rig)
-            rig.save(rig_draft)
+            (rig if args.video else calibrated(rig, args.size or DEFAULT_SIZE)).save(rig_draft)
     elif args.out.suffix.lower() in OTHER_FORMATS:
         raise InputError(f"cannot write {args.out.suffix}: give OUT.mcap, or a folder")
     else:
@@ -126,7 +127,7 @@ def _count_scenes(args: argparse.Namespace) -> int:
 
 def _pairs(args: argparse.Namespace, rig: Rig, scenario: Scenario, scene: int) -> Iterator[Pair]:
     """One scene, as cameras that were meant to be `rig` would have recorded it."""
-    seed, count, info = args.seed + scene, args.pairs, None
+    seed, count, info, sim = args.seed + scene, args.pairs, None, None
     degrade = Degradation(args.shift, args.time_shift, args.low_light, seed)
     if args.video:
         shots = _filmed(args, degrade.delayed(rig), scene)
@@ -141,7 +142,8 @@ def _pairs(args: argparse.Namespace, rig: Rig, scenario: Scenario, scene: int) -
     for index, shot in enumerate(progress):
         stamp_ns = index * rig.period_ns
         truth = tuple(map(Truth, rig.frame_times_ns(stamp_ns, args.frames), shot.truth))
-        yield Pair(shot.gs, degrade(shot.rs, index), stamp_ns, truth, camera_info=info)
+        gyro = sim.gyro(index) if sim else ()
+        yield Pair(shot.gs, degrade(shot.rs, index), stamp_ns, truth, camera_info=info, gyro=gyro)
 
 
 def _filmed(args: argparse.Namespace, rig: Rig, scene: int) -> Iterator[Shot]:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numba import njit
+
+from dualbr_ros.compiled import jit
 
 GAMMA = 2.2  # of the textures and the simulated cameras; the solver is not told
 MIP_LEVELS = 7
@@ -54,14 +55,14 @@ class Atlas(NamedTuple):
         return cls(texels, levels)
 
 
-@njit(cache=True)
+@jit()
 def _pack(light: np.ndarray, texels: np.ndarray) -> None:
     for i in range(len(light)):
         blue, green, red = np.int64(light[i, 0]), np.int64(light[i, 1]), np.int64(light[i, 2])
         texels[i] = blue | green << _LANE_BITS | red << 2 * _LANE_BITS
 
 
-@njit(cache=True)
+@jit()
 def project(cameras: np.ndarray, bodies: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """`cameras[:, bodies, :3] @ faces`, which NumPy is slow at for so many small matrices."""
     projected = np.empty((len(cameras), len(faces), 3, 3))
@@ -76,7 +77,7 @@ def project(cameras: np.ndarray, bodies: np.ndarray, faces: np.ndarray) -> np.nd
     return projected
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def expose(
     faces: np.ndarray,
     textures: np.ndarray,
@@ -117,7 +118,7 @@ def expose(
     return image
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def look(faces: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
     """The depth at each pixel's centre, and which of the 1×F×3×3 `faces` is there."""
     nearness, seen = np.empty((height, width), np.float32), np.empty((height, width), np.int32)
@@ -129,7 +130,7 @@ def look(faces: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.nda
     return np.float32(1) / nearness, seen
 
 
-@njit(cache=True, error_model="numpy")
+@jit(error_model="numpy")
 def _rows_covered(faces: np.ndarray, width: int, height: int) -> np.ndarray:
     """The first and last row that each face may touch at any instant, as F×2."""
     rows = np.empty((faces.shape[1], 2))
@@ -153,7 +154,7 @@ def _rows_covered(faces: np.ndarray, width: int, height: int) -> np.ndarray:
     return rows
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def _determinant(m: np.ndarray) -> float:
     return (
         m[0, 0] * (m[1, 1] * m[2, 2] - m[1, 2] * m[2, 1])
@@ -162,7 +163,7 @@ def _determinant(m: np.ndarray) -> float:
     )
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def _cast_row(
     faces: np.ndarray,
     candidates: np.ndarray,
@@ -214,7 +215,7 @@ def _cast_row(
             nearness[x] = max(near, nearness[x])
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@jit(fastmath=True, inline="always")
 def _row_between(
     faces: np.ndarray, before: int, after: int, share: float, face: int, row: int
 ) -> tuple[float, float, float]:
@@ -225,7 +226,7 @@ def _row_between(
     )
 
 
-@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+@jit(fastmath=True, error_model="numpy", inline="always")
 def _locate(
     ray: np.ndarray,
     levels: np.ndarray,
@@ -255,7 +256,7 @@ def _locate(
         places[2, i], places[3, i] = x & _WHOLE - 1, y & _WHOLE - 1
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@jit(fastmath=True, inline="always")
 def _texel(position: float, count: int) -> np.int32:
     """A position from 0 to 1 among `count` texels, with `_WEIGHT_BITS` after the point."""
     size = np.float32(count) * np.float32(_WHOLE)
@@ -263,7 +264,7 @@ def _texel(position: float, count: int) -> np.int32:
     return np.int32(min(place, size - np.float32(_WHOLE + 1)))
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@jit(fastmath=True, inline="always")
 def _shade(texels: np.ndarray, places: np.ndarray, gain: np.float32, pixels: np.ndarray) -> None:
     """Add the texture, read bilinearly, to a span of pixels."""
     one = np.uint64(1)  # unsigned indices spare Numba's test for negative ones
@@ -277,6 +278,6 @@ def _shade(texels: np.ndarray, places: np.ndarray, gain: np.float32, pixels: np.
         pixels[i, 2] += gain * np.float32(texel >> 2 * _LANE_BITS)
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def _blend(a: int, b: int, weight: int) -> int:
     return ((a << _WEIGHT_BITS) + (b - a) * weight) >> _WEIGHT_BITS & _LANES

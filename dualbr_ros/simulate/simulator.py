@@ -9,7 +9,7 @@ import numpy as np
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.imu import GyroSample
-from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Imu, Rig
+from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Imu, LensModel, Rig
 from dualbr_ros.simulate import sensor
 from dualbr_ros.simulate.gyro import read_gyro
 from dualbr_ros.simulate.raycast import GAMMA
@@ -47,10 +47,7 @@ class Simulator:
             raise InputError(f"the seed should be 0 or more, not {seed}")
         self.rig, self.scenario, self.size, self.seed = scenario.adapt(rig), scenario, size, seed
         self.rig.scan(height)  # refuses a height that the RS camera cannot read out in time
-        focal = FOCAL_LENGTH * max(size)
-        self.intrinsics = np.array(
-            [[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]]
-        )
+        self.intrinsics = _lens(size).as_lens().matrix
         self._world = World(scenario, seed)
         self._gs = Camera(self.intrinsics, size)
         baseline_m = self.rig.stereo.baseline if self.rig.stereo else 0.0
@@ -58,14 +55,8 @@ class Simulator:
 
     @property
     def calibrated_rig(self) -> Rig:
-        """`rig` with the simulated lens and IMU, which a user of the gyro has to know."""
-        (fx, _, cx), (_, fy, cy), _ = self.intrinsics.tolist()
-        imu = self.rig.imu or Imu()
-        return self.rig.changed(
-            gs={"lens": {"resolution": self.size, "intrinsics": (fx, fy, cx, cy)}},
-            rs={"lens": None, "rotation": None},
-            imu={"rotation": imu.camera_from_imu.tolist()},
-        )
+        """The rig for a `Reconstructor` that gets the gyro."""
+        return calibrated(self.rig, self.size)
 
     def stamp_ns(self, index: int) -> int:
         """When the GS exposure of a pair starts."""
@@ -144,6 +135,20 @@ class Instant:
     @cached_property
     def _surfaces(self) -> tuple[np.ndarray, np.ndarray]:
         return self._world.surfaces(self._camera, self.time_s)
+
+
+def calibrated(rig: Rig, size: tuple[int, int]) -> Rig:
+    """A rig with the simulator's lens for this size, and with an IMU, its own if it has one."""
+    return rig.changed(
+        gs={"lens": _lens(size).model_dump()},
+        rs={"lens": None, "rotation": None},
+        imu={"rotation": (rig.imu or Imu()).camera_from_imu.tolist()},
+    )
+
+
+def _lens(size: tuple[int, int]) -> LensModel:
+    focal, (width, height) = FOCAL_LENGTH * max(size), size
+    return LensModel(resolution=size, intrinsics=(focal, focal, (width - 1) / 2, (height - 1) / 2))
 
 
 def _levels(light: np.ndarray) -> np.ndarray:

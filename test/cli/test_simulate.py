@@ -26,7 +26,9 @@ def test_a_bag_holds_the_simulators_pairs_truth_and_intrinsics():
     rig = Rig.load("run.rig.yaml")
     assert rig.stereo.baseline == 0.055
     sim = Simulator(rig, size=(64, 48))
-    _, pair = BagRecording("run.mcap", rig, truth=True)
+    first, pair = BagRecording("run.mcap", rig, truth=True)
+    assert first.gyro + pair.gyro == sim.gyro(0) + sim.gyro(1)
+    assert rig == sim.calibrated_rig
     assert pair.stamp_ns == sim.stamp_ns(1)
     assert (pair.gs == sim.gs(1)).all()
     assert (pair.rs == sim.rs(1)).all()

@@ -43,9 +43,11 @@ class Gyro:
         return Turn(stamps + self._offset_ns, rates @ self._camera_from_imu.T - self.bias)
 
     def trouble(self, turn: Turn | None, start_ns: int, end_ns: int) -> Finding | None:
-        """Why a turn cannot serve for this span. None if it can, or if the rig has no IMU."""
+        """Why a turn cannot serve for this span. None if it can, or if nobody expects one."""
+        if not (self._expected or (turn and self._has_lens)):
+            return None
         if turn is None:
-            return Finding(Cause.IMU_MISSING, _NO_SAMPLES) if self._expected else None
+            return Finding(Cause.IMU_MISSING, _NO_SAMPLES)
         if not self._has_lens:
             return Finding(Cause.IMU_CALIBRATION, _NO_LENS)
         if turn.covers(start_ns, end_ns):
