@@ -1,7 +1,27 @@
-"""The error that bad input raises."""
+"""The error that bad input raises, and two others that a user can cure."""
+
+import sys
 
 BAD_INPUT = 2  # the exit status of a command or node that cannot work with what it was given
 
 
 class InputError(ValueError):
     """Something the user gave us cannot be used. The message is one line that names the cause."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an allocation failed, after which a process can go on.
+
+    Torch on the CPU and OpenCV have no type for it. CUDA's "illegal memory access" is not one.
+    """
+    return (
+        isinstance(error, MemoryError)
+        or type(error).__name__ == "OutOfMemoryError"
+        or any(words in str(error) for words in ("DefaultCPUAllocator", "(-4:Insufficient memory)"))
+    )
+
+
+def missing_module(error: ImportError) -> str:
+    """One line for a node that a Python without our packages has started."""
+    remedy = "install it there, or build with the Python of dualbr_ros's environment"
+    return f"{error} in {sys.executable}: {remedy}"

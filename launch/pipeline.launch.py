@@ -1,7 +1,9 @@
 """The live graph. `dualbr_ros.graph` says what runs; `dualbr run` starts the same."""
 
+import time
+
 from launch import Action, LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown, TimerAction
+from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown, TimerAction
 from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
@@ -21,17 +23,21 @@ def generate_launch_description() -> LaunchDescription:
 
 def nodes(context: LaunchContext) -> list[Node]:
     given = {name: context.launch_configurations[name] for name in graph.ARGUMENTS}
-    return [node(process) for process in graph.describe(given)]
+    return [node(process, graph.Restarts(process)) for process in graph.describe(given)]
 
 
-def node(process: graph.Process) -> Node:
-    def on_exit(event: ProcessExited, context: LaunchContext) -> Action | None:
-        """`respawn=True` would also restart a node that has refused its input, for ever."""
+def node(process: graph.Process, restarts: graph.Restarts) -> Node:
+    started_s = time.monotonic()
+
+    def on_exit(event: ProcessExited, context: LaunchContext) -> list[Action]:
+        """`respawn=True` would also restart a node that cannot start, for ever."""
         if context.is_shutdown:
-            return None
-        if process.restarts_after(event.returncode):
-            return TimerAction(period=graph.RESPAWN_DELAY_S, actions=[node(process)])
-        return Shutdown(reason=f"{process.name} has ended") if process.essential else None
+            return []
+        again, line = restarts.after(event.returncode, time.monotonic() - started_s)
+        if again:
+            later = TimerAction(period=graph.RESPAWN_DELAY_S, actions=[node(process, restarts)])
+            return [LogInfo(msg=line), later]
+        return [LogInfo(msg=line), *[Shutdown(reason=line)] * process.essential]
 
     # With its type stated, a serial number or a pipeline is not read as YAML.
     parameters = {

@@ -1,6 +1,8 @@
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from ruamel.yaml import YAML
@@ -9,7 +11,8 @@ import dualbr_ros
 from dualbr_ros import Rig
 from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
-from dualbr_ros.graph import describe, loopback_environment
+from dualbr_ros.graph import ARGUMENTS, Restarts, describe, loopback_environment
+from dualbr_ros.reconstruct.settings import ReconstructSettings
 
 RIG = str(config_path("rigs/realbr.yaml"))
 CAMERAS = "source:=cameras rig:=half.yaml"
@@ -62,7 +65,40 @@ def test_companions_are_chosen_or_turned_off():
     assert depth.parameters["backend"] == "depth_anything"
     assert player.parameters["companions"] == "depth slam"
     assert ("odom", "/wheels/odom") in slam.remappings
-    assert [depth.restarts_after(status) for status in (-9, 1, 2, 0)] == [True, True, False, False]
+
+
+def test_a_crash_is_followed_by_a_restart_unless_it_comes_at_every_start():
+    depth = describe({})[2]
+    again = [Restarts(depth).after(status, 1.0)[0] for status in (-9, 1, 2, 0)]
+    assert again == [True, True, False, False]
+    restarts = Restarts(depth)
+    lives_s = (1, 1, 1, 3600, 1, 1, 1)
+    assert all(restarts.after(1, lived_s)[0] for lived_s in lives_s)
+    again, line = restarts.after(1, 1.0)
+    assert not again
+    assert "4 starts in a row, and is given up" in line
+
+
+def test_every_setting_is_a_launch_argument_of_its_own_type():
+    given = {"output_rate": "500", "deconvolve": "true", "frames": "3", "rig": "realbr"}
+    parameters = describe(given)[0].parameters
+    assert {option.name for option in fields(ReconstructSettings)} <= ARGUMENTS.keys()
+    assert [repr(parameters[name]) for name in given] == ["500.0", "True", "3", repr(RIG)]
+
+
+@pytest.mark.parametrize("exported", ["", str(config_path("fastdds.xml"))])
+def test_a_localhost_only_robot_gets_no_udp_transport_of_ours(exported, monkeypatch):
+    def transports(**given):
+        profile = describe(given)[0].environment["FASTRTPS_DEFAULT_PROFILES_FILE"]
+        return {each.text for each in ElementTree.parse(profile).findall(".//{*}type")}
+
+    monkeypatch.setenv("ROS_DISTRO", "humble")
+    monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", exported)
+    monkeypatch.setenv("ROS_LOCALHOST_ONLY", "0")
+    assert transports(source="topics", rig=RIG) == {"SHM", "UDPv4"}
+    assert transports(source="sim") == {"SHM"}
+    monkeypatch.setenv("ROS_LOCALHOST_ONLY", "1")
+    assert transports(source="topics", rig=RIG) == {"SHM"}
 
 
 def test_flir_cameras_and_rviz_come_from_their_own_packages(tmp_path, monkeypatch):
@@ -77,7 +113,8 @@ def test_flir_cameras_and_rviz_come_from_their_own_packages(tmp_path, monkeypatc
     assert driver.parameters["gs.serial_number"] == "0123"
     assert driver.parameters["rs.camerainfo_url"] == f"file://{RIG}"
     definitions = tmp_path / "share/spinnaker_camera_driver/config"
-    assert driver.parameters["gs.parameter_file"] == str(definitions / "grasshopper.yaml")
+    assert driver.parameters["rs.parameter_file"] == str(definitions / "blackfly_s.yaml")
+    assert Path(driver.parameters["gs.parameter_file"]).is_file()
     assert dict(reconstruct.remappings)["rs/image_raw"] == "cam_sync/rs/image_raw"
     assert Path(rviz.arguments[1]).is_file()
     assert not rviz.essential

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from dualbr_ros.cli import options
 from dualbr_ros.cli.run import require_ros
-from dualbr_ros.evaluate.report import METRICS_FILE, write_report
-from dualbr_ros.evaluate.report.tables import as_text, main_tables
+from dualbr_ros.config import config_path
+from dualbr_ros.evaluate.demo import PAGE, write_demo
+from dualbr_ros.evaluate.report import METRICS_FILE
+from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.recordings.outputs import written_folder
+from dualbr_ros.simulate import Simulator
 
-PAGE = "index.html"
 MAX_PAIRS = 300  # all of their frames are kept until the graph has ended
 
 
@@ -18,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, default="out/demo", metavar="DIR", help="default: out/demo")
     add("--size", type=options.size, default=(400, 300), metavar="WxH", help="default: 400x300")
     count = options.whole_number_between(1, MAX_PAIRS)
-    add("--pairs", type=count, default=30, metavar="N", help="default: 30")
+    add("--pairs", type=count, default=80, metavar="N", help="default: %(default)s")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -28,7 +30,6 @@ def run(args: argparse.Namespace) -> None:
     # It replaces an earlier demo, and no other folder.
     with written_folder(args.out, True, {PAGE, METRICS_FILE}.issuperset) as draft:
         print("Starting the nodes. A first run may have to compile the solver and the simulator.")
-        scene = demo.run_demo(args.size, args.pairs)
-        facts = {"Source": "the live ROS 2 graph, in lockstep", "Preset": demo.PRESET}
-        summary = write_report(draft, [scene], page=PAGE, title="dualbr_ros demo", facts=facts)
-    print(*map(as_text, main_tables(summary)), f"Open {args.out / PAGE}", sep="\n\n")
+        simulator = Simulator(Rig.load(config_path("rigs/sim.yaml")), size=args.size)
+        summary = write_demo(draft, simulator, demo.run_demo(simulator, args.pairs), demo.PRESET)
+    print(summary, f"Open {args.out / PAGE}", sep="\n\n")

@@ -1,4 +1,4 @@
-"""The demo: what the live graph makes of a simulated drive, scored against the truth."""
+"""The demo: what a subscriber gets when a simulated drive goes through the live graph."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -6,89 +6,83 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Image
 from tqdm import tqdm
 
-from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
-from dualbr_ros.evaluate.scene import SceneEvaluation, SceneResult, lead_in
-from dualbr_ros.evaluate.scoring import Outcome
-from dualbr_ros.evaluate.simulated import SimulatedRecording
+from dualbr_ros.evaluate.demo import OUTPUT_RATE, Delivered, filmed
 from dualbr_ros.evaluate.tasks import Percept
 from dualbr_ros.harness.graph_harness import GraphHarness
 from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
-from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.nodes.messages import poses
 from dualbr_ros.perception.depth import DepthMap
 from dualbr_ros.simulate import Simulator
 
-METHOD, PRESET, FRAMES = "physics", "quality", 9
-SHARP, DEPTH, LABELS, POSE = (
-    "sharp/image_raw",
-    "depth/relative",
-    "segmentation/labels",
-    "slam/odometry",
-)
-TOPICS = {SHARP: Image, "confidence": Image, DEPTH: Image, LABELS: Image, POSE: Odometry}
+PRESET, FRAMES = "quality", 9
+SHARP, UNIFORM, STATUS = "sharp/image_raw", "uniform/image_raw", "reconstruct/status"
+DEPTH, LABELS, POSE = "depth/relative", "segmentation/labels", "slam/odometry"
+TOPICS = {
+    **dict.fromkeys((SHARP, UNIFORM, "confidence", DEPTH, LABELS), Image),
+    STATUS: DiagnosticArray,
+    POSE: Odometry,
+}
 
 
-def run_demo(size: tuple[int, int], pairs: int) -> SceneResult:
-    """Play `pairs` pairs through all nodes in lockstep, and score what a subscriber gets."""
-    rig = Rig.load(config_path("rigs/sim.yaml"))
-    heard = _listen(rig, size, pairs)
-    recording = SimulatedRecording("simulated warehouse", Simulator(rig, size=size), pairs, FRAMES)
-    scene = SceneEvaluation(
-        recording.name, rig, metrics=("ssim", "tracks"), clip_start=lead_in(pairs)
-    )
-    for number, pair in enumerate(recording.with_progress()):
-        got = heard[number]
-        if len(got[SHARP]) != FRAMES:
+def run_demo(simulator: Simulator, pairs: int) -> list[Delivered]:
+    """Play a simulator's first `pairs` pairs through all nodes in lockstep."""
+    rig, messages = simulator.rig, _listen(simulator.size, pairs)
+    first_ns = min(map(header_stamp_ns, messages[SHARP]), default=0)
+    first_ns -= rig.frame_times_ns(0, FRAMES)[0]
+    heard: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for topic, own in messages.items():
+        for message in own:
+            heard[(header_stamp_ns(message) - first_ns) // rig.period_ns][topic].append(message)
+    for number in range(pairs):
+        if (count := len(heard[number][SHARP])) != FRAMES:
             raise InputError(
-                f"{len(got[SHARP])} of the {FRAMES} frames of pair {number} arrived: "
+                f"{count} of the {FRAMES} frames of pair {number} arrived: "
                 "see docs/troubleshooting.md on large images"
             )
-        frames = np.stack([image_array(message) for message in got[SHARP]])
-        confidence = image_array(got["confidence"][0]) / 255 if got["confidence"] else None
-        times = rig.frame_times_ns(pair.stamp_ns, FRAMES)
-        scene.add(pair, [Outcome(METHOD, frames, times, confidence)])
-        scene.add_percepts({METHOD: _percept(got)}, recording.true_percept(number))
-    result = scene.result()
-    result.health = recording.health
-    return result
+        if number not in filmed(pairs):
+            heard[number][UNIFORM] = []
+    return [_delivered(heard[number], first_ns) for number in range(pairs)]
 
 
-def _listen(rig: Rig, size: tuple[int, int], pairs: int) -> dict[int, dict[str, list[Any]]]:
-    """The messages, by the number of their pair and by topic."""
-    messages: list[tuple[str, Any]] = []
+def _listen(size: tuple[int, int], pairs: int) -> dict[str, list[Any]]:
+    """The messages, by topic."""
+    messages: dict[str, list[Any]] = {topic: [] for topic in TOPICS}
     arguments = {"lockstep": "true", "loop": "false", "preset": PRESET, "frames": str(FRAMES)}
-    progress = tqdm(
-        desc="live graph", total=pairs * FRAMES, leave=False, unit="frame", disable=None
-    )
+    arguments["output_rate"] = str(OUTPUT_RATE)
+    player = {"width": size[0], "height": size[1], "pairs": pairs}
+    progress = tqdm(desc="live graph", total=pairs, leave=False, unit="pair", disable=None)
 
     def keep(topic: str, message: Any) -> None:
-        messages.append((topic, message))
-        progress.update(topic == SHARP)
+        messages[topic].append(message)
+        if topic == STATUS:
+            progress.update()
+            if len(messages[STATUS]) == filmed(pairs).stop + 2:  # its frames are in by now
+                leave[UNIFORM]()
 
-    with (
-        progress,
-        GraphHarness(arguments, {"width": size[0], "height": size[1], "pairs": pairs}) as harness,
-    ):
-        for topic, kind in TOPICS.items():
-            harness.listen(kind, topic, partial(keep, topic))
+    with progress, GraphHarness(arguments, player) as harness:
+        leave = {name: harness.listen(it, name, partial(keep, name)) for name, it in TOPICS.items()}
         for _ in harness.run():
             pass
-    first_ns = min((header_stamp_ns(message) for _, message in messages), default=0)
-    heard: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-    for topic, message in messages:
-        number = (header_stamp_ns(message) - first_ns) // rig.period_ns
-        heard[number][topic].append(message)
-    return heard
+    return messages
 
 
-def _percept(got: Mapping[str, list[Any]]) -> Percept:
-    return Percept(
+def _delivered(got: Mapping[str, list[Any]], first_ns: int) -> Delivered:
+    status = {each.key: each.value for it in got[STATUS] for each in it.status[0].values}
+    percept = Percept(
         DepthMap(image_array(got[DEPTH][0]), metric=False).depth if got[DEPTH] else None,
         image_array(got[LABELS][0]) if got[LABELS] else None,
         poses.from_pose(got[POSE][0].pose.pose) if got[POSE] else None,
+    )
+    return Delivered(
+        np.stack([image_array(message) for message in got[SHARP]]),
+        image_array(got["confidence"][0]) / 255 if got["confidence"] else None,
+        status.get("explained") == "true",
+        percept,
+        [(header_stamp_ns(message) - first_ns, image_array(message)) for message in got[UNIFORM]],
     )

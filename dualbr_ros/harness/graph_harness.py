@@ -7,6 +7,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,8 @@ class GraphHarness:
             file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "parameters.yaml")
             file.write_text(json.dumps({"/**/player": {"ros__parameters": self._player}}))
             self._processes = graph.describe(self._arguments | {"params_file": str(file)})
-            os.environ.update(graph.dds_environment() | graph.loopback_environment())
+            os.environ.update(graph.loopback_environment())
+            os.environ.update(graph.dds_environment())
             context = rclpy.Context()
             rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
             stack.callback(context.shutdown)
@@ -60,8 +62,11 @@ class GraphHarness:
 
     def listen(
         self, kind: type, topic: str, callback: Callable[[Any], None], **options: Any
-    ) -> None:
-        self._node.create_subscription(kind, topic, callback, topics.reliable(QUEUE), **options)
+    ) -> Callable[[], None]:
+        """Subscribe, and return what ends that subscription."""
+        qos = topics.reliable(QUEUE)
+        subscription = self._node.create_subscription(kind, topic, callback, qos, **options)
+        return partial(self._node.destroy_subscription, subscription)
 
     def run(self) -> Iterator[Mapping[str, int]]:
         """Run the graph to its end. After each message, yield its processes' ids by name."""

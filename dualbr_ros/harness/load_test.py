@@ -14,7 +14,7 @@ from dualbr_ros.harness.endurance import Account, Log, Reading
 from dualbr_ros.harness.graph_harness import GraphHarness
 from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.nodes.base.diagnostics import REPORT_PERIOD_S
-from dualbr_ros.pipeline import counts
+from dualbr_ros.pipeline.counts import Outcome
 
 READING_PERIOD_S = 1.0
 MAX_WAITING = 1000  # inputs whose arrival is remembered
@@ -82,12 +82,15 @@ def _memory(pids: Mapping[str, int]) -> dict[str, int]:
 
 def _account(player: Mapping[str, str], node: Mapping[str, str]) -> Account:
     """Each GS image's fate, from the last reports of the two nodes."""
+    outcomes = {outcome.value: outcome for outcome in Outcome}
     fates = {
         what: int(count)
         for what, count in node.items()
-        if what in counts.OUTCOMES or what.startswith("gs unpaired")
+        if what in outcomes or what.startswith("gs unpaired")
     }
+    published = sum(
+        n for what, n in fates.items() if what in outcomes and outcomes[what].gave_output
+    )
     # At a cut the player leaves out a stamp, which the node takes for a lost image.
     fates["lost on the way"] = int(node.get("gs missing", 0)) - int(player.get("cuts", 0))
-    published = sum(fates.get(what, 0) for what in (counts.RECONSTRUCTED, counts.FELL_BACK))
     return Account(int(player.get("pairs", 0)), published, {k: n for k, n in fates.items() if n})

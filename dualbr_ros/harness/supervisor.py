@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
+import math
 import os
 import posixpath
 import signal
@@ -14,10 +16,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dualbr_ros import graph
+from dualbr_ros.errors import BAD_INPUT
 
 POLL_S = 0.05
 TIMEOUT_S = 10.0  # for a node to end after Ctrl-C, before it is killed
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+PR_SET_PDEATHSIG = 1
+_LIBC = ctypes.CDLL(None)
 
 
 class Supervisor:
@@ -71,8 +76,8 @@ class _Child:
     def __init__(self, process: graph.Process, folder: Path) -> None:
         self.name = process.name
         self.running: subprocess.Popen[bytes] | None = None
-        self._process = process
-        self._start_at = time.monotonic()
+        self._process, self._restarts = process, graph.Restarts(process)
+        self._start_at = self._started_s = time.monotonic()
         overrides = folder / f"{process.name}.yaml"
         full_name = posixpath.join(process.namespace, process.name)
         content = {full_name: {"ros__parameters": process.parameters}}
@@ -94,16 +99,19 @@ class _Child:
         process = self._process
         if self.running is None:
             if time.monotonic() >= self._start_at:
-                self.running = subprocess.Popen(self._command, env=os.environ | process.environment)
+                self._started_s = time.monotonic()
+                self.running = subprocess.Popen(
+                    self._command, env=os.environ | process.environment, preexec_fn=_end_with_us
+                )
         elif (status := self.running.poll()) is not None:
-            if process.restarts_after(status):
-                self._say(f"{_ending(status)}, and starts again")
-                self.running, self._start_at = None, time.monotonic() + graph.RESPAWN_DELAY_S
-            elif process.essential:
+            again, line = self._restarts.after(status, time.monotonic() - self._started_s)
+            # An essential node that ends on purpose has said all that there is to say.
+            if not process.essential or status not in (0, BAD_INPUT):
+                print(f"dualbr: {line}", file=sys.stderr)
+            if process.essential and not again:
                 return False
-            else:
-                self._say(f"{_ending(status)}; the other nodes go on")
-                self.running, self._start_at = None, float("inf")
+            self.running = None
+            self._start_at = time.monotonic() + (graph.RESPAWN_DELAY_S if again else math.inf)
         return True
 
     def interrupt(self) -> None:
@@ -123,13 +131,13 @@ class _Child:
         status = self.running.wait()
         if -status in ENDING_SIGNALS:
             return 0
-        if status < 0:
-            self._say(_ending(status))
-            status = 128 - status
+        status = 128 - status if status < 0 else status
         return status if self._process.essential else 0
 
-    def _say(self, message: str) -> None:
-        print(f"dualbr: {self.name} {message}", file=sys.stderr)
+
+def _end_with_us() -> None:
+    """In the child: have the kernel end it with its parent, even if that is killed."""
+    _LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def _program(process: graph.Process) -> list[str]:
@@ -139,9 +147,3 @@ def _program(process: graph.Process) -> list[str]:
     return [
         str(graph.package_prefix(process.package) / "lib" / process.package / process.executable)
     ]
-
-
-def _ending(status: int) -> str:
-    if status < 0:
-        return f"was ended by {signal.Signals(-status).name}"
-    return f"ended with status {status}"

@@ -6,7 +6,7 @@ import signal
 import sys
 from functools import partial
 
-from dualbr_ros.errors import BAD_INPUT
+from dualbr_ros.errors import BAD_INPUT, missing_module
 
 # The module of each kind of node, and its class.
 NODES = {
@@ -28,8 +28,7 @@ def main(kind: str) -> int:
 
         node_class = pkgutil.resolve_name(f"dualbr_ros.nodes.{NODES[kind]}")
     except ImportError as error:
-        remedy = "install it there, or build with the Python of dualbr_ros's environment"
-        print(f"{kind}: {error} in {sys.executable}: {remedy}", file=sys.stderr)
+        print(f"{kind}: {missing_module(error)}", file=sys.stderr)
         return BAD_INPUT
     return serve(node_class)
 

@@ -19,8 +19,26 @@ class Entry:
     synced: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass
+class _Topic:
+    """What a synced topic has sent lately."""
+
+    timeout_s: float
+    early: deque[tuple[int, Any]] = field(default_factory=lambda: deque(maxlen=MAX_EARLY))
+    done_ns: int | None = None  # the latest stamp that its publisher has said it is done with
+    stepped_back: bool = False  # since the last image
+
+    def has_passed(self, stamp_ns: int) -> bool:
+        latest_ns = [ns for ns, _ in self.early] + [self.done_ns]
+        return any(ns is not None and ns >= stamp_ns for ns in latest_ns)
+
+    def forget(self) -> None:
+        self.early.clear()
+        self.done_ns = None
+
+
 class Backlog:
-    """Keeps the newest `depth` complete images, in order. Use it under one lock.
+    """A `Queue` that keeps the newest `depth` complete images, in order.
 
     An image is complete once each topic in `timeout_s` has sent its message or a later one, is
     not `expected` to send any, or has been waited for that long.
@@ -29,31 +47,44 @@ class Backlog:
     def __init__(
         self, depth: int, timeout_s: Mapping[str, float], expected: Callable[[str], bool]
     ) -> None:
-        self.dropped = 0
-        self._depth, self._timeout_s, self._expected = depth, timeout_s, expected
+        self.dropped: list[Entry] = []
+        self._expected = expected
         self._incomplete: deque[Entry] = deque()
         self._complete: deque[Entry] = deque()
-        self._early: dict[str, deque[tuple[int, Any]]] = {
-            topic: deque(maxlen=MAX_EARLY) for topic in timeout_s
-        }
+        self._last_ns: int | None = None
+        self.configure(depth, timeout_s)
 
-    def add_image(self, stamp_ns: int, image: Any, now_s: float) -> None:
-        entry = Entry(stamp_ns, image, now_s)
-        for topic, early in self._early.items():
-            if stamp_ns in (messages := dict(early)):
-                entry.synced[topic] = messages[stamp_ns]
+    def configure(self, depth: int, timeout_s: Mapping[str, float]) -> None:
+        self._depth = depth
+        self._topics = {name: _Topic(seconds) for name, seconds in timeout_s.items()}
+
+    def put(self, entry: Entry) -> None:
+        stepped_back = self._last_ns is not None and entry.stamp_ns < self._last_ns
+        self._last_ns = entry.stamp_ns
+        for name, topic in self._topics.items():
+            if stepped_back and not topic.stepped_back:
+                topic.forget()
+            topic.stepped_back = False
+            if topic.has_passed(entry.stamp_ns):
+                entry.synced[name] = dict(topic.early).get(entry.stamp_ns)
         self._incomplete.append(entry)
-        self._settle(now_s)
+        self._settle(entry.arrived_s)
 
-    def add_synced(self, topic: str, stamp_ns: int, message: Any, now_s: float) -> None:
+    def add_synced(self, name: str, stamp_ns: int, message: Any, now_s: float) -> None:
         """Note a message. One that is None says that none will come for this stamp."""
-        if message is not None or stamp_ns not in dict(self._early[topic]):
-            self._early[topic].append((stamp_ns, message))
+        topic = self._topics[name]
+        if message is None:
+            topic.done_ns = stamp_ns
+        else:
+            if topic.early and stamp_ns < topic.early[-1][0]:
+                topic.forget()
+                topic.stepped_back = True
+            topic.early.append((stamp_ns, message))
         for entry in (*self._complete, *self._incomplete):
             if entry.stamp_ns == stamp_ns and message is not None:
-                entry.synced[topic] = message
+                entry.synced[name] = message
             elif entry.stamp_ns <= stamp_ns:
-                entry.synced.setdefault(topic, None)
+                entry.synced.setdefault(name, None)
         self._settle(now_s)
 
     def take(self, now_s: float) -> Entry | None:
@@ -61,18 +92,25 @@ class Backlog:
         self._settle(now_s)
         return self._complete.popleft() if self._complete else None
 
+    def spent(self, work_s: float) -> None:
+        """The newest images are kept, however long one takes."""
+
+    def clear(self) -> None:
+        for queue in (self._complete, self._incomplete):
+            self.dropped += queue
+            queue.clear()
+
     def _settle(self, now_s: float) -> None:
         waiting = self._incomplete
         while waiting and (len(waiting) > MAX_INCOMPLETE or self._is_complete(waiting[0], now_s)):
             self._complete.append(waiting.popleft())
         while len(self._complete) > self._depth:
-            self._complete.popleft()
-            self.dropped += 1
+            self.dropped.append(self._complete.popleft())
 
     def _is_complete(self, entry: Entry, now_s: float) -> bool:
         return all(
-            topic in entry.synced
-            or now_s - entry.arrived_s >= timeout_s
-            or not self._expected(topic)
-            for topic, timeout_s in self._timeout_s.items()
+            name in entry.synced
+            or now_s - entry.arrived_s >= topic.timeout_s
+            or not self._expected(name)
+            for name, topic in self._topics.items()
         )

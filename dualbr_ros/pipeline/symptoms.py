@@ -35,6 +35,12 @@ class StampWatch:
             view: deque(maxlen=WINDOW) for view in VIEWS
         }
 
+    def restart(self, now_s: float) -> None:
+        """Start listening again. What was sent meanwhile is not missing."""
+        self._start_s = now_s
+        for latest in self._latest.values():
+            latest.clear()
+
     def add(self, view: View, stamp_ns: int, now_s: float) -> None:
         latest, time_ns = self._latest[view], stamp_ns + stamp_offset_ns(self._rig, view)
         if latest:

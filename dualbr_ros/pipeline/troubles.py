@@ -1,8 +1,18 @@
-"""What can be wrong with a running pipeline, and how badly."""
+"""How a part of the pipeline is doing, and what can be wrong with it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 OK, WARN, ERROR = b"\x00", b"\x01", b"\x02"  # the levels of REP 107, as its messages hold them
+
+
+@dataclass(frozen=True)
+class Status:
+    """The content of a `diagnostic_msgs/DiagnosticStatus`."""
+
+    level: bytes
+    message: str
+    values: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,43 +1,42 @@
 """What depth, segmentation and SLAM share: take the newest image, and never hold anyone up."""
 
-import statistics
-import threading
+import os
 import time
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+import psutil
 from pydantic import Field
 from rclpy.publisher import Publisher
 from sensor_msgs import msg
 from std_msgs.msg import Header
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import Settings
+from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, image_array, in_ns
-from dualbr_ros.nodes.base.diagnostics import LOG_PERIOD_S, Reporter, Status
+from dualbr_ros.nodes.base.diagnostics import LOG_PERIOD_S, Reporter
+from dualbr_ros.nodes.base.lifecycle import ManagedNode, ManagedParameters
 from dualbr_ros.nodes.base.peer import Peer
-from dualbr_ros.nodes.base.process import POLL_S, RCLError, WorkerNode
+from dualbr_ros.nodes.base.process import RCLError
+from dualbr_ros.nodes.base.sensor_input import SensorInput
 from dualbr_ros.nodes.messages import topics
 from dualbr_ros.pipeline.backlog import Backlog, Entry
-from dualbr_ros.pipeline.counts import BAD, ENDED, UNDELIVERED, UNWANTED
-from dualbr_ros.pipeline.troubles import ERROR, OK, WARN
-from dualbr_ros.recordings.camera_info import CameraInfo
+from dualbr_ros.pipeline.counts import Outcome
+from dualbr_ros.pipeline.troubles import ERROR, OK, WARN, Status
+from dualbr_ros.pipeline.worker import Worker
 
 IMAGE_TOPIC, INFO_TOPIC = "mid/image_raw", "mid/camera_info"
 LOCKSTEP_TIMEOUT_S = 60.0  # for another companion; it ends sooner when that one says it is done
-
-# What became of an image, beside the outcomes that a pair can have too.
-PROCESSED = "processed"
-BUSY = "dropped: a newer image came"
+FAILURES = (Outcome.BAD, Outcome.NO_MEMORY, Outcome.UNDELIVERED)
 
 
-class CompanionParameters(Settings):
+class CompanionParameters(ManagedParameters):
     threads: int = Field(1, ge=1, le=1024, description="CPU threads.")
     lockstep: bool = Field(False, description="Take images reliably, and wait for other nodes.")
 
@@ -52,7 +51,7 @@ class NetworkParameters(CompanionParameters):
         """Import torch, which only a network needs, and limit its threads. For the worker."""
         import torch
 
-        from dualbr_ros.reconstruct.reconstructor import choose_device
+        from dualbr_ros.reconstruct.devices import choose_device
 
         torch.set_num_threads(self.threads)
         return str(choose_device(self.device))
@@ -74,17 +73,17 @@ class Frame:
     image: np.ndarray  # uint8, H×W×3 BGR or H×W
     header: Header
     stamp_ns: int
-    camera_info: CameraInfo | None  # the latest
+    camera_info: CameraInfo | None  # the latest, fitted to the image's size
     synced: Mapping[str, Any]  # by topic, each message that has this image's stamp
 
     @property
     def lens(self) -> Lens | None:
         """None if the camera is not calibrated, which its driver says with a matrix of zeros."""
         info = self.camera_info
-        return Lens.from_info(info) if info and any(info.k) else None
+        return Lens.from_info(info) if info and info.calibrated else None
 
     def array(self, topic: str, encoding: str) -> np.ndarray | None:
-        """The values of an extra image, if it came."""
+        """The values of a synced image, if it came."""
         if (message := self.synced.get(topic)) is None:
             return None
         height, width = self.image.shape[:2]
@@ -96,35 +95,31 @@ class Frame:
         return image_array(message)
 
 
-class Companion(WorkerNode):
+class Companion(ManagedNode):
     """Callbacks only queue messages. The newest `backlog` images wait for the worker.
 
-    A subclass implements `process`, and lists its publishers in `outputs` if it has nothing to do
-    while none of them has a subscriber.
+    A subclass implements `prepare` and `process`, and lists its publishers in `outputs` if it has
+    nothing to do while none of them has a subscriber.
     """
+
+    niceness = 15  # on busy cores, reconstruction comes first
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.outputs: list[Publisher] = []
         self._decode = ImageDecoder()
-        self._info: CameraInfo | None = None
-        self._changed = threading.Condition()  # guards the backlog and the counts
-        self._backlog: Backlog | None = None
+        self._info: msg.CameraInfo | None = None
+        self._inputs: list[SensorInput] = []
         self._peers: dict[str, Peer] = {}  # by the topic that each publishes
-        self._totals = Counter(
-            dict.fromkeys(("images", PROCESSED, BUSY, BAD, UNWANTED, UNDELIVERED), 0)
-        )
-        self._reported: Counter[str] = Counter()
-        self._reported_s = time.monotonic()
-        self._durations_s: list[float] = []
-        self._problem = ""
+        self._backlog = Backlog(1, {}, self._expected)
+        self._worker = Worker("image", self._backlog, self._work_on, self._finished, (RCLError,))
         self._done = self.create_publisher(Header, f"{name}/done", topics.latched())
         self._reporter = Reporter(self, self._status)
 
     def prepare(self) -> None:
-        """Load what is slow to load, on the worker's thread, and end by calling `listen`.
+        """Configure: load what is slow to load, and end by calling `listen`.
 
-        An `InputError` ends the process with that one line.
+        Subscriptions and services that it makes go at cleanup, after which it may be called again.
         """
         raise NotImplementedError
 
@@ -133,54 +128,57 @@ class Companion(WorkerNode):
         raise NotImplementedError
 
     def condition(self) -> Status:
-        """How the work itself is going. Called on the executor's thread."""
+        """How the work itself is going. Called on a thread of the executor."""
         return Status(OK, "running")
 
     def listen(
         self, given: CompanionParameters, synced: Sequence[SyncedInput] = (), *, backlog: int = 1
     ) -> None:
-        """Subscribe to the images and these synced."""
+        """Name what to subscribe to beside the images, for as long as the node is active."""
         cv2.setNumThreads(given.threads)
+        if not given.lockstep:
+            _yield_the_cores(self.niceness)
         qos = topics.reliable() if given.lockstep else topics.best_effort()
         qos.depth = max(qos.depth, backlog)
-        subscribe = partial(
-            self.create_subscription, qos_profile=qos, qos_overriding_options=topics.OVERRIDABLE
-        )
-        timeout_s = {extra.topic: extra.timeout_s for extra in (*synced, SyncedInput(INFO_TOPIC))}
+        timeout_s = {each.topic: each.timeout_s for each in (*synced, SyncedInput(INFO_TOPIC))}
         if given.lockstep:
-            timeout_s |= {extra.topic: LOCKSTEP_TIMEOUT_S for extra in synced if extra.companion}
-        self._backlog = queue = Backlog(backlog, timeout_s, self._expected)
-        subscribe(msg.CameraInfo, INFO_TOPIC, self._on_info)
-        for extra in synced:
-            subscribe(extra.kind, extra.topic, partial(self._on_synced, queue, extra.topic))
-            if extra.companion:
-                on_done = partial(self._on_done, queue, extra.topic)
-                self._peers[extra.topic] = Peer(self, extra.companion, on_done, qos)
-        images = subscribe(msg.Image, IMAGE_TOPIC, partial(self._on_image, queue))
-        self.ready(f"taking {images.topic_name}")
+            timeout_s |= {each.topic: LOCKSTEP_TIMEOUT_S for each in synced if each.companion}
+        with self._worker.changing():
+            self._backlog.configure(backlog, timeout_s)
+        self._inputs = [SensorInput(self, msg.CameraInfo, INFO_TOPIC, self._on_info, qos)]
+        for each in synced:
+            on_message = partial(self._on_synced, each.topic)
+            self._inputs.append(SensorInput(self, each.kind, each.topic, on_message, qos))
+            if each.companion:
+                on_done = partial(self._on_done, each.topic)
+                self._peers[each.topic] = Peer(self, each.companion, on_done, qos)
+        self._inputs.append(
+            SensorInput(self, msg.Image, IMAGE_TOPIC, self._on_image, qos, any_transport=True)
+        )
 
     def work(self) -> None:
+        self.start()
+        self._worker.run(self.stopping)
+
+    def configure(self) -> None:
+        self._inputs, self._peers = [], {}
         self.prepare()
-        assert self._backlog, "prepare() has to call listen()"
-        while not self.stopping.is_set():
-            with self._changed:
-                if not (entry := self._backlog.take(time.monotonic())):
-                    self._changed.wait(POLL_S)
-                    continue
-            started_s = time.monotonic()
-            outcome = self._attempt(entry)
-            with self._changed:
-                self._totals[outcome] += 1
-                if outcome == PROCESSED:
-                    self._durations_s.append(time.monotonic() - started_s)
-            self._done.publish(entry.image.header)
+
+    def activate(self) -> str:
+        for each in self._inputs:
+            each.open()
+        return f"taking {self._inputs[-1].topic}"
+
+    def deactivate(self) -> None:
+        for each in self._inputs:
+            each.close()
+        self._worker.drain()
 
     def close(self) -> None:
+        self._worker.drain(0)
         self._reporter.publish()
-        if images := self._totals["images"]:
-            self._totals[ENDED] = images - (self._totals.total() - images)
-            counts = (f"{count} {what}" for what, count in self._totals.items() if count)
-            self.get_logger().info(", ".join(counts))
+        if (totals := self._worker.counts.totals())["images"]:
+            self.get_logger().info(", ".join(f"{count} {what}" for what, count in totals.items()))
 
     def _expected(self, topic: str) -> bool:
         """Whether an image should wait for this topic. One `camera_info` serves all after it."""
@@ -191,57 +189,56 @@ class Companion(WorkerNode):
         return bool(self.count_publishers(self.resolve_topic_name(topic)))
 
     def _on_info(self, message: msg.CameraInfo) -> None:
-        with self._changed:
-            self._info = CameraInfo.from_message(message)
-            self._changed.notify()
+        with self._worker.changing():
+            self._info = message
 
-    def _on_synced(self, backlog: Backlog, topic: str, message: Any) -> None:
-        with self._changed:
-            backlog.add_synced(topic, header_stamp_ns(message), message, time.monotonic())
-            self._changed.notify()
+    def _on_synced(self, topic: str, message: Any) -> None:
+        with self._worker.changing():
+            self._backlog.add_synced(topic, header_stamp_ns(message), message, time.monotonic())
 
-    def _on_done(self, backlog: Backlog, topic: str, header: Header) -> None:
-        with self._changed:
-            backlog.add_synced(topic, in_ns(header.stamp), None, time.monotonic())
-            self._changed.notify()
+    def _on_done(self, topic: str, header: Header) -> None:
+        with self._worker.changing():
+            self._backlog.add_synced(topic, in_ns(header.stamp), None, time.monotonic())
 
-    def _on_image(self, backlog: Backlog, message: msg.Image) -> None:
-        with self._changed:
-            self._totals["images"] += 1
-            backlog.add_image(header_stamp_ns(message), message, time.monotonic())
-            self._changed.notify()
+    def _on_image(self, message: msg.Image) -> None:
+        self._worker.put(Entry(header_stamp_ns(message), message, time.monotonic()))
 
-    def _attempt(self, entry: Entry) -> str:
+    def _work_on(self, entry: Entry) -> Outcome:
         if self.outputs and not any(output.get_subscription_count() for output in self.outputs):
-            return UNWANTED
-        try:
-            image, header = self._decode(entry.image), entry.image.header
-            self.process(Frame(image, header, entry.stamp_ns, self._info, entry.synced))
-        except (InputError, RCLError) as error:
-            self._problem = str(error)
+            return Outcome.UNWANTED
+        image = self._decode(entry.image)
+        size = image.shape[1], image.shape[0]
+        info = CameraInfo.from_message(self._info).fitted(size) if self._info else None
+        self.process(Frame(image, entry.image.header, entry.stamp_ns, info, entry.synced))
+        return Outcome.PROCESSED
+
+    def _finished(self, entry: Entry, outcome: Outcome) -> None:
+        if outcome in FAILURES:
+            reason = self._worker.counts.reason(outcome)
             self.get_logger().error(
-                f"dropped an image: {error}", throttle_duration_sec=LOG_PERIOD_S
+                f"dropped an image: {reason}", throttle_duration_sec=LOG_PERIOD_S
             )
-            return BAD if isinstance(error, InputError) else UNDELIVERED
-        return PROCESSED
+        self.insist(self._done.publish, entry.image.header)
 
     def _status(self) -> Status:
         """Totals since the start. The verdict, the rate and the time are since the last report."""
-        if not self._backlog:
-            return Status(WARN, "loading")
-        with self._changed:
-            self._totals[BUSY] = self._backlog.dropped
-            totals, durations_s, self._durations_s = self._totals.copy(), self._durations_s, []
-        now_s, recent, own = time.monotonic(), totals - self._reported, self.condition()
-        rate_hz = recent[PROCESSED] / (now_s - self._reported_s)
-        self._reported, self._reported_s = totals, now_s
-        values: dict[str, object] = {**own.values, **totals, "output rate (Hz)": f"{rate_hz:.1f}"}
-        if durations_s:
-            values["time per image (ms)"] = f"{statistics.mean(durations_s) * 1e3:.1f}"
-        if recent[BAD] or recent[UNDELIVERED]:
-            return Status(ERROR, self._problem, values)
-        if not recent:
+        report = self._worker.counts.report()
+        if self.state != "active":
+            return Status(WARN, self.state, report.values)
+        own = self.condition()
+        values = {**own.values, **report.values}
+        for outcome in FAILURES:
+            if report.recent[outcome]:
+                return Status(ERROR, self._worker.counts.reason(outcome), values)
+        if not report.recent:
             return Status(WARN, "no images", values)
-        if recent[UNWANTED]:
+        if report.recent[Outcome.UNWANTED]:
             return Status(OK, "idle: no output has a subscriber", values)
         return Status(own.level, own.message, values)
+
+
+def _yield_the_cores(niceness: int) -> None:
+    """Linux keeps a priority for each thread, which the threads that it starts inherit."""
+    for thread in psutil.Process().threads():
+        with suppress(OSError):  # it has ended, or is nicer already
+            os.setpriority(os.PRIO_PROCESS, thread.id, niceness)

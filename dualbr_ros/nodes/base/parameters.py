@@ -1,9 +1,10 @@
 """A node's parameters as one typed record: validated first, and only then declared or changed."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from dataclasses import fields
+from typing import Any, Literal, TypeVar
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError, create_model
 from rcl_interfaces.msg import (
     FloatingPointRange,
     IntegerRange,
@@ -26,12 +27,7 @@ def declare_parameters(node: Node, kind: type[S], apply: Callable[[S], None] | N
     All are read-only but the `LIVE` ones. When those are set, `apply` gets all the new values, and
     may refuse them with an `InputError`.
     """
-    given = {}
-    for name, field in kind.model_fields.items():
-        # Any type at first: ROS would refuse `rate: 2` for not being 2.0.
-        untyped = ParameterDescriptor(dynamic_typing=True)
-        given[name] = node.declare_parameter(name, field.default, untyped).value
-        node.undeclare_parameter(name)
+    given = {name: given_value(node, name, it.default) for name, it in kind.model_fields.items()}
     try:
         values = _validated(kind, given)
     except InputError as error:
@@ -52,6 +48,33 @@ def declare_parameters(node: Node, kind: type[S], apply: Callable[[S], None] | N
     if apply:
         node.add_on_set_parameters_callback(on_set)
     return values
+
+
+def given_value(node: Node, name: str, default: Any) -> Any:
+    """What the user has given for a parameter that is not declared yet.
+
+    It may be of any type: ROS would refuse `rate: 2` for not being 2.0.
+    """
+    if node.has_parameter(name):
+        return node.get_parameter(name).value
+    value = node.declare_parameter(name, default, ParameterDescriptor(dynamic_typing=True)).value
+    node.undeclare_parameter(name)
+    return value
+
+
+def parameters_of(record: Any) -> type[Settings]:
+    """A dataclass such as `ReconstructSettings` as parameters, with its values as defaults."""
+    definitions: dict[str, Any] = {}
+    for option in fields(record):
+        about, default = option.metadata, getattr(record, option.name)
+        low, high = about["range"] or (None, None)
+        kind = Literal[about["choices"]] if about["choices"] else type(default)  # type: ignore[valid-type]
+        live = LIVE if about["live"] else None
+        described = Field(
+            default, ge=low, le=high, description=about["description"], json_schema_extra=live
+        )
+        definitions[option.name] = kind, described
+    return create_model("Parameters", __base__=Settings, **definitions)
 
 
 def _validated(kind: type[S], given: Mapping[str, Any]) -> S:

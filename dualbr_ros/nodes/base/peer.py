@@ -24,6 +24,11 @@ class Peer:
         self._known = self._known or publishers
         return bool(publishers) and publishers <= self._known
 
+    @property
+    def at_work(self) -> bool:
+        """Whether a companion is attending and active, so that it will finish the next frame."""
+        return self.attending and self.listens(self._node.resolve_topic_name("mid/image_raw"))
+
     def listens(self, topic: str) -> bool:
         """Whether it subscribes to this fully resolved topic."""
         speakers = self._node.get_publishers_info_by_topic(self._topic)

@@ -1,54 +1,95 @@
-"""The life of a node's process: callbacks on the main thread, its work on another, a clean end."""
+"""The life of a node's process: its threads, and a clean end."""
 
-import gc
+import ctypes
 import os
 import signal
+import sys
 import threading
+import traceback
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
 
 import rclpy
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.impl.implementation_singleton import rclpy_implementation
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.executors import MultiThreadedExecutor
 from rclpy.logging import get_logger
 from rclpy.node import Node
+from rclpy.service import Service
 from rclpy.signals import SignalHandlerOptions
+from rclpy.subscription import Subscription
 
 from dualbr_ros.errors import BAD_INPUT, InputError
 from dualbr_ros.graph import dds_environment
+from dualbr_ros.nodes.base.intake import Intake, RCLError
+from dualbr_ros.pipeline.worker import POLL_S
 
-RCLError = rclpy_implementation.RCLError
-POLL_S = 0.1  # how soon anything that waits notices the end
+__all__ = ["POLL_S", "TIMEOUT_S", "RCLError", "WorkerNode", "serve"]
+
+CRASHED = 1
 TIMEOUT_S = 1.0  # for work to end by itself; a solver or a compiler cannot be interrupted
+EXECUTOR_THREADS = 6  # a transition and three slow services still leave room for the rest
+SWITCH_INTERVAL_S = 0.0005  # how long a thread may wait for the GIL; Python's own is 5 ms
+# By default glibc hands each image's memory back to the kernel, and faulting it in again takes
+# ten times as long as the copy.
+MALLOPT = {-1: 256 << 20, -3: 32 << 20, -8: 1}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX
 
 
 class WorkerNode(Node):
-    """A node whose slow part runs off the executor's thread, so that callbacks never wait."""
+    """A node in which nothing waits for anything else.
+
+    `work` has a thread, messages come in on `intake`'s, and each service has its own turn in the
+    executor's pool.
+    """
 
     def __init__(self, name: str) -> None:
+        self.intake, self._own_turns = Intake(), False
         super().__init__(name)
+        self._own_turns = True  # the parameter services, which are made by now, share one
         self.stopping = threading.Event()
         self.parts: list[Node] = []  # other nodes that live in this one's process
+        self.jobs: list[Future[Any]] = []  # an error in any of them ends the process
 
     def work(self) -> None:
         """Run until `stopping` is set. Returning sooner ends the process."""
         raise NotImplementedError
 
-    def ready(self, doing: str) -> None:
-        """Say that all is loaded, and spare the collector its long pauses to walk through that."""
-        gc.freeze()
-        self.get_logger().info(f"ready: {doing}")
-
     def close(self) -> None:
         """Do what is left to do before the node is destroyed."""
+
+    def spawn(self, job: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Run a job on a thread of its own."""
+        self.jobs.append(future := ThreadPoolExecutor(1).submit(job, *arguments))
+        return future
+
+    def insist(self, publish: Callable[..., None], *arguments: Any, **named: Any) -> None:
+        """Publish what another node waits for, however often DDS has no room for it."""
+        while True:
+            try:
+                return publish(*arguments, **named)
+            except RCLError as error:
+                self.get_logger().warning(f"publishing again: {error}", throttle_duration_sec=5)
+                if self.stopping.wait(POLL_S):
+                    return None
+
+    def create_subscription(self, *arguments: Any, **options: Any) -> Subscription:
+        return super().create_subscription(*arguments, **{"callback_group": self.intake, **options})
+
+    def create_service(self, *arguments: Any, **options: Any) -> Service:
+        if self._own_turns:
+            options.setdefault("callback_group", MutuallyExclusiveCallbackGroup())
+        return super().create_service(*arguments, **options)
 
 
 def serve(make_node: Callable[[], WorkerNode]) -> int:
     """Run a node until its work ends or a signal comes, and return the exit status."""
-    signals = []
+    signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))
     os.environ.update(dds_environment())
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    for option, value in MALLOPT.items():
+        ctypes.CDLL(None).mallopt(option, value)
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:  # such as a parameter file that cannot be read
@@ -61,25 +102,40 @@ def serve(make_node: Callable[[], WorkerNode]) -> int:
         rclpy.shutdown()
         return BAD_INPUT
 
-    executor = SingleThreadedExecutor()
+    status = _spin(node, signals)
+    node.stopping.set()
+    unfinished = wait(list(node.jobs), TIMEOUT_S).not_done
+    node.close()
+    for part in (node, *node.parts):
+        part.destroy_node()
+    rclpy.shutdown()
+    if unfinished:
+        os._exit(status)  # Python would wait for it
+    return status
+
+
+def _spin(node: WorkerNode, signals: list[int]) -> int:
+    executor, log = MultiThreadedExecutor(EXECUTOR_THREADS), node.get_logger()
     for part in (node, *node.parts):
         executor.add_node(part)
-    work = ThreadPoolExecutor(1).submit(node.work)
+    node.spawn(node.intake.run, node, node.stopping)
+    work = node.spawn(node.work)
     try:
-        while not signals and not work.done():
-            executor.spin_once(POLL_S)
-        if not signals:
-            work.result()
+        while not signals:
+            for job in [job for job in node.jobs if job.done()]:
+                node.jobs.remove(job)
+                job.result()
+                if job is work:
+                    return 0
+            try:
+                executor.spin_once(POLL_S)
+            except RCLError as error:  # such as an answer to a client that has left
+                log.warning(" ".join(str(error).split()))
     except (InputError, OSError) as error:
-        node.get_logger().fatal(str(error))
+        log.fatal(str(error))
         return BAD_INPUT
-    finally:
-        node.stopping.set()
-        wait([work], TIMEOUT_S)
-        node.close()
-        for part in (node, *node.parts):
-            part.destroy_node()
-        rclpy.shutdown()
-    if not work.done():
-        os._exit(0)  # Python would wait for it
+    except Exception as error:
+        traceback.print_exc()
+        log.fatal(f"{type(error).__name__}: {error}".partition("\n")[0])
+        return CRASHED
     return 0

@@ -1,5 +1,8 @@
 """What the nodes share about topics: each QoS profile, and how arrays are published."""
 
+import pkgutil
+import re
+
 import numpy as np
 from builtin_interfaces.msg import Time
 from rclpy.node import Node
@@ -10,11 +13,12 @@ from sensor_msgs import msg
 from std_msgs.msg import Header
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.pixels import fill_image
-from dualbr_ros.recordings.camera_info import CameraInfo
 
 DONE = "reconstruct/done"  # each finished pair's GS header; without frame_id if it gave no frames
 DEPTH = 5  # as in ROS's sensor profile: a quarter of a second at 20 Hz
+IMU_DEPTH = 1000  # a second of a fast IMU
 OVERRIDABLE = QoSOverridingOptions.with_default_policies()
 TOO_WEAK = {  # an offer, and the request that it cannot serve
     "reliability": (ReliabilityPolicy.BEST_EFFORT, ReliabilityPolicy.RELIABLE),
@@ -22,9 +26,9 @@ TOO_WEAK = {  # an offer, and the request that it cannot serve
 }
 
 
-def best_effort() -> QoSProfile:
+def best_effort(depth: int = DEPTH) -> QoSProfile:
     """For sensor inputs, as it connects to every driver (REP 2003)."""
-    return QoSProfile(depth=DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
+    return QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 def reliable(depth: int = DEPTH) -> QoSProfile:
@@ -47,6 +51,16 @@ def mismatch(offered: QoSProfile, requested: QoSProfile) -> str:
     return ""
 
 
+def message_class(name: str) -> type | None:
+    """The class of a type such as `sensor_msgs/msg/Imu`, if its package is installed."""
+    if not (found := re.fullmatch(r"([a-z]\w*/(?:msg|action))/([A-Z]\w*)", name, re.ASCII)):
+        return None
+    try:
+        return pkgutil.resolve_name(f"{found[1].replace('/', '.')}:{found[2]}")
+    except (ImportError, AttributeError):
+        return None
+
+
 def to_time(stamp_ns: int) -> Time:
     """A stamp as a message holds it."""
     sec, nanosec = divmod(stamp_ns, 10**9)
@@ -63,6 +77,11 @@ class ImagePublisher:
             msg.Image, topic, qos, qos_overriding_options=OVERRIDABLE
         )
         self.publishers: list[Publisher] = [self.images]
+
+    @property
+    def wanted(self) -> bool:
+        """Whether anything subscribes."""
+        return any(publisher.get_subscription_count() for publisher in self.publishers)
 
     def publish(self, image: np.ndarray, header: Header) -> None:
         if self.images.get_subscription_count():

@@ -5,7 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
+from lifecycle_msgs.msg import State
+from lifecycle_msgs.srv import GetState
+from rcl_interfaces.srv import GetParameters
+from rclpy.client import Client
 from rclpy.publisher import Publisher
 from std_msgs.msg import Header
 
@@ -14,9 +19,8 @@ from dualbr_ros.nodes.base.peer import Peer
 from dualbr_ros.nodes.base.process import POLL_S, WorkerNode
 from dualbr_ros.nodes.messages import topics
 
-SETTLE_S = 0.5  # the other nodes learn of each other a little later than we do of them
-LOCKSTEP_SETTLE_S = 3.5  # and on a busy machine only at DDS's next announcement, 3 s on
 APPEARANCE_S = 10.0  # after reconstruction is ready, for a companion to show that it exists
+ANSWER_S = 2.0  # before a question is asked again, as DDS may lose one between new partners
 COMPANION_S = 120.0  # for one image; the slowest model takes 30 s on two cores
 RECONSTRUCT = "reconstruct"
 
@@ -24,7 +28,7 @@ RECONSTRUCT = "reconstruct"
 class LockstepBarrier:
     """The reconstruction node and these companions. Each says on `<name>/done` what it finished.
 
-    A companion that has ended, or is starting again, is not waited for.
+    A companion that has ended, is starting again or is not active is not waited for.
     """
 
     def __init__(self, node: WorkerNode, companions: Sequence[str]) -> None:
@@ -34,15 +38,26 @@ class LockstepBarrier:
         self._progress = threading.Condition()
         self._reconstruct = self._peer(RECONSTRUCT)
         self._companions = {name: self._peer(name) for name in companions}
+        self._states = {
+            name: node.create_client(GetState, f"{name}/get_state")
+            for name in (RECONSTRUCT, *companions)
+        }
 
-    def wait_until_ready(self, cameras: Iterable[Publisher], lockstep: bool) -> None:
-        """A node subscribes to its images once it has warmed up. A viewer does not count."""
+    def bits(self) -> int | None:
+        """The reconstruction node's parameter, as we decode the images in its place."""
+        client = self._node.create_client(GetParameters, f"{RECONSTRUCT}/get_parameters")
+        while not self._node.stopping.is_set():
+            if answer := self._ask(client, GetParameters.Request(names=["bits"])):
+                return answer.values[0].integer_value or None
+        return None
+
+    def wait_until_ready(self, cameras: Iterable[Publisher]) -> None:
+        """Wait until each node is active, and our images reach the reconstruction node."""
+        self._wait(partial(self._is_active, RECONSTRUCT))
         for camera in cameras:
             self._wait(partial(self._reconstruct.listens, camera.topic_name))
         self._wait(lambda: self._attending() == self._companions, APPEARANCE_S)
-        mid = self._node.resolve_topic_name("mid/image_raw")
-        self._wait(lambda: all(peer.listens(mid) for peer in self._attending().values()))
-        self._node.stopping.wait(LOCKSTEP_SETTLE_S if lockstep else SETTLE_S)
+        self._wait(lambda: all(map(self._is_active, self._attending())))
 
     def expect(self, gs_stamp_ns: int) -> None:
         """Note the pair that is about to be sent."""
@@ -54,7 +69,7 @@ class LockstepBarrier:
         """Wait until reconstruction is done with that pair, and each companion with its frame."""
         self._wait(lambda: RECONSTRUCT in self._finished, limit_s)
         if (header := self._finished.get(RECONSTRUCT)) and header.frame_id:
-            self._wait(lambda: self._finished.keys() >= self._attending().keys(), COMPANION_S)
+            self._wait(lambda: not any(map(self._is_awaited, self._companions)), COMPANION_S)
 
     def _peer(self, name: str) -> Peer:
         return Peer(self._node, name, partial(self._on_done, name), topics.latched())
@@ -67,6 +82,22 @@ class LockstepBarrier:
 
     def _attending(self) -> dict[str, Peer]:
         return {name: peer for name, peer in self._companions.items() if peer.attending}
+
+    def _is_awaited(self, name: str) -> bool:
+        return name not in self._finished and self._companions[name].at_work
+
+    def _is_active(self, name: str) -> bool:
+        answer = self._ask(self._states[name], GetState.Request())
+        return bool(answer) and answer.current_state.id == State.PRIMARY_STATE_ACTIVE
+
+    def _ask(self, client: Client, request: Any) -> Any:
+        """The answer, or None if none comes soon."""
+        if not client.wait_for_service(POLL_S):
+            return None
+        answered, future = threading.Event(), client.call_async(request)
+        future.add_done_callback(lambda _: answered.set())
+        answered.wait(ANSWER_S)
+        return future.result()
 
     def _wait(self, condition: Callable[[], bool], limit_s: float = math.inf) -> None:
         deadline_s, stopping = time.monotonic() + limit_s, self._node.stopping

@@ -1,32 +1,39 @@
 """The player: one clock that triggers both cameras, to show a simulation or a recording."""
 
-import math
+from __future__ import annotations
+
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import chain, takewhile
-from typing import Literal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 from rclpy.node import Node
-from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import Imu
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
+from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.imaging.pairing import VIEWS, View, stamp_offset_ns
 from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Rig
-from dualbr_ros.nodes.base.diagnostics import Reporter, Status
+from dualbr_ros.nodes.base.diagnostics import Reporter
 from dualbr_ros.nodes.base.parameters import declare_parameters
 from dualbr_ros.nodes.base.process import WorkerNode
 from dualbr_ros.nodes.camera import CameraOutput
 from dualbr_ros.nodes.messages import topics
 from dualbr_ros.nodes.player.lockstep import LockstepBarrier
-from dualbr_ros.pipeline.troubles import OK
+from dualbr_ros.nodes.player.pace import Pace
+from dualbr_ros.nodes.player.replay import Replay
+from dualbr_ros.pipeline.troubles import OK, Status
+from dualbr_ros.recordings.bags import BagRecording
 from dualbr_ros.recordings.clips import ClipRecording
 from dualbr_ros.recordings.recording import Pair
 
-MAX_PAUSE_S = 5.0  # a longer gap in a bag is a jump of its clock, and not worth sitting through
-LAST_PAIR_S = 10.0  # to wait for the last pair, which best effort may have lost
+if TYPE_CHECKING:  # the simulator's compiler is slow to import
+    from dualbr_ros.nodes.player.drive import Drive
+    from dualbr_ros.nodes.player.lap import Lap
+
+LAST_PAIR_S = 10.0  # to wait for the last pair, which may have been lost or passed over
+FIRST_LOOP_PAIRS = 20  # of a simulation, before it plays while the rest is rendered
 
 
 class PlayerParameters(Settings):
@@ -37,10 +44,11 @@ class PlayerParameters(Settings):
     bag: str = Field("", description="For `replay`: the bag.")
     gs_topic: str = Field("", description="The GS topic in the bag. Empty to have it found.")
     rs_topic: str = Field("", description="The RS topic in the bag. Empty to have it found.")
+    imu_topic: str = Field("", description="The IMU topic in the bag. Empty to have it found.")
     rate: float = Field(1.0, ge=0.001, le=1000, description="The speed. 1 is as recorded.")
     loop: bool = Field(False, description="Play again at the end.")
     lockstep: bool = Field(False, description="Also wait until the pair before is done.")
-    companions: str = Field("", description="Nodes that lockstep waits for too, space-separated.")
+    companions: str = Field("", description="The companions that run, space-separated.")
     duration: float = Field(0.0, ge=0, le=1e7, description="End after these seconds. 0 for never.")
     scenario: str = Field("standard", description="For `sim`: the scenario.")
     seed: int = Field(0, ge=0, le=2**31 - 1, description="For `sim`: the scene's seed.")
@@ -61,28 +69,38 @@ class Player(WorkerNode):
         self._rig = Rig.load(given.rig)
         self._cameras = {view: self._add_camera(view) for view in VIEWS}
         self._barrier = LockstepBarrier(self, given.companions.split() if given.lockstep else [])
+        self._pace = Pace(self, self._rig, given.rate, given.duration)
         self._played = self._cuts = 0
-        self._clock_topic = None
-        if self.get_parameter("use_sim_time").value:
-            self._clock_topic = self.create_publisher(Clock, "/clock", topics.reliable())
+        self._drive: Drive | None = None
+        self._lap: Lap | None = None
+        self._replay: Replay | None = None
+        if given.source == "sim":
+            self._imu = self.create_publisher(Imu, "imu", topics.reliable(topics.IMU_DEPTH))
         self._reporter = Reporter(self, self._status)
 
     def work(self) -> None:
-        pairs, seamless = self._open()
-        first = next(laps := self._laps(pairs, seamless))  # compiles and fails while others start
-        self._barrier.wait_until_ready(
-            [camera.topics.images for camera in self._cameras.values()], self._given.lockstep
-        )
+        given, pairs = self._given, self._open()
+        next(iter(pairs), None)  # compiles, or fails, while the others start
+        self._barrier.wait_until_ready(camera.topics.images for camera in self._cameras.values())
         self.get_logger().info("playing")
-        origin_ns = 0 if self._given.source == "replay" else time.time_ns()
-        for pair in self._paced(chain([first], laps)):
-            self._trigger(replace(pair, stamp_ns=origin_ns + pair.stamp_ns))
-            if self._given.lockstep:
-                self._barrier.wait_until_done()
-        if not self._given.lockstep:
-            self._barrier.wait_until_done(LAST_PAIR_S)
+        # A bag keeps its stamps, which step back at each lap. Other sources count on.
+        shift_ns = 0 if self._replay else time.time_ns()
+        while (played := self._play(pairs, shift_ns)) and given.loop:
+            count, last = played
+            if not self._replay:
+                # At a cut a pair is left out, so that no motion is carried over it.
+                cut = not (self._drive and self._drive.is_seamless(count))
+                self._cuts += cut
+                shift_ns += last.stamp_ns + (1 + cut) * self._rig.period_ns
+            elif count == 1:
+                raise InputError("a bag of one pair cannot loop, as its stamp would repeat")
+            else:
+                self._replay.rewind()
+        self._barrier.wait_until_done(LAST_PAIR_S)
 
     def close(self) -> None:
+        if self._lap:
+            self._lap.close()
         self._reporter.publish()
 
     def _add_camera(self, view: View) -> CameraOutput:
@@ -94,72 +112,80 @@ class Player(WorkerNode):
             node, view, topics.latched() if self._given.lockstep else topics.reliable()
         )
 
-    def _open(self) -> tuple[Iterable[Pair], bool]:
-        """The pairs, and whether the first one follows on from the last."""
+    def _open(self) -> Iterable[Pair]:
         given = self._given
+        if given.source == "sim":
+            return self._simulation()
+        bits = self._barrier.bits()
         if given.source == "files":
-            return ClipRecording(given.gs_path, given.rs_path, self._rig), False
-        if given.source == "replay":
-            from dualbr_ros.recordings.bags import BagRecording
+            return ClipRecording(given.gs_path, given.rs_path, self._rig, bits=bits)
+        gs, rs, imu = (name or None for name in (given.gs_topic, given.rs_topic, given.imu_topic))
+        bag = BagRecording(given.bag, self._rig, gs_topic=gs, rs_topic=rs, imu_topic=imu, bits=bits)
+        self._replay = Replay(self, bag, given.companions.split())
+        return bag
 
-            gs, rs = given.gs_topic or None, given.rs_topic or None
-            return BagRecording(given.bag, self._rig, gs_topic=gs, rs_topic=rs), False
-        from dualbr_ros.nodes.player.drive import Drive  # its compiler is slow to import
+    def _simulation(self) -> Iterable[Pair]:
+        from dualbr_ros.nodes.player.drive import Drive, Route
+        from dualbr_ros.nodes.player.lap import Lap
 
-        size = given.width, given.height
-        drive = Drive(self._rig, given.scenario, size, given.seed, given.lap, given.pairs)
-        if given.loop:
-            drive.keep()
-            if given.duration:  # a timed run measures the nodes, so rendering is not part of it
-                self.get_logger().info(f"rendering {len(drive)} pairs")
-                return list(takewhile(lambda _: not self.stopping.is_set(), drive)), drive.seamless
-            self.get_logger().info(
-                f"the first {len(drive)} pairs come as fast as they are rendered"
-            )
-        return drive, drive.seamless
+        given = self._given
+        route = Route(self._rig, given.scenario, (given.width, given.height), given.seed, given.lap)
+        self._drive = drive = Drive(route, given.pairs)
+        if not given.loop:
+            return drive
+        self._lap = lap = Lap(drive, self.stopping, growing=not given.lockstep)
+        self.spawn(lap.fill)
+        if not given.lockstep:  # a timed run measures the nodes, so rendering is not part of it
+            lap.wait_for(drive.count if given.duration else FIRST_LOOP_PAIRS)
+        return lap
 
-    def _laps(self, pairs: Iterable[Pair], seamless: bool) -> Iterator[Pair]:
-        """A bag keeps its stamps, which step back at each lap. Other sources count on."""
-        start_ns = 0
-        while True:
-            for count, pair in enumerate(pairs, 1):  # noqa: B007
-                yield replace(pair, stamp_ns=start_ns + pair.stamp_ns)
-            if not self._given.loop:
-                return
-            if self._given.source != "replay":
-                # At a cut a pair is left out, so that no motion is carried over it.
-                self._cuts += not seamless
-                start_ns += pair.stamp_ns + (1 if seamless else 2) * self._rig.period_ns
-            elif count == 1:
-                raise InputError("a bag of one pair cannot loop, as its stamp would repeat")
+    def _play(self, pairs: Iterable[Pair], shift_ns: int) -> tuple[int, Pair] | None:
+        """One pass. Returns how many pairs it had and the last of them, unless time ran out."""
+        played, pace = None, self._pace
 
-    def _paced(self, pairs: Iterator[Pair]) -> Iterator[Pair]:
-        """Each pair when it is due. Lost time is not made up, as a burst would only be dropped."""
-        due_s, last_ns = time.monotonic(), None
-        end_s = due_s + (self._given.duration or math.inf)
-        for pair in pairs:
-            if last_ns is not None:
-                step_ns = (
-                    pair.stamp_ns - last_ns if pair.stamp_ns > last_ns else self._rig.period_ns
-                )
-                pause_s = min(step_ns / 1e9, max(MAX_PAUSE_S, self._rig.frame_period))
-                due_s = max(due_s + pause_s / self._given.rate, time.monotonic())
-            if due_s > end_s or self.stopping.wait(due_s - time.monotonic()):
-                return
-            yield pair
-            last_ns = pair.stamp_ns
+        def wait_for_message(recorded_ns: int) -> bool:
+            return pace.wait(recorded_ns - (pair.recorded_ns or 0))
 
-    def _trigger(self, pair: Pair) -> None:
-        if self._clock_topic:  # an image exists once its exposure is over
-            now_ns = pair.stamp_ns + round(self._rig.gs.exposure * 1e9)
-            self._clock_topic.publish(Clock(clock=topics.to_time(now_ns)))
-        gs_ns, rs_ns = (pair.stamp_ns - stamp_offset_ns(self._rig, view) for view in VIEWS)
+        for played in enumerate(pairs, 1):
+            pair = played[1]
+            pace.schedule(pair.stamp_ns + shift_ns)
+            if self._replay:
+                self._replay.play_before(pair, wait_for_message)
+            elif self._drive and self._imu.get_subscription_count():
+                for sample in pair.gyro:
+                    self.insist(self._imu.publish, _imu_message(sample, shift_ns))
+            if not pace.wait():
+                return None
+            self._trigger(pair, pair.stamp_ns + shift_ns)
+            if self._given.lockstep:
+                self._barrier.wait_until_done()
+        if self._replay and played:
+            self._replay.play_before(None, wait_for_message)
+        return None if self.stopping.is_set() else played
+
+    def _trigger(self, pair: Pair, stamp_ns: int) -> None:
+        gs_ns, rs_ns = (stamp_ns - stamp_offset_ns(self._rig, view) for view in VIEWS)
         self._barrier.expect(gs_ns)
-        self._cameras["gs"].publish(pair.gs, gs_ns, pair.frame_id, pair.camera_info)
-        same_lens = self._given.source == "sim"
-        self._cameras["rs"].publish(pair.rs, rs_ns, info=pair.camera_info if same_lens else None)
+        gs, rs = self._cameras.values()
+        self.insist(gs.publish, pair.gs, gs_ns, pair.frame_id, pair.camera_info)
+        self.insist(rs.publish, pair.rs, rs_ns, info=pair.camera_info if self._drive else None)
         self._played += 1
 
     def _status(self) -> Status:
-        state = "playing" if self._played else "waiting for the other nodes"
-        return Status(OK, state, {"pairs": self._played, "cuts": self._cuts})
+        values = {"pairs": self._played, "cuts": self._cuts}
+        if self._lap and self._drive and len(self._lap.pairs) < self._drive.count:
+            done = f"{len(self._lap.pairs)} of {self._drive.count} pairs"
+            self.get_logger().info(f"rendering the lap: {done}", throttle_duration_sec=10)
+        return Status(OK, "playing" if self._played else "waiting for the other nodes", values)
+
+
+def _imu_message(sample: GyroSample, shift_ns: int) -> Imu:
+    message = Imu()
+    message.header.stamp, message.header.frame_id = (
+        topics.to_time(sample.stamp_ns + shift_ns),
+        "imu",
+    )
+    rate = message.angular_velocity
+    rate.x, rate.y, rate.z = map(float, sample.rate)
+    message.orientation_covariance[0] = message.linear_acceleration_covariance[0] = -1  # none
+    return message

@@ -5,70 +5,113 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
-from rclpy.node import Node
-from rclpy.qos import QoSProfile
 from sensor_msgs import msg
+from std_msgs.msg import Header
 
-from dualbr_ros.imaging.pairing import VIEWS, Match, StampPairing, View
+from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.camera_info import CameraInfo
+from dualbr_ros.imaging.pairing import VIEWS, StampPairing, View, stamp_offset_ns
 from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.transports import is_video
+from dualbr_ros.imaging.video import PacketDecoder
+from dualbr_ros.nodes.base.process import WorkerNode
+from dualbr_ros.nodes.base.sensor_input import IMAGE_TYPES, SensorInput
 from dualbr_ros.nodes.messages import topics
+from dualbr_ros.nodes.reconstruct.imu import ImuInput
+from dualbr_ros.pipeline.live import Trigger
 from dualbr_ros.pipeline.symptoms import WINDOW, StampWatch
+from dualbr_ros.pipeline.triggers import Triggers
 from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
-from dualbr_ros.recordings.camera_info import CameraInfo
 
 MAX_LAG = 20  # images by which one view may arrive after the other: a second at 20 Hz
-IMAGE_TYPE = "sensor_msgs/msg/Image"
+
+
+class _Image(NamedTuple):
+    header: Header
+    pixels: Any  # the message, or the array if a video had to be decoded at once
 
 
 class Inputs:
-    """Subscribes when it is made, and calls `on_pair` on the executor's thread."""
+    """Between `open` and `close`, it calls `on_trigger` on the intake's thread."""
 
     def __init__(
         self,
-        node: Node,
+        node: WorkerNode,
         rig: Rig,
-        qos: Callable[[], QoSProfile],
+        imu: ImuInput,
+        on_trigger: Callable[[Trigger], None],
+        *,
         slop: float,
-        on_pair: Callable[[Match[msg.Image]], None],
+        bits: int | None,
+        lockstep: bool,
     ) -> None:
-        self.camera_info = _lens_info(rig)  # the GS camera's latest
-        self._node, self._rig, self._on_pair = node, rig, on_pair
-        self._pairing = _pairing_class()(rig, slop=slop, depth=MAX_LAG)
+        self._node, self._rig, self._imu, self._on_trigger = node, rig, imu, on_trigger
+        self._lockstep, self.is_open = lockstep, False
+        self._triggers = Triggers(rig, _pairing_class()(rig, slop=slop, depth=MAX_LAG))
         self._stamps = StampWatch(rig, time.monotonic())
-        self._since_pair = dict.fromkeys(VIEWS, 0)  # images since the last pair
-        self._skew_ns = 0
-        node.create_subscription(msg.CameraInfo, "gs/camera_info", self._on_info, qos())
-        self._subscriptions = {
-            view: node.create_subscription(
+        self._videos = {view: PacketDecoder(bits) for view in VIEWS}
+        self._lens = self._info = _lens_info(rig)
+        self._frame_id = "gs_optical_frame"
+        self._last_ns: dict[View, int] = {}
+        self._problems: dict[str, Trouble] = {}  # since the last report
+        qos = topics.latched() if lockstep else topics.best_effort()
+        self._images = {
+            view: SensorInput(
+                node,
                 msg.Image,
                 f"{view}/image_raw",
-                partial(self._on_image, view),
-                qos(),
-                qos_overriding_options=topics.OVERRIDABLE,
+                partial(self._on_message, view),
+                qos,
+                any_transport=True,
             )
             for view in VIEWS
         }
-        self.topics = {view: each.topic_name for view, each in self._subscriptions.items()}
+        infos = SensorInput(node, msg.CameraInfo, "gs/camera_info", self._on_info, qos)
+        self._all: list[SensorInput | ImuInput] = [imu, infos, *self._images.values()]
+        self.topics = {view: each.topic for view, each in self._images.items()}
+
+    def open(self) -> None:
+        with self._node.intake.lock:
+            self._stamps.restart(time.monotonic())
+            for each in self._all:
+                each.open()
+            self.is_open = True
+
+    def close(self) -> None:
+        with self._node.intake.lock:
+            for each in self._all:
+                each.close()
+            self.is_open = False
+            self.finish()
 
     def finish(self) -> None:
         """Count the images that still wait for a partner."""
-        self._pairing.finish()
+        self._triggers.finish()
 
     def values(self) -> dict[str, object]:
         """The figures for `/diagnostics`."""
-        values: dict[str, object] = {"pairing": type(self._pairing).__name__}
+        triggers = self._triggers
+        values: dict[str, object] = {"pairing": type(triggers.pairing).__name__}
         for view in VIEWS:
             values[f"{view} rate (Hz)"] = f"{self._stamps.rate_hz(view, time.monotonic()):.1f}"
             values[f"{view} images"] = self._stamps.images[view]
             values[f"{view} missing"] = self._stamps.missing[view]
-        for (view, cause), count in self._pairing.unpaired.items():
+            values[f"{view} alone"] = triggers.alone[view]
+        for (view, cause), count in triggers.pairing.unpaired.items():
             values[f"{view} unpaired: {cause}"] = count
-        return values | {"rs minus gs stamp (ms)": f"{self._skew_ns / 1e6:.2f}"}
+        values["imu samples"] = self._imu.samples
+        return values | {"rs minus gs stamp (ms)": f"{triggers.skew_ns / 1e6:.2f}"}
 
     def troubles(self) -> Iterator[Trouble]:
         """What is wrong with the inputs now."""
+        problems, self._problems = self._problems, {}
+        yield from problems.values()
+        if self._lockstep:  # there, the cameras are silent whenever they wait for us
+            return
+        yield from self._imu.troubles()
         silent = {view: self._stamps.silence_s(view, time.monotonic()) for view in VIEWS}
         for view in VIEWS:
             if silence_s := silent[view]:
@@ -83,25 +126,28 @@ class Inputs:
                     "get lost"
                 )
                 yield Trouble(f"{view} period", WARN, text)
-        unpaired = min(self._since_pair.values()) >= WINDOW and not any(silent.values())
+        unpaired = min(self._triggers.since_pair.values()) >= WINDOW and not any(silent.values())
         if unpaired and (offset_s := self._stamps.offset_s()) is not None:
+            slop_ms = self._triggers.pairing.slop_ns / 1e6
             text = (
                 f"stamps are too far apart to pair: RS minus GS is {offset_s * 1e3:+.1f} ms, over "
-                f"the slop of {self._pairing.slop_ns / 1e6:.1f} ms: if one trigger drives both, "
-                f"set rs.stamp_offset to {self._rig.rs.stamp_offset - offset_s:.4f} in the rig file"
+                f"the slop of {slop_ms:.1f} ms: if one trigger drives both, set rs.stamp_offset "
+                f"to {self._rig.rs.stamp_offset - offset_s:.4f} in the rig file"
             )
             yield Trouble("offset", ERROR, text)
 
     def _why_silent(self, view: View) -> str:
-        publishers = self._node.get_publishers_info_by_topic(self.topics[view])
+        subscription = self._images[view].subscription
+        assert subscription
+        publishers = self._node.get_publishers_info_by_topic(subscription.topic_name)
         if not publishers:
             return f"and has no publisher: start the driver, or set {view}_topic"
         for publisher in publishers:
-            if publisher.topic_type != IMAGE_TYPE:
-                return f"as it is a {publisher.topic_type}: republish it as a raw Image"
-            if clash := topics.mismatch(
-                publisher.qos_profile, self._subscriptions[view].qos_profile
-            ):
+            if (kind := publisher.topic_type) not in IMAGE_TYPES:
+                return f"as it is a {kind}: republish it as an Image"
+            if not topics.message_class(kind):
+                return f"as it is a {kind}: install {kind.partition('/')[0]}"
+            if clash := topics.mismatch(publisher.qos_profile, subscription.qos_profile):
                 return (
                     f"from a QoS mismatch with {publisher.node_name} ({clash}): change "
                     f"qos_overrides.{self.topics[view]}.subscription, or the driver's QoS"
@@ -113,15 +159,46 @@ class Inputs:
 
     def _on_info(self, message: msg.CameraInfo) -> None:
         info = CameraInfo.from_message(message)
-        self.camera_info = info if any(info.k) else _lens_info(self._rig)
+        self._info = info if info.calibrated else self._lens
 
-    def _on_image(self, view: View, message: msg.Image) -> None:
-        stamp_ns = header_stamp_ns(message)
-        self._stamps.add(view, stamp_ns, time.monotonic())
-        self._since_pair[view] += 1
-        if pair := self._pairing.add(view, stamp_ns, message):
-            self._since_pair, self._skew_ns = dict.fromkeys(VIEWS, 0), pair.skew_ns
-            self._on_pair(pair)
+    def _on_message(self, view: View, message: Any) -> None:
+        stamp_ns = self._stamp(view, message)
+        if not is_video(message):
+            self._on_image(view, stamp_ns, _Image(message.header, message))
+            return
+        try:  # a packet cannot be left out, as the next ones build on it
+            for packet, pixels in self._videos[view].push(message):
+                self._on_image(view, header_stamp_ns(packet), _Image(packet.header, pixels))
+        except InputError as error:
+            self._note(Trouble(f"{view} video", ERROR, f"{self.topics[view]}: {error}"))
+
+    def _stamp(self, view: View, message: Any) -> int:
+        """Its own, unless the driver leaves all stamps at 0. Then it is given one."""
+        last_ns, stamp_ns = self._last_ns.get(view), header_stamp_ns(message)
+        self._last_ns[view] = stamp_ns
+        if stamp_ns or last_ns != 0:
+            return stamp_ns
+        text = (
+            f"{self.topics[view]} has no stamps, so its images are stamped as they arrive, which "
+            "jitters: make the driver fill in header.stamp"
+        )
+        self._note(Trouble(f"{view} stamps", WARN, text))
+        start_ns = self._node.get_clock().now().nanoseconds - round(self._rig.gs.exposure * 1e9)
+        stamp_ns = start_ns - stamp_offset_ns(self._rig, view)
+        message.header.stamp = topics.to_time(stamp_ns)
+        return stamp_ns
+
+    def _on_image(self, view: View, stamp_ns: int, image: _Image) -> None:
+        now_s = time.monotonic()
+        self._stamps.add(view, stamp_ns, now_s)
+        may_be_alone = not self._lockstep and (view == "gs" or self._imu.alive)
+        if found := self._triggers.add(view, stamp_ns, image, now_s, may_be_alone):
+            self._frame_id = found.gs.header.frame_id if found.gs else self._frame_id
+            gs, rs = (each and each.pixels for each in (found.gs, found.rs))
+            self._on_trigger(Trigger(gs, rs, found.stamp_ns, now_s, self._frame_id, self._info))
+
+    def _note(self, trouble: Trouble) -> None:
+        self._problems[trouble.kind] = trouble
 
 
 def _lens_info(rig: Rig) -> CameraInfo | None:
@@ -134,7 +211,7 @@ def _lens_info(rig: Rig) -> CameraInfo | None:
     )
 
 
-def _pairing_class() -> type[StampPairing[msg.Image]]:
+def _pairing_class() -> type[StampPairing[_Image]]:
     """Every ROS distribution has `message_filters`. The wheels do not."""
     if not importlib.util.find_spec("message_filters"):
         return StampPairing

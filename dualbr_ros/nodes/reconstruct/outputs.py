@@ -1,64 +1,106 @@
-"""The reconstruction node's outputs: a `Moment` as topics."""
+"""The reconstruction node's outputs: each `Result` as topics."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import cv2
+from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.duration import Duration
-from rclpy.node import Node
 from std_msgs.msg import Header
 
-from dualbr_ros.nodes.base.process import TIMEOUT_S
+from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.camera_info import CameraInfo
+from dualbr_ros.imaging.pairing import stamp_offset_ns
+from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.nodes.base.diagnostics import status_array
+from dualbr_ros.nodes.base.process import TIMEOUT_S, WorkerNode
 from dualbr_ros.nodes.messages import topics
+from dualbr_ros.pipeline.live import Trigger
 from dualbr_ros.pipeline.troubles import WARN, Trouble
-from dualbr_ros.reconstruct.reconstructor import Moment
-from dualbr_ros.recordings.camera_info import CameraInfo
+from dualbr_ros.reconstruct.settings import MAX_FRAMES
 
-LEAST_SHARP_DEPTH = 18  # two bursts at the default count, which may be asked for later
+if TYPE_CHECKING:
+    from dualbr_ros.pipeline.reconstruction import Result
+
+BURST_DEPTH = MAX_FRAMES  # a queue cannot grow later, and `frames` and `output_rate` can
+STATUS_DEPTH = 32
 
 
 class Outputs:
-    """`sharp`, `mid`, `velocity`, `confidence`, and on a stereo rig `disparity`."""
+    """The pipeline's `Sink`. Nothing is drawn for a topic that has no subscriber."""
 
-    def __init__(self, node: Node, frames: int, stereo: bool) -> None:
-        self._node = node
-        burst = topics.reliable(max(2 * frames, LEAST_SHARP_DEPTH))
-        self._sharp = topics.CameraPublisher(node, "sharp", burst)
-        self._mid = topics.CameraPublisher(node, "mid", topics.reliable())
-        names = ["velocity", "confidence", *["disparity"] * stereo]
+    def __init__(self, node: WorkerNode, rig: Rig, frames: int) -> None:
+        self._node, self._rig, self._name = node, rig, node.get_fully_qualified_name()
+        self.mid = topics.CameraPublisher(node, "mid", topics.reliable())
+        self._status = node.create_publisher(
+            DiagnosticArray,
+            "reconstruct/status",
+            topics.reliable(STATUS_DEPTH),
+            qos_overriding_options=topics.OVERRIDABLE,
+        )
+        self._sharp, self._uniform = (
+            topics.CameraPublisher(node, name, topics.reliable(max(BURST_DEPTH, 2 * frames)))
+            for name in ("sharp", "uniform")
+        )
+        names = ["confidence", "velocity", *["disparity"] * bool(rig.stereo)]
         self._maps = {name: topics.ImagePublisher(node, name, topics.reliable()) for name in names}
-        outputs = (self._sharp, self._mid, *self._maps.values())
-        self._publishers = [publisher for output in outputs for publisher in output.publishers]
+        self._rest = [*self._maps.values(), self._sharp, self._uniform]
+        self._done = node.create_publisher(Header, topics.DONE, topics.latched())
+        self._calibration_problem = ""
 
     @property
     def wanted(self) -> bool:
-        """Whether anything subscribes."""
-        return any(publisher.get_subscription_count() for publisher in self._publishers)
+        return self.mid.wanted or bool(self._status.get_subscription_count()) or self.rest_wanted
 
-    def publish(self, moment: Moment, frame_id: str, info: CameraInfo | None) -> None:
-        """What a control loop waits for goes first, and the burst after it."""
-        headers = [Header(stamp=topics.to_time(ns), frame_id=frame_id) for ns in moment.times]
-        middle = len(headers) // 2
-        self._mid.publish(moment.frames[middle], headers[middle], info)
-        maps = {
-            "velocity": moment.velocity,
-            "confidence": cv2.convertScaleAbs(moment.confidence, alpha=255),
-            "disparity": moment.disparity,
-        }
-        for name, publisher in self._maps.items():
-            if (values := maps[name]) is not None:
-                publisher.publish(values, headers[middle])
-        for frame, header in zip(moment.frames, headers, strict=True):
-            self._sharp.publish(frame, header, info)
+    @property
+    def rest_wanted(self) -> bool:
+        return any(output.wanted for output in self._rest)
+
+    def send_first(self, trigger: Trigger, result: Result) -> None:
+        header = _header(result.mid_ns, trigger)
+        if self.mid.wanted:
+            self.mid.publish(result.mid, header, self._info(trigger, result))
+        if self._status.get_subscription_count():
+            self._status.publish(status_array(result.status, self._name, header))
+
+    def send_rest(self, trigger: Trigger, result: Result) -> None:
+        info = self._info(trigger, result)
+        for name, output in self._maps.items():
+            if output.wanted:
+                values = getattr(result.solution, name)
+                if name == "confidence":
+                    values = cv2.convertScaleAbs(values, alpha=255)
+                output.publish(values, _header(result.mid_ns, trigger))
+        if self._sharp.wanted:
+            for stamp_ns, image in result.sharp():
+                self._sharp.publish(image, _header(stamp_ns, trigger), info)
+        if self._uniform.wanted:
+            for frame in result.uniform:
+                self._uniform.publish(frame.image, _header(frame.stamp_ns, trigger), info)
+
+    def done(self, trigger: Trigger, sent: bool) -> None:
+        gs_ns = trigger.stamp_ns - stamp_offset_ns(self._rig, "gs")
+        header = Header(stamp=topics.to_time(gs_ns), frame_id=trigger.frame_id * sent)
+        self._node.insist(self._done.publish, header)
 
     def flush(self) -> None:
         """Give subscribers a moment to get the last frames."""
-        for publisher in (self._sharp.images, self._mid.images):
-            publisher.wait_for_all_acked(Duration(seconds=TIMEOUT_S))
+        for output in (self._uniform, self._sharp, self.mid):
+            output.images.wait_for_all_acked(Duration(seconds=TIMEOUT_S))
 
     def troubles(self) -> Iterator[Trouble]:
-        """Each subscriber that asks for more than an output offers, and so gets nothing."""
-        for publisher in self._publishers:
+        """A calibration that is left out, and each subscriber that asks for too much."""
+        if problem := self._calibration_problem:
+            text = f"the outputs' camera_info is uncalibrated, as {problem}: calibrate at this size"
+            yield Trouble("calibration", WARN, text)
+        images = (each for output in (self.mid, *self._rest) for each in output.publishers)
+        for publisher in (self._status, *images):
             topic = publisher.topic_name
+            if self._node.count_subscribers(topic) == publisher.get_subscription_count():
+                continue
             for other in self._node.get_subscriptions_info_by_topic(topic):
                 if clash := topics.mismatch(publisher.qos_profile, other.qos_profile):
                     text = (
@@ -66,3 +108,20 @@ class Outputs:
                         f"({clash}): change its QoS, or qos_overrides.{topic}.publisher"
                     )
                     yield Trouble(f"QoS of {topic}", WARN, text)
+
+    def _info(self, trigger: Trigger, result: Result) -> CameraInfo | None:
+        height, width = result.solution.shape[:2]
+        try:
+            info = trigger.camera_info and _fitted(trigger.camera_info, (width, height))
+        except InputError as error:
+            self._calibration_problem = str(error)
+            return None
+        self._calibration_problem = ""
+        return info
+
+
+_fitted = lru_cache(maxsize=1)(CameraInfo.fitted)
+
+
+def _header(stamp_ns: int, trigger: Trigger) -> Header:
+    return Header(stamp=topics.to_time(stamp_ns), frame_id=trigger.frame_id)

@@ -6,7 +6,6 @@ from message_filters import ApproximateTimeSynchronizer, SimpleFilter
 from rclpy.time import Time
 
 from dualbr_ros.imaging.pairing import OTHER, VIEWS, StampPairing, T, View, Waiting
-from dualbr_ros.imaging.rig import Rig
 
 EPOCH_NS = 1 << 62  # added to every stamp: ROS has no times before 0, but an offset can make one
 
@@ -15,25 +14,33 @@ class FilterPairing(StampPairing[T]):
     """`ApproximateTimeSynchronizer` does the matching.
 
     It knows nothing of stamp offsets, counts no drops, and after a step back in time would evict
-    each new image as the oldest. So those stay with the base class, which says what still waits.
+    each new image as the oldest. So those stay with the base class. The synchronizer cannot be
+    told to forget an image, so it is made anew whenever the base class has given one up.
     """
 
-    def __init__(self, rig: Rig, *, slop: float | None = None, depth: int = 10) -> None:
-        super().__init__(rig, slop=slop, depth=depth)
-        self._inputs = {view: SimpleFilter() for view in VIEWS}
-        self._synchronizer = ApproximateTimeSynchronizer(
-            list(self._inputs.values()), depth + 1, self.slop_ns / 1e9
-        )
-        self._matched: dict[View, Waiting[T]] = {}
-        self._synchronizer.registerCallback(
-            lambda gs, rs: self._matched.update({"gs": gs.image, "rs": rs.image})
-        )
+    _held = -1  # how many images the synchronizer has; -1 before there is one
 
     def _partner(self, view: View, arrival: Waiting[T]) -> Waiting[T] | None:
-        for waiting, queue in zip(self._waiting.values(), self._synchronizer.queues, strict=True):
-            for given_up in queue.keys() - {image.time_ns + EPOCH_NS for image in waiting}:
-                del queue[given_up]
-        header = SimpleNamespace(stamp=Time(nanoseconds=arrival.time_ns + EPOCH_NS))
+        if self._held != sum(map(len, self._waiting.values())):
+            self._start_again()
+        return self._signal(view, arrival)
+
+    def _start_again(self) -> None:
+        self._inputs, self._held = {view: SimpleFilter() for view in VIEWS}, 0
+        self._matched: dict[View, Waiting[T]] = {}
+        synchronizer = ApproximateTimeSynchronizer(
+            list(self._inputs.values()), self._depth + 1, self.slop_ns / 1e9
+        )
+        synchronizer.registerCallback(
+            lambda gs, rs: self._matched.update({"gs": gs.image, "rs": rs.image})
+        )
+        for view, images in self._waiting.items():
+            for image in images:
+                self._signal(view, image)
+
+    def _signal(self, view: View, image: Waiting[T]) -> Waiting[T] | None:
+        header = SimpleNamespace(stamp=Time(nanoseconds=image.time_ns + EPOCH_NS))
         self._matched.clear()
-        self._inputs[view].signalMessage(SimpleNamespace(header=header, image=arrival))
+        self._inputs[view].signalMessage(SimpleNamespace(header=header, image=image))
+        self._held += -1 if self._matched else 1
         return self._matched.get(OTHER[view])

@@ -76,6 +76,8 @@ class _NoTree:
 
 
 class Slam(Companion):
+    niceness = 5  # it loses its track where depth and masks only lose an image
+
     def __init__(self) -> None:
         super().__init__("slam")
         self._given = given = declare_parameters(self, SlamParameters)

@@ -1,0 +1,23 @@
+"""Which nodes run, with which parameters: one description for `ros2 launch` and `dualbr run`.
+
+`ros2 launch` imports this under the system's Python, so it uses the standard library alone.
+"""
+
+from dualbr_ros.graph.arguments import ARGUMENTS, COMPANIONS
+from dualbr_ros.graph.dds import PROFILE_VARIABLES, dds_environment, loopback_environment
+from dualbr_ros.graph.processes import PACKAGE, Process, describe, package_prefix
+from dualbr_ros.graph.restarts import RESPAWN_DELAY_S, Restarts
+
+__all__ = [
+    "ARGUMENTS",
+    "COMPANIONS",
+    "PACKAGE",
+    "PROFILE_VARIABLES",
+    "RESPAWN_DELAY_S",
+    "Process",
+    "Restarts",
+    "dds_environment",
+    "describe",
+    "loopback_environment",
+    "package_prefix",
+]

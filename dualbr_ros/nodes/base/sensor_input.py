@@ -1,0 +1,136 @@
+"""A subscription that connects to any driver, and loses as little as that driver allows."""
+
+import copy
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from rclpy.qos import QoSPolicyKind, QoSProfile, ReliabilityPolicy
+from rclpy.qos_overriding_options import QoSOverridingOptions
+from rclpy.subscription import Subscription
+from sensor_msgs.msg import CompressedImage, Image
+
+from dualbr_ros.imaging.pixels import header_stamp_ns
+from dualbr_ros.imaging.transports import TRANSPORTS, split_transport
+from dualbr_ros.nodes.base.parameters import given_value
+from dualbr_ros.nodes.base.process import WorkerNode
+from dualbr_ros.nodes.messages import topics
+
+RELIABLE, BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
+IMAGE_TYPES = (
+    "sensor_msgs/msg/Image",
+    "sensor_msgs/msg/CompressedImage",
+    "ffmpeg_image_transport_msgs/msg/FFMPEGPacket",
+)
+QUEUE_OVERRIDABLE = QoSOverridingOptions((QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH))
+REVIEW_S = 1.0  # between looks at publishers whose number has not changed
+
+
+class _Source(NamedTuple):
+    topic: str
+    kind: type
+    reliability: ReliabilityPolicy
+
+
+class SensorInput:
+    """Best effort (REP 2003), and reliable while every publisher is.
+
+    With default DDS settings, best effort loses most large images. A `qos` that is reliable
+    already, or one set by `qos_overrides`, stays. With `any_transport`, an image topic may carry
+    compressed images, and its compressed siblings stand in while nothing publishes it.
+    """
+
+    def __init__(
+        self,
+        node: WorkerNode,
+        kind: type,
+        topic: str,
+        callback: Callable[[Any], None],
+        qos: QoSProfile,
+        *,
+        any_transport: bool = False,
+    ) -> None:
+        self.topic = node.resolve_topic_name(topic)
+        self._node, self._name, self._callback, self._qos = node, topic, callback, qos
+        self._any_transport, self._candidates = any_transport, [self.topic]
+        if any_transport and split_transport(self.topic)[1] == "raw":
+            self._candidates += [f"{self.topic}/{name}" for name in TRANSPORTS[1:]]
+        elif any_transport:
+            kind = CompressedImage
+        override = f"qos_overrides.{self.topic}.subscription.reliability"
+        self._adapts = qos.reliability == BEST_EFFORT and not given_value(node, override, "")
+        self._source = _Source(self.topic, kind, qos.reliability)
+        self.subscription: Subscription | None = None
+        self._retiring: Subscription | None = None  # serves until its successor has a message
+        self._last_ns: int | None = None  # of the retiring one
+        self._repeats = 0  # how many of the successor's messages may have come that way too
+        self._publishers, self._review_s = 0, 0.0
+
+    def open(self) -> None:
+        with self._node.intake.lock:
+            self._subscribe(self._best_source())
+            self._node.intake.chores.append(self._review)
+
+    def close(self) -> None:
+        with self._node.intake.lock:
+            self._node.intake.chores.remove(self._review)
+            self._unsubscribe()
+
+    def _review(self) -> None:
+        publishers, now_s = (
+            sum(map(self._node.count_publishers, self._candidates)),
+            time.monotonic(),
+        )
+        if publishers == self._publishers and now_s < self._review_s:
+            return
+        self._publishers, self._review_s = publishers, now_s + REVIEW_S
+        if (source := self._best_source()) == self._source:
+            return
+        if source == self._source._replace(reliability=RELIABLE):
+            self._retiring, self._last_ns, self._repeats = self.subscription, None, self._qos.depth
+        else:
+            self._unsubscribe()
+        self._subscribe(source)
+
+    def _best_source(self) -> _Source:
+        for topic in self._candidates:
+            if publishers := self._node.get_publishers_info_by_topic(topic):
+                break
+        else:
+            return self._source._replace(reliability=self._qos.reliability)
+        kind, reliability = self._source.kind, self._qos.reliability
+        if self._any_transport and (name := publishers[0].topic_type) in IMAGE_TYPES:
+            kind = topics.message_class(name) or Image
+        if self._adapts and all(each.qos_profile.reliability == RELIABLE for each in publishers):
+            reliability = RELIABLE
+        return _Source(topic, kind, reliability)
+
+    def _subscribe(self, source: _Source) -> None:
+        self._source, qos = source, copy.copy(self._qos)
+        qos.reliability = source.reliability
+        self.subscription = self._node.create_subscription(
+            source.kind,
+            self._name if source.topic == self.topic else source.topic,
+            partial(self._on_message, source),
+            qos,
+            qos_overriding_options=QUEUE_OVERRIDABLE if self._adapts else topics.OVERRIDABLE,
+        )
+
+    def _unsubscribe(self) -> None:
+        for subscription in filter(None, (self.subscription, self._retiring)):
+            self._node.destroy_subscription(subscription)
+        self.subscription, self._retiring, self._repeats = None, None, 0
+
+    def _on_message(self, source: _Source, message: Any) -> None:
+        if source is not self._source:
+            self._last_ns = header_stamp_ns(message)
+        elif self._repeats:
+            if self._retiring:
+                self._node.destroy_subscription(self._retiring)
+                self._retiring = None
+            if self._last_ns is not None and header_stamp_ns(message) <= self._last_ns:
+                self._repeats -= 1
+                return
+            self._repeats = 0
+        self._callback(message)

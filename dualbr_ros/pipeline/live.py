@@ -1,0 +1,218 @@
+"""Live reconstruction, without ROS: one thread solves and sends `mid`, another draws the rest."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.camera_info import CameraInfo
+from dualbr_ros.imaging.imu import GyroSample
+from dualbr_ros.imaging.pairing import VIEWS, View
+from dualbr_ros.imaging.pixels import ImageDecoder
+from dualbr_ros.pipeline.counts import Outcome, Report
+from dualbr_ros.pipeline.pacing import EveryKth
+from dualbr_ros.pipeline.symptoms import SwapWatch
+from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
+from dualbr_ros.pipeline.worker import Worker
+
+if TYPE_CHECKING:  # it imports torch, and a node should answer before that is loaded
+    from dualbr_ros.pipeline.reconstruction import Reconstruction, Result
+
+MAX_GYRO_SAMPLES = 4096  # that wait for the next pair: seconds of any IMU
+SWAPPED = Trouble(
+    "swapped",
+    WARN,
+    "the cameras look swapped, as the GS view is the sharper one: exchange the two topics or "
+    "devices, or focus the RS camera",
+)
+FELL_BACK = Trouble(
+    "fell back",
+    WARN,
+    "no motion explains both views, so the frames fall back to the GS image: uncover the "
+    "lenses, check the trigger, and fit the rig's timing with dualbr calibrate",
+)
+# The outcomes that a user should hear of.
+TROUBLES = {
+    Outcome.BAD: (ERROR, "dropped a pair: {reason}"),
+    Outcome.NO_MEMORY: (
+        ERROR,
+        "out of memory for {load}: ask for fewer frames, or use smaller images",
+    ),
+    Outcome.UNDELIVERED: (
+        ERROR,
+        "could not publish ({reason}): give DDS more room, or ask for fewer frames",
+    ),
+    Outcome.BUSY: (
+        WARN,
+        "falling behind at {time} a pair, so {share}: use preset realtime, fewer frames, a lower "
+        "output_rate, smaller images or a GPU",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """What the cameras sent for one exposure. An image is a message, an array, or None."""
+
+    gs: Any
+    rs: Any
+    stamp_ns: int  # the start of the GS exposure
+    arrived_s: float
+    frame_id: str = ""
+    camera_info: CameraInfo | None = None  # as it came, for whatever image size
+
+
+class Sink(Protocol):
+    """Where the results go."""
+
+    @property
+    def wanted(self) -> bool:
+        """Whether anything at all is read."""
+
+    @property
+    def rest_wanted(self) -> bool:
+        """Whether anything is read that `send_rest` sends."""
+
+    def send_first(self, trigger: Trigger, result: "Result") -> None:
+        """Send what a control loop waits for."""
+
+    def send_rest(self, trigger: Trigger, result: "Result") -> None: ...
+
+    def done(self, trigger: Trigger, sent: bool) -> None:
+        """Nothing more will be sent for this trigger."""
+
+
+@dataclass(frozen=True)
+class _Solved:
+    trigger: Trigger
+    result: "Result"
+    arrived_s: float
+
+
+class LivePipeline:
+    """Run `solver` and `drawer` on a thread each. Under overload, each keeps to its own stride.
+
+    In `lockstep` the sender waits for `done`, so the solver's thread does it all.
+    """
+
+    def __init__(
+        self,
+        sink: Sink,
+        *,
+        bits: int | None = None,
+        lockstep: bool = False,
+        undelivered: tuple[type[Exception], ...] = (),
+    ) -> None:
+        self.reconstruction: Reconstruction | None = None  # set it to warmed-up new settings
+        self.shape: tuple[int, ...] = ()  # of the latest GS image
+        self._sink, self._lockstep = sink, lockstep
+        self._in_use: Reconstruction | None = None
+        self._decode = {view: ImageDecoder(bits) for view in VIEWS}
+        self._gyro: deque[GyroSample] = deque(maxlen=MAX_GYRO_SAMPLES)
+        self._pairs, self._solved = EveryKth[Trigger](lockstep), EveryKth[_Solved]()
+        self.solver = Worker("pair", self._pairs, self._solve, self._finished, undelivered)
+        self.drawer = Worker("burst", self._solved, self._draw, undelivered=undelivered)
+        self._swaps, self._findings = SwapWatch(), dict[str, Trouble]()
+        self._lock = threading.Lock()  # over the findings
+
+    def add_gyro(self, sample: GyroSample) -> None:
+        self._gyro.append(sample)
+
+    def drain(self, timeout_s: float | None = None) -> None:
+        self.solver.drain(timeout_s)
+        self.drawer.drain(timeout_s)
+
+    def release(self) -> None:
+        self.reconstruction, self._in_use, self.shape = None, None, ()
+
+    def report(self) -> tuple[dict[str, object], list[Trouble]]:
+        """The figures now, and what has gone wrong since the last report."""
+        solving, drawing = self.solver.counts.report(), self.drawer.counts.report()
+        values = solving.values | {"stride": self._pairs.stride}
+        values |= {f"rest: {key}": value for key, value in drawing.values.items()}
+        with self._lock:
+            troubles, self._findings = self._findings, {}
+        if self._swaps.swapped:
+            troubles[SWAPPED.kind] = SWAPPED
+        for trouble in (
+            *self._troubles(self.drawer, drawing, self._solved.stride, "drawn in full"),
+            *self._troubles(self.solver, solving, self._pairs.stride, "taken"),
+        ):
+            troubles.setdefault(trouble.kind, trouble)
+        return values, list(troubles.values())
+
+    def _solve(self, trigger: Trigger) -> Outcome:
+        reconstruction = self._take_over()
+        wanted = self._lockstep or self._sink.wanted
+        if self.shape and not wanted:
+            return Outcome.UNWANTED
+        gs, rs = (self._image(view, trigger) for view in VIEWS)
+        self.shape = self.shape if gs is None else gs.shape
+        if not wanted:
+            if self.shape:  # only now is the real size known
+                reconstruction.warm_up(self.shape)
+            return Outcome.UNWANTED
+        while self._gyro:
+            reconstruction.reconstructor.add_gyro(*self._gyro.popleft())
+        result = reconstruction.step(gs, rs, trigger.stamp_ns)
+        self._sink.send_first(trigger, result)
+        if self._lockstep:
+            self._sink.send_rest(trigger, result)
+        elif self._sink.rest_wanted:
+            self.drawer.put(_Solved(trigger, result, trigger.arrived_s))
+        self._note(result, gs, rs, trigger.arrived_s)
+        return Outcome.RECONSTRUCTED if result.solution.explained else Outcome.FELL_BACK
+
+    def _draw(self, solved: _Solved) -> Outcome:
+        self._sink.send_rest(solved.trigger, solved.result)
+        return Outcome.PROCESSED
+
+    def _finished(self, trigger: Trigger, outcome: Outcome) -> None:
+        self._sink.done(trigger, outcome.gave_output)
+
+    def _take_over(self) -> "Reconstruction":
+        newest = self.reconstruction
+        assert newest
+        if self._in_use and newest is not self._in_use:
+            newest.follow(self._in_use)
+        self._in_use = newest
+        return newest
+
+    def _image(self, view: View, trigger: Trigger) -> np.ndarray | None:
+        image = getattr(trigger, view)
+        if image is None or isinstance(image, np.ndarray):
+            return image
+        try:
+            return self._decode[view](image)
+        except InputError as error:
+            raise InputError(f"{view.upper()} view: {error}") from None
+
+    def _note(
+        self, result: "Result", gs: np.ndarray | None, rs: np.ndarray | None, now_s: float
+    ) -> None:
+        if gs is not None and rs is not None:
+            self._swaps.add(gs, rs, now_s)
+        with self._lock:
+            if rs is not None and not result.solution.explained:
+                self._findings[FELL_BACK.kind] = FELL_BACK
+            for finding in result.solution.findings:
+                kind = finding.cause.value
+                self._findings[kind] = Trouble(kind, WARN, finding.text)
+
+    def _troubles(
+        self, worker: Worker[Any], report: Report, stride: int, verb: str
+    ) -> Iterator[Trouble]:
+        frames = self.reconstruction.settings.frames if self.reconstruction else 0
+        facts = {
+            "load": f"{frames} frames of {'×'.join(map(str, self.shape[1::-1]))}",
+            "time": f"{report.work_s * 1e3:.0f} ms" if report.work_s else "over 1 s",
+            "share": f"one in {stride} is {verb}" if stride > 1 else f"not all are {verb}",
+        }
+        for outcome, (level, text) in TROUBLES.items():
+            if report.recent[outcome]:
+                reason = worker.counts.reason(outcome)
+                yield Trouble(outcome.value, level, text.format(reason=reason, **facts))

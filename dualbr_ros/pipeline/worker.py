@@ -1,0 +1,134 @@
+"""The one worker: it takes inputs off a bounded queue, and ends each in one counted outcome."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Generic, Protocol, TypeVar
+
+from dualbr_ros.errors import InputError, is_out_of_memory
+from dualbr_ros.pipeline.counts import Counts, Outcome
+
+POLL_S = 0.1  # how soon anything that waits notices the end
+
+
+class Input(Protocol):
+    @property
+    def arrived_s(self) -> float:
+        """On the monotonic clock, as stamps may come from another."""
+
+
+T = TypeVar("T", bound=Input)
+
+
+class Queue(Protocol[T]):
+    """Decides which inputs are worked on. It moves the others to `dropped`."""
+
+    dropped: list[T]
+
+    def put(self, item: T) -> None: ...
+
+    def take(self, now_s: float) -> T | None: ...
+
+    def spent(self, work_s: float) -> None:
+        """Hear how long an input took."""
+
+    def clear(self) -> None:
+        """Drop all that waits."""
+
+
+class Worker(Generic[T]):
+    """One thread calls `run`, and any other may call the rest.
+
+    An `InputError`, a lack of memory or an `undelivered` error in `process` costs only that input.
+    Any other error ends `run`, as nothing can be trusted after it. `finished` hears of each input
+    that `process` was given.
+    """
+
+    def __init__(
+        self,
+        noun: str,
+        queue: Queue[T],
+        process: Callable[[T], Outcome],
+        finished: Callable[[T, Outcome], None] = lambda *_: None,
+        undelivered: tuple[type[Exception], ...] = (),
+    ) -> None:
+        self.counts = Counts(noun)
+        self._queue, self._process, self._finished = queue, process, finished
+        self._undelivered = undelivered
+        self._changed = threading.Condition()  # guards the queue and the next two
+        self._current: T | None = None
+        self._held = False
+
+    def put(self, item: T) -> None:
+        self.counts.add_input()
+        with self.changing():
+            self._queue.put(item)
+
+    def refuse(self, outcome: Outcome) -> None:
+        """Count an input that is not even queued."""
+        self.counts.add_input()
+        self.counts.add_outcome(outcome)
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """A block in which the queue may be changed."""
+        with self._changed:
+            yield
+            self._count_dropped(Outcome.BUSY)
+            self._changed.notify_all()
+
+    def hold(self, held: bool) -> None:
+        """While it is held, inputs stay in the queue."""
+        with self.changing():
+            self._held = held
+
+    def run(self, stopping: threading.Event) -> None:
+        while not stopping.is_set():
+            with self._changed:
+                self._current = item = None if self._held else self._queue.take(time.monotonic())
+                self._count_dropped(Outcome.BUSY)
+                if item is None:
+                    self._changed.wait(POLL_S)
+                    continue
+            self._work_on(item)
+
+    def drain(self, timeout_s: float | None = None) -> None:
+        """Drop what waits, and see the current input through, or give it up after the timeout."""
+        with self._changed:
+            self._queue.clear()
+            self._count_dropped(Outcome.ENDED)
+            if not self._changed.wait_for(lambda: self._current is None, timeout_s):
+                self._current = None
+                self.counts.add_outcome(Outcome.ENDED)
+
+    def _work_on(self, item: T) -> None:
+        started_s = time.monotonic()
+        outcome, reason = self._attempt(item)
+        now_s = time.monotonic()
+        with self.changing():
+            if self._current is None:
+                return
+            self._current = None
+            self.counts.add_outcome(outcome, reason)
+            if outcome.gave_output:
+                self.counts.add_times(work_s=now_s - started_s, latency_s=now_s - item.arrived_s)
+            self._queue.spent(now_s - started_s)
+        self._finished(item, outcome)
+
+    def _attempt(self, item: T) -> tuple[Outcome, str]:
+        try:
+            return self._process(item), ""
+        except InputError as error:
+            return Outcome.BAD, str(error)
+        except self._undelivered as error:
+            return Outcome.UNDELIVERED, str(error)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            return Outcome.NO_MEMORY, "out of memory"
+
+    def _count_dropped(self, outcome: Outcome) -> None:
+        while self._queue.dropped:
+            self._queue.dropped.pop()
+            self.counts.add_outcome(outcome)
