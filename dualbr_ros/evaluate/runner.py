@@ -19,7 +19,7 @@ from dualbr_ros.evaluate.scoring import METRICS, Outcome
 from dualbr_ros.evaluate.simulated import SimulatedRecording
 from dualbr_ros.evaluate.sweeps import faults
 from dualbr_ros.evaluate.uniform import UniformEvaluation, recorded_truth
-from dualbr_ros.evaluate.verdict import is_moving
+from dualbr_ros.evaluate.verdict import shows_timing
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.reconstruct.solution import Solution
@@ -102,6 +102,9 @@ def _run(
     ]
     perception = plan.perception(recording) if plan.perception else None
     for number, pair in enumerate(recording.with_progress()):
+        for method in [*methods.values(), *(method for *_, method in misled)]:
+            for sample in pair.gyro if plan.gyro else ():
+                method.add_gyro(*sample)
         warm = number > 0 or recording.expected_pairs == 1  # the first pair includes compiling
         made = {name: _solve(name, each, pair, pair.rs, warm) for name, each in methods.items()}
         solutions = {name: solution for name, (solution, _) in made.items()}
@@ -136,6 +139,6 @@ def _solve(
         seconds if timed else None,
         solution.explained,
         solution.findings,
-        is_moving(solution.velocity, solution.exposure),
+        shows_timing(solution),
         solution.render(solution.frame_times_ns(REBLUR_FRAMES)) if too_few else None,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -86,8 +87,8 @@ class SceneEvaluation:
         result.pairs += 1
         result.methods = [outcome.method for outcome in outcomes]
         result.evidence.add(number, outcomes)
-        reference = Reference(
-            outcomes[0].times, pair.truth, lpips=self._lpips, forgive_tone=self._match_tone
+        reference = partial(
+            Reference, truth=pair.truth, lpips=self._lpips, forgive_tone=self._match_tone
         )
         comparison = Comparison(pair, self._rig, outcomes, reference)
         earlier, self.middles, self._shot = self.middles, comparison.middles, None

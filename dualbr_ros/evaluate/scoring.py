@@ -1,7 +1,8 @@
 """Every figure of one pair, for each source of images: the inputs, the methods and the truth."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -26,12 +27,12 @@ class Outcome:
 
     method: str
     frames: np.ndarray
-    times: Sequence[int]  # in ns; the same for every method
+    times: Sequence[int]  # in ns; as many for every method
     confidence: np.ndarray | None = None
     seconds: float | None = None
     explained: bool = True
     findings: Sequence[Finding] = ()
-    moving: bool = False  # whether there was blur enough to show the rig's timing
+    shows_timing: bool = False  # whether a wrong rig file would have been noticed
     spanning: np.ndarray | None = None  # for the re-blur, where `frames` are too few
 
     @property
@@ -45,9 +46,15 @@ class Comparison:
     """One pair, with what each method made of it. An input stands in for every frame."""
 
     def __init__(
-        self, pair: Pair, rig: Rig, outcomes: Sequence[Outcome], reference: Reference
+        self,
+        pair: Pair,
+        rig: Rig,
+        outcomes: Sequence[Outcome],
+        reference_at: Callable[[Sequence[int]], Reference],
     ) -> None:
-        self.pair, self.outcomes, self.reference = pair, outcomes, reference
+        """Methods that find different exposures are each scored at their own stamps."""
+        self.pair, self.outcomes, self._reference_at = pair, outcomes, cache(reference_at)
+        self.reference = reference = self._reference_at(tuple(outcomes[0].times))
         count = len(outcomes[0].times)
         rs = cv2.flip(pair.rs, 1) if rig.rs.mirrored else pair.rs
         rs = cv2.resize(rs, pair.gs.shape[1::-1], interpolation=cv2.INTER_AREA)
@@ -73,7 +80,7 @@ class Comparison:
 
     def score_outcome(self, outcome: Outcome, metrics: Collection[str]) -> dict[Key, float]:
         """What can be said of a method's frames without those of another pair."""
-        figures = self.reference.score(list(outcome.frames), metrics)
+        figures = self._reference_at(tuple(outcome.times)).score(list(outcome.frames), metrics)
         spanning = outcome.frames if outcome.spanning is None else outcome.spanning
         figures["reblur_error",] = blind.reblur_error(spanning, self.pair.gs)
         if outcome.confidence is not None:

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from dualbr_ros.evaluate.scoring import BLURRED, Outcome
+from dualbr_ros.reconstruct.checks.monitor import MAX_TRAVEL_S
 from dualbr_ros.reconstruct.findings import Cause
+from dualbr_ros.reconstruct.solution import Solution
 
 GOOD, DOUBTFUL, BAD = "good", "doubtful", "bad"
 ALMOST_ALL, MOST = 0.95, 0.5  # shares of the pairs
@@ -37,17 +39,18 @@ class Evidence:
     def add(self, number: int, outcomes: Iterable[Outcome]) -> None:
         for outcome in outcomes:
             self.explained[outcome.method] += outcome.explained
-            self.moving[outcome.method] += outcome.moving
+            self.moving[outcome.method] += outcome.shows_timing
             for cause, text in {each.cause: each.text for each in outcome.findings}.items():
                 new = {"method": outcome.method, "cause": cause.value, "first_pair": number}
                 entry = self.findings.setdefault((outcome.method, cause), new | {"pairs": 0})
                 entry |= {"pairs": entry["pairs"] + 1, "text": text}
 
 
-def is_moving(velocity: np.ndarray, exposure_s: float) -> bool:
-    """Whether H×W×2 pixels a second give blur enough to show the rig's timing."""
-    speeds = np.linalg.norm(velocity[::8, ::8], axis=2)
-    return bool(np.percentile(speeds, 90) * exposure_s >= MIN_BLUR_PX)
+def shows_timing(solution: Solution) -> bool:
+    """Whether it has blur enough, and neighbours near enough, for the checks of the rig."""
+    speeds = np.linalg.norm(solution.velocity[::8, ::8], axis=2)
+    blurred = np.percentile(speeds, 90) * solution.exposure >= MIN_BLUR_PX
+    return bool(blurred) and solution.measurement.rig.frame_period <= MAX_TRAVEL_S
 
 
 def verdict(
@@ -99,6 +102,7 @@ def _on_the_rig(
     if moving < MIN_MOVING_PAIRS:
         return None, (
             f"Whether the rig file fits is not known, as that takes {MIN_MOVING_PAIRS} blurred "
-            f"pairs and there are {moving}. Record the rig swinging to and fro."
+            f"pairs at most {MAX_TRAVEL_S:g} s apart, and there are {moving}. "
+            "Record the rig swinging to and fro."
         )
     return True, "The rig file fits: nothing in the moving pairs contradicts its timing."

@@ -1,4 +1,5 @@
 import csv
+import html
 import json
 import os
 import shutil
@@ -14,13 +15,12 @@ from skimage.metrics import peak_signal_noise_ratio
 
 from dualbr_ros import Reconstructor, Rig, Stream
 from dualbr_ros.cli.main import main
-from dualbr_ros.config import config_path
 from dualbr_ros.recordings.bags import write_pairs
 from dualbr_ros.recordings.dataset import write_scene
 from dualbr_ros.recordings.recording import Pair, Truth
 from dualbr_ros.simulate import Simulator
 
-RIG = Rig.load(config_path("rigs/sim.yaml"))
+RIG = Rig.load("sim")
 COMMON = "evaluate --rig sim --preset realtime --frames 5"
 
 
@@ -99,6 +99,30 @@ def test_without_truth_it_gives_blind_figures_and_health():
     assert ours.keys() == {"reblur_error", "confidence", "sharpness_gain", "tracks", "seconds"}
     assert ours["sharpness_gain"] > 1.1
     assert found["recordings"][0]["health"]["streams"]["rs"]["rate_hz"] == pytest.approx(20)
+
+
+def test_a_reversed_scan_is_named_on_the_terminal_in_the_json_and_on_the_page(capsys):
+    sim = Simulator(RIG, size=(160, 120), seed=10)
+    swing = (Pair(sim.gs(i), sim.rs(i), sim.stamp_ns(i)) for i in range(8))
+    write_pairs(Path("swing.mcap"), swing, RIG)
+    RIG.changed(rs={"scan": "bottom_up"}).save("reversed.yaml")
+    assert evaluate("swing.mcap --frames 1 --every 4 --rig reversed.yaml") == 0
+    (finding,) = (each for each in metrics()["findings"] if each["cause"] == "scan")
+    verdict = metrics()["verdicts"]["physics"]
+    assert (verdict["level"], verdict["rig_fits"]) == ("bad", False)
+    assert finding["text"] in capsys.readouterr().out
+    assert finding["text"] in html.unescape(Path("out/report.html").read_text().split("<main>")[0])
+
+
+def test_a_recordings_gyro_reaches_the_method_unless_it_is_left_out(monkeypatch):
+    fed = []
+    monkeypatch.setattr(Reconstructor, "add_gyro", lambda _, *sample: fed.append(sample))
+    drive = "sim:standard:10 --sim-pairs 2 --sim-size 96x64 --skip tof --overwrite"
+    assert evaluate(drive, "--no-gyro") == 0
+    assert fed == []
+    assert evaluate(drive) == 0
+    sim = Simulator(RIG, size=(96, 64), seed=10)
+    assert fed == [*sim.gyro(0), *sim.gyro(1)]
 
 
 def test_the_reblur_error_does_not_depend_on_the_number_of_frames():

@@ -1,9 +1,10 @@
-import numpy as np
 import pytest
 
+from dualbr_ros import Reconstructor, Rig
 from dualbr_ros.evaluate.scoring import Outcome
-from dualbr_ros.evaluate.verdict import Evidence, is_moving, verdict
+from dualbr_ros.evaluate.verdict import Evidence, shows_timing, verdict
 from dualbr_ros.reconstruct.findings import Cause, Finding
+from dualbr_ros.simulate import Simulator
 
 
 def judged(explained=20, moving=20, cause=None, psnr=30.0):
@@ -24,7 +25,7 @@ def judged(explained=20, moving=20, cause=None, psnr=30.0):
         ({"moving": 2}, "good", None),
         ({"moving": 0, "psnr": 24.9}, "good", None),
         ({"explained": 16}, "doubtful", True),
-        ({"cause": Cause.IMU}, "doubtful", True),
+        ({"cause": Cause.IMU_LATE}, "doubtful", True),
         ({"explained": 9}, "bad", None),
         ({"cause": Cause.SCAN}, "bad", False),
         ({"cause": Cause.LINE_DELAY}, "bad", False),
@@ -42,7 +43,16 @@ def test_a_finding_is_told_once_with_its_count_and_its_latest_words():
     assert (finding["first_pair"], finding["pairs"], finding["text"]) == (15, 5, "text 19")
 
 
-def test_blur_is_speed_times_exposure():
-    velocity = np.full((48, 64, 2), 300, np.float32)
-    assert is_moving(velocity, 0.018)
-    assert not is_moving(velocity, 0.002)
+@pytest.mark.parametrize(
+    ("scenario", "period", "shows"),
+    [("standard", 0.05, True), ("still", 0.05, False), ("standard", 0.2, False)],
+)
+def test_only_blurred_pairs_in_quick_succession_vouch_for_the_rig(scenario, period, shows):
+    sim = Simulator(
+        Rig.load("sim").model_copy(update={"frame_period": period}),
+        scenario,
+        size=(96, 64),
+        seed=10,
+    )
+    solution = Reconstructor(sim.rig, preset="realtime").estimate(sim.gs(0), sim.rs(0))
+    assert shows_timing(solution) == shows

@@ -166,13 +166,3 @@ def _by_source(
             row.cells.append(Cell(metric.text(value), wins))
     terms = [METRICS[name] for name in columns]
     return Table(title, [term.label for term in terms], rows, terms) if rows else None
-
-
-def main_tables(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    return [summary]
-
-
-def as_text(summary: dict[str, Any]) -> str:
-    from dualbr_ros.evaluate.report import terminal
-
-    return terminal.as_text(summary)
