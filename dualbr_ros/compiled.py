@@ -84,8 +84,11 @@ class ContentLocator:
 
 @cache
 def _digest(file: str) -> str:
-    """Of a source file, and of those of ours from which it imports names."""
-    source = Path(file).read_text("utf-8")
-    imported = re.findall(rf"^from ({__package__}[\w.]*) import", source, re.MULTILINE)
-    files = [file, *(str(sys.modules[name].__file__) for name in imported if name in sys.modules)]
+    """Of a source file, and of all those of ours that it takes names from, however indirectly."""
+    files = [file]
+    for each in files:
+        source = Path(each).read_text("utf-8")
+        names = re.findall(rf"^from ({__package__}[\w.]*) import", source, re.MULTILINE)
+        found = (str(sys.modules[name].__file__) for name in names if name in sys.modules)
+        files += [name for name in found if name not in files]
     return hashlib.sha256(b"".join(Path(each).read_bytes() for each in files)).hexdigest()[:16]

@@ -5,9 +5,9 @@ is exposed at τ(y). If the point at x moves with velocity v(x), the sharp frame
 
     S(t, x) = R(x + u·(τ(y) − t)),    u = v / (1 − sweep·v_y),
 
-and the GS view is the mean of S over t, in linear light. u is the point's *drift*: its velocity as
-the scan meets it. Unlike v, it enters linearly and has no pole. `Warp` adds an offset between the
-two views, and a shake of the whole image that no constant velocity describes.
+and the GS view is the mean of S over t, in linear light. u is the point's *RS flow*: its velocity
+as the scan meets it. Unlike v, it enters linearly and has no pole. `Warp` adds an offset between
+the two views, and a shake of the whole image that no constant velocity describes.
 """
 
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Warp:
     """Where each GS pixel is found in the RS view, at each instant. Leading axes are a batch."""
 
     scan: Scan
-    drift: Tensor  # …×2×H×W, x then y, in image sizes per exposure
+    rs_flow: Tensor  # …×2×H×W, x then y, in image sizes per exposure
     offset: Tensor  # …×2×H×W: where the pixel lies in the RS view when nothing moves
     shake: Tensor  # 2×P: a polynomial in `phase`, constant term first, in image sizes
 
@@ -73,19 +73,24 @@ def shake_at(scan: Scan, shake: Tensor, time: Tensor) -> Tensor:
     return total
 
 
-def velocity_of(scan: Scan, drift: Tensor) -> Tensor:
-    """The velocity, 2×H×W, of points with this drift."""
-    return drift / (1 + scan.sweep * drift[1]).clamp(min=MIN_STRETCH)
+def velocity_of(scan: Scan, rs_flow: Tensor) -> Tensor:
+    """The velocity, 2×H×W, of points with this RS flow."""
+    return rs_flow / (1 + scan.sweep * rs_flow[1]).clamp(min=MIN_STRETCH)
+
+
+def rs_flow_of(scan: Scan, velocity: Tensor) -> Tensor:
+    """The inverse of `velocity_of`."""
+    return velocity / (1 - scan.sweep * velocity[1]).clamp(min=MIN_STRETCH)
 
 
 def positions(warp: Warp, times: Tensor) -> Tensor:
     """Where to read the RS view to draw the frames at these times: …×T×2×H×W."""
     scan, times = warp.scan, times[:, None, None, None]
-    height, width = warp.drift.shape[-2:]
+    height, width = warp.rs_flow.shape[-2:]
     at_rest = (pixel_centres(height, width, times.device) + warp.offset).unsqueeze(-4)
     wait = scan.top + scan.sweep * at_rest[..., 1:, :, :] - times
-    drifted = at_rest + warp.drift.unsqueeze(-4) * wait - shake_at(scan, warp.shake, times)
-    return drifted + shake_at(scan, warp.shake, scan.top + scan.sweep * drifted[..., 1:, :, :])
+    moved = at_rest + warp.rs_flow.unsqueeze(-4) * wait - shake_at(scan, warp.shake, times)
+    return moved + shake_at(scan, warp.shake, scan.top + scan.sweep * moved[..., 1:, :, :])
 
 
 def sample(image: Tensor, where: Tensor) -> Tensor:

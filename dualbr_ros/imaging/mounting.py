@@ -53,6 +53,11 @@ class Mounting:
         gs_from_rs = _maps(self, (movement.shape[1], movement.shape[2]), movement.device)[1]
         return (gs_from_rs * movement).sum(dim=1)
 
+    def movement_in_rs(self, movement: Tensor) -> Tensor:
+        """The inverse of `in_gs`."""
+        rs_from_gs = _maps(self, (movement.shape[1], movement.shape[2]), movement.device)[2]
+        return (rs_from_gs * movement).sum(dim=1)
+
     def rs_span(self) -> tuple[float, float]:
         """The RS view's height and width, in those of the GS view, going by the focal lengths."""
         if not (self.gs_lens and self.rs_lens):
@@ -63,14 +68,12 @@ class Mounting:
 
 
 @cache  # never evicted, because a captured CUDA graph goes on reading the result
-def _maps(mounting: Mounting, size: tuple[int, int], device: torch.device) -> tuple[Tensor, Tensor]:
-    """The offset, 2×H×W, and the inverse of the map's Jacobian, 2×2×H×W."""
+def _maps(mounting: Mounting, size: tuple[int, int], device: torch.device) -> list[Tensor]:
+    """The offset, 2×H×W, the inverse of the map's Jacobian, and the Jacobian, 2×2×H×W."""
     centres = pixel_centres(*size).flatten(1).T.double().numpy()
     offset = (mounting.in_rs(centres) - centres).clip(-MAX_OFFSET, MAX_OFFSET).reshape(*size, 2)
     down, across = np.gradient(offset, 1 / size[0], 1 / size[1], axis=(0, 1))
     jacobian = np.eye(2) + np.stack([across, down], axis=-1)
     inverse = np.linalg.inv(jacobian + 1e-9 * np.eye(2))
-    return (
-        torch.from_numpy(offset).permute(2, 0, 1).float().contiguous().to(device),
-        torch.from_numpy(inverse).permute(2, 3, 0, 1).float().contiguous().to(device),
-    )
+    maps = map(torch.from_numpy, (offset, inverse, jacobian))
+    return [each.movedim((0, 1), (-2, -1)).float().contiguous().to(device) for each in maps]

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dualbr_ros.reconstruct.physics.kernels import kernels
-from dualbr_ros.reconstruct.resample import resize, size_of
+from dualbr_ros.reconstruct.resample import Size, resize, size_of
 
 SAMPLES = 256  # along an image's side; errors come in patches, so more would add little
 EDGE_AT_RISK = 0.4  # the share of a frame's step to the next sample that misplacement gets wrong
@@ -12,23 +12,27 @@ LEVEL_AT_RISK = 0.02  # the share of the brightness that errors of tone do
 HALF_CONFIDENCE = 12.0  # the expected error, in levels, that gives a confidence of ½
 
 
-def confidence(gs: Tensor, frames: Tensor, trust: Tensor | None = None) -> Tensor:
-    """H×W values from 0 to 1, for the N×H×W×C uint8 frames made from an H×W×C uint8 GS image.
+def sampled(images: Tensor) -> Tensor:
+    """The pixels of …×H×W×C images that their confidence is judged from."""
+    stride = max(round((images.shape[-3] * images.shape[-2]) ** 0.5 / SAMPLES), 1)
+    return images[..., stride // 2 :: stride, stride // 2 :: stride, :]
+
+
+def confidence(gs: Tensor, frames: Tensor, size: Size, trust: Tensor | None = None) -> Tensor:
+    """Values from 0 to 1 at this size, for `sampled` uint8 frames and their GS image.
 
     The expected error is what the re-blurred frames fail to explain of the GS image, plus a share
     of all that a small error would spoil. A method that falls back to the GS image says where, by
     a coarse `trust` of less than 1.
     """
-    height, width, channels = gs.shape
-    stride = max(round((height * width) ** 0.5 / SAMPLES), 1)
-    some = slice(stride // 2, None, stride)
-    blurred = gs[some, some, channels // 2].float()
-    reblurred, edges = kernels(gs).survey(frames[:, some, some, channels // 2])
+    green = gs.shape[2] // 2
+    blurred = gs[..., green].float()
+    reblurred, edges = kernels(gs).survey(frames[..., green])
     error = (blurred - reblurred).abs() + EDGE_AT_RISK * edges + LEVEL_AT_RISK * blurred
     score = 1 / (1 + _with_neighbours(error) / HALF_CONFIDENCE)
     if trust is not None:
         score = score * resize(trust, size_of(score))
-    return kernels(gs).enlarge(score.clamp(0, 1)[None], (height, width))[..., 0]
+    return kernels(gs).enlarge(score.clamp(0, 1)[None], size)[..., 0]
 
 
 def _with_neighbours(image: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from dualbr_ros.imaging.forward import instants
+from dualbr_ros.imaging.forward import instants, pixel_centres
 
 Size = tuple[int, int]  # height, width
 
@@ -55,3 +55,10 @@ def hats(position: Tensor, knots: int) -> Tensor:
     lower = position.floor().clamp(0, knots - 2)
     beyond_lower = torch.arange(knots, device=position.device) - lower
     return (beyond_lower == 0) * (1 + lower - position) + (beyond_lower == 1) * (position - lower)
+
+
+@cache
+def ramps(size: Size, device: torch.device) -> Tensor:
+    """1, x, y, x², xy and y² at every pixel, with the origin in the middle: 6×H×W."""
+    x, y = pixel_centres(*size, device) - 0.5
+    return torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y])

@@ -15,8 +15,8 @@ def scene(x, y):
 
 def steady(scan, velocity):
     velocity = torch.tensor(velocity)[:, None, None].expand(2, *SIZE)
-    drift = velocity / (1 - scan.sweep * velocity[1])
-    return Warp(scan, drift, torch.zeros_like(drift), torch.zeros(2, 1))
+    rs_flow = velocity / (1 - scan.sweep * velocity[1])
+    return Warp(scan, rs_flow, torch.zeros_like(rs_flow), torch.zeros(2, 1))
 
 
 def test_without_motion_both_views_are_the_frame():
@@ -38,7 +38,7 @@ def test_frames_are_the_moving_scene_at_their_instants(scan, velocity):
     frames = forward.sharp_frames(at(scan.top + scan.sweep * y)[None], warp, times)
     inner = (..., slice(8, -8), slice(8, -8))
     assert torch.allclose(frames[:, 0][inner], at(times[:, None, None])[inner], atol=3e-3)
-    assert forward.velocity_of(scan, warp.drift)[:, 0, 0].tolist() == pytest.approx(velocity)
+    assert forward.velocity_of(scan, warp.rs_flow)[:, 0, 0].tolist() == pytest.approx(velocity)
 
 
 def test_the_global_shutter_averages_light_and_not_levels():
@@ -46,5 +46,5 @@ def test_the_global_shutter_averages_light_and_not_levels():
 
 
 def test_a_scene_that_keeps_pace_with_the_scan_has_a_finite_velocity():
-    drift = torch.tensor([0.1, -1 / SCANS[0].sweep])[:, None, None]
-    assert forward.velocity_of(SCANS[0], drift).isfinite().all()
+    rs_flow = torch.tensor([0.1, -1 / SCANS[0].sweep])[:, None, None]
+    assert forward.velocity_of(SCANS[0], rs_flow).isfinite().all()

@@ -12,12 +12,11 @@ import torch
 from dualbr_ros import InputError, Reconstructor, Rig
 from dualbr_ros.config import config_path
 from dualbr_ros.imaging.mounting import Mounting
-from dualbr_ros.reconstruct.physics import tone
-from dualbr_ros.reconstruct.physics.draw import draw
-from dualbr_ros.reconstruct.physics.method import shrink
+from dualbr_ros.reconstruct.physics.level import Views
 from dualbr_ros.reconstruct.physics.motion import Motion
+from dualbr_ros.reconstruct.physics.photometry import Photometry
 from dualbr_ros.reconstruct.physics.presets import PRESETS
-from dualbr_ros.reconstruct.physics.solver import solve
+from dualbr_ros.reconstruct.physics.solver import Problem, acquire, polish, track
 from dualbr_ros.simulate import Simulator
 from dualbr_ros.simulate.degrade import Degradation
 
@@ -185,9 +184,10 @@ def test_the_gpu_path_never_reads_a_value(stereo):
     """Tensors on the meta device have none, so whatever would wait for a GPU raises here."""
     gs = rs = torch.empty(96, 128, 3, dtype=torch.uint8, device="meta")
     rest = Motion.at_rest(RIG.scan(96), Mounting(), torch.zeros(2, 3, device="meta"), stereo)
-    views, curves = shrink(gs, rs, Mounting(), 64), tone.of_rig(RIG, 3).to("meta")
-    solution = solve(*views, rest, curves, PRESETS["realtime"], aligned=False)
-    assert draw(gs, rs, solution, torch.zeros(5, device="meta")).shape == (5, 96, 128, 3)
+    views, rough = Views.of(gs, rs, Mounting(), 64), Photometry.of(RIG, 3, gs.device)
+    problem = Problem(views, PRESETS["realtime"], rest, rough, aligned=False)
+    guess = acquire(problem, rival=track(problem, acquire(problem)).motion)
+    assert polish(problem, guess).verdict.trust.is_meta
 
 
 @needs_cuda

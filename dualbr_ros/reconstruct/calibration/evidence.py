@@ -13,7 +13,8 @@ from torch import Tensor
 from dualbr_ros.imaging.forward import instants
 from dualbr_ros.reconstruct.physics.global_step import SHAKE_STIFFNESS
 from dualbr_ros.reconstruct.physics.level import Level
-from dualbr_ros.reconstruct.physics.motion import Motion, ramps
+from dualbr_ros.reconstruct.physics.motion import Motion
+from dualbr_ros.reconstruct.resample import ramps
 
 SHARED = 8
 CELL = 16  # pixels; each cell's motion is left free, so that none of it is put down to timing
@@ -22,10 +23,10 @@ CELL_DAMPING = 1e-3  # of the mean curvature, for a cell with no texture
 
 @dataclass(frozen=True)
 class Evidence:
-    """The normal equations `curvature · shared = pull`."""
+    """The normal equations `curvature · shared = rhs`."""
 
     curvature: Tensor
-    pull: Tensor
+    rhs: Tensor
 
 
 def shared_of(motion: Motion) -> Tensor:
@@ -35,8 +36,8 @@ def shared_of(motion: Motion) -> Tensor:
 
 def evidence(level: Level, motion: Motion, shake_terms: int) -> Evidence:
     """Linearise around a pair's own solution, and eliminate all that is the pair's own."""
-    slopes, warp = level.slopes(motion, shake_terms), motion.warp(level.size)
-    by_time = (slopes.offset * warp.drift).sum(dim=0)
+    slopes, warp = level.linearise(motion, shake_terms), motion.on_grid(level.size).warp()
+    by_time = (slopes.offset * warp.rs_flow).sum(dim=0)
     rows = instants(level.size[0])[:, None] + warp.offset[1]
     columns = torch.cat(
         [
@@ -46,7 +47,7 @@ def evidence(level: Level, motion: Motion, shake_terms: int) -> Evidence:
             slopes.residual[None],
         ]
     )
-    local = torch.cat([slopes.drift, slopes.offset[:1]]) if motion.stereo else slopes.drift
+    local = torch.cat([slopes.rs_flow, slopes.offset[:1]]) if motion.stereo else slopes.rs_flow
     system = _without_local(columns, local, slopes.weight)
 
     # The shake is expected to be small, as in the solver, and is then eliminated too.

@@ -16,12 +16,12 @@ from dualbr_ros.imaging.rig import Rig, Scan
 from dualbr_ros.reconstruct.calibration import footage
 from dualbr_ros.reconstruct.calibration.evidence import SHARED, Evidence, evidence, shared_of
 from dualbr_ros.reconstruct.calibration.footage import Sample
-from dualbr_ros.reconstruct.physics import tone
-from dualbr_ros.reconstruct.physics.level import Level
+from dualbr_ros.reconstruct.physics.level import Level, Views
 from dualbr_ros.reconstruct.physics.motion import Motion
+from dualbr_ros.reconstruct.physics.photometry import Photometry
 from dualbr_ros.reconstruct.physics.presets import PRESETS, Preset
 from dualbr_ros.reconstruct.physics.search import WORST
-from dualbr_ros.reconstruct.physics.solver import Solution, solve
+from dualbr_ros.reconstruct.physics.solver import Fit, Problem, solve
 from dualbr_ros.reconstruct.resample import resize, size_of
 
 ROUGH, FINE = PRESETS["realtime"], PRESETS["quality"]
@@ -61,7 +61,9 @@ def calibrate(
 
     motions = [(sample, solution.motion) for sample, solution, _ in solved]
     scan = rest.scan if _runs_forward(motions) else _time_reversed(rest.scan)
-    curves = torch.stack([solution.tone for _, solution, _ in solved]).median(dim=0).values
+    curves = (
+        torch.stack([solution.photometry.tone for _, solution, _ in solved]).median(dim=0).values
+    )
     rs = {"mirrored": mirrored, "alignment": _alignment(rest), "tone": _knots(curves)}
     rig = _with_rs(guess, rs | _timing(scan, guess, rows))
     return Calibration(rig, len(solved), _timing_error(said, start), _is_one_way(samples))
@@ -92,16 +94,19 @@ def _unmirrored(sample: Sample, mirrored: bool) -> Sample:
 
 def _solve(
     sample: Sample, rest: Motion, guess: Rig, preset: Preset, aligned: bool
-) -> tuple[Solution, Level]:
-    curves = tone.of_rig(guess, len(sample.gs))
-    solution = solve(sample.gs, sample.rs, rest, curves, preset, aligned=aligned)
-    matched = tone.toned(solution.tone, sample.rs)
-    return solution, Level.of(sample.gs, matched, preset.stages[-1])
+) -> tuple[Fit, Level]:
+    views, rough = (
+        Views(sample.gs, sample.rs),
+        Photometry.of(guess, len(sample.gs), sample.gs.device),
+    )
+    baseline = guess.stereo.baseline if guess.stereo else 0.0
+    fit = solve(Problem(views, preset, rest, rough, aligned, baseline))
+    return fit, Level.of(fit.photometry.applied(views).grey(), preset.stages[-1])
 
 
 def _explained(
-    solved: list[tuple[Sample, Solution, Level]],
-) -> list[tuple[Sample, Solution, Level]]:
+    solved: list[tuple[Sample, Fit, Level]],
+) -> list[tuple[Sample, Fit, Level]]:
     good = [each for each in solved if each[1].verdict.explained]
     if len(good) < max(footage.LEAST, len(solved) / 2):
         raise InputError(
@@ -114,8 +119,8 @@ def _explained(
 def _best(said: Sequence[Evidence], start: Tensor) -> Tensor:
     hold = torch.tensor([ALIGNMENT_HOLD] * (SHARED - 2) + [TIMING_HOLD] * 2).double()
     curvature = torch.stack([each.curvature for each in said]).mean(dim=0) + torch.diag(hold)
-    pull = torch.stack([each.pull for each in said]).mean(dim=0) + hold * start
-    return torch.linalg.solve(curvature, pull)
+    rhs = torch.stack([each.rhs for each in said]).mean(dim=0) + hold * start
+    return torch.linalg.solve(curvature, rhs)
 
 
 def _moved(rest: Motion, target: Tensor) -> Motion:
@@ -179,7 +184,7 @@ def _alignment(rest: Motion) -> list[list[float]]:
     size = 16, 16
     centres = pixel_centres(*size)
     points, wanted = (
-        each.flatten(1).T.numpy() for each in (centres, centres + rest.warp(size).offset)
+        each.flatten(1).T.numpy() for each in (centres, centres + rest.on_grid(size).warp().offset)
     )
     through_lenses = replace(rest.mounting, alignment=None).in_rs(points.astype(float))
     affine = np.linalg.lstsq(np.c_[through_lenses, np.ones(len(points))], wanted, rcond=None)[0]
@@ -187,7 +192,7 @@ def _alignment(rest: Motion) -> list[list[float]]:
 
 
 def _knots(curves: Tensor) -> list[list[float]]:
-    levels = 255 * curves[:, :: 255 // (TONE_KNOTS - 1)].cummax(dim=1).values
+    levels = 255 * curves[:, :: 255 // (TONE_KNOTS - 1)].clamp(max=1).cummax(dim=1).values
     return levels.double().round(decimals=1).tolist()
 
 

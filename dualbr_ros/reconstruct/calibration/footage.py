@@ -14,8 +14,8 @@ from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.devices import as_tensor
 from dualbr_ros.reconstruct.measurement import check_pair
-from dualbr_ros.reconstruct.physics.level import brightness, detail
-from dualbr_ros.reconstruct.physics.method import shrink
+from dualbr_ros.reconstruct.physics.kernels.plain import brightness, detail
+from dualbr_ros.reconstruct.physics.level import Views
 from dualbr_ros.reconstruct.tracker import follows
 
 MAX_READ, MAX_KEPT, CHOSEN, LEAST = 12_000, 200, 16, 4  # pairs
@@ -52,7 +52,9 @@ def choose(
     before, before_ns = None, None
     for gs, rs, stamp_ns in islice(pairs, MAX_READ):
         check_pair(gs, rs, rig)
-        small_gs, small_rs = shrink(as_tensor(gs), as_tensor(rs), Mounting.of(rig), side)
+        views = Views.of(as_tensor(gs), as_tensor(rs), Mounting.of(rig), side)
+        views = views if len(views.gs) == len(views.rs) else views.grey()
+        small_gs, small_rs = views.gs, views.rs
         now = cv2.resize(
             (255 * brightness(small_gs.mean(dim=0))).clamp(0, 255).byte().numpy(), FLOW_SIZE
         )

@@ -12,7 +12,7 @@ from torch import Tensor
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.forward import velocity_of
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.reconstruct.confidence import confidence
+from dualbr_ros.reconstruct.confidence import confidence, sampled
 from dualbr_ros.reconstruct.devices import download, upload
 from dualbr_ros.reconstruct.findings import Finding
 from dualbr_ros.reconstruct.measurement import Measurement
@@ -50,7 +50,8 @@ class NetworkEstimate:
         return download(velocity_and_disparity(self.rig, self.to_rs)[1])
 
     def confidence(self) -> np.ndarray:
-        return download(confidence(self.gs, self.frames))
+        size = self.gs.shape[0], self.gs.shape[1]
+        return download(confidence(sampled(self.gs), sampled(self.frames), size))
 
 
 class NetworkMethod:
@@ -101,19 +102,19 @@ class NetworkMethod:
 def velocity_and_disparity(rig: Rig, to_rs: Tensor) -> tuple[Tensor, Tensor]:
     """H×W×2 pixels per second and H×W pixels, from the upright 2N×H×W flows to the RS view.
 
-    Each pixel's flows are fitted by the forward model's line: offset + drift · delay.
+    Each pixel's flows are fitted by the forward model's line: offset + flow · delay.
     """
     flows, (height, width) = to_rs.unflatten(0, (-1, 2)), to_rs.shape[1:]
     delays = inputs.row_delays(rig, len(flows), height).to(flows.device)
     spread = delays[:, 0, 0] - delays[:, 0, 0].mean()
-    drift = torch.tensordot(spread / spread.square().sum(), flows, 1)
-    offset_x = flows[:, 0].mean(0) - drift[0] * delays.mean(0)
+    flow = torch.tensordot(spread / spread.square().sum(), flows, 1)
+    offset_x = flows[:, 0].mean(0) - flow[0] * delays.mean(0)
 
-    size = drift.new_tensor([width, height]).view(2, 1, 1)
-    drift = inputs.upright(rig, drift / size)
+    size = flow.new_tensor([width, height]).view(2, 1, 1)
+    flow = inputs.upright(rig, flow / size)
     if rig.rs.scan == "bottom_up":
-        drift[1] *= -1
-    velocity = velocity_of(rig.scan(height), drift) * (size / rig.gs.exposure)
+        flow[1] *= -1
+    velocity = velocity_of(rig.scan(height), flow) * (size / rig.gs.exposure)
     return velocity.movedim(0, -1).contiguous(), -inputs.upright(rig, offset_x)
 
 

@@ -1,6 +1,6 @@
 """One Gauss-Newton step on what the whole image shares: alignment, camera motion and shake.
 
-The unknowns, in order: the 2×3 alignment, 2×6 multiples of `ramps` to add to the drift, and the
+The unknowns, in order: the 2×3 alignment, 2×6 multiples of `ramps` to add to the RS flow, and the
 shake's J×2 coefficients.
 """
 
@@ -12,64 +12,57 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dualbr_ros.reconstruct.physics.level import Slopes
-from dualbr_ros.reconstruct.physics.motion import Motion, combine, ramps
-from dualbr_ros.reconstruct.resample import Size, size_of
+from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.level import Linearisation
+from dualbr_ros.reconstruct.physics.motion import Motion, combine
+from dualbr_ros.reconstruct.resample import Size, ramps, size_of
 
-ALIGNMENT, DRIFT, SHAKE = slice(0, 6), slice(6, 18), slice(18, None)
+ALIGNMENT, FLOW, SHAKE = slice(0, 6), slice(6, 18), slice(18, None)
 
 # What a squared image size of each unknown costs, per pixel along the image's side.
 SHIFT_STIFFNESS = 1e-4  # the cameras are easily a few pixels apart
 TURN_STIFFNESS = 0.02  # less easily turned or zoomed
 SHEAR_STIFFNESS = 0.3  # and a shear is far more likely to be motion
-DRIFT_DAMPING = 2e-4
-BEND_DAMPING = 0.03  # of the drift's quadratic terms
+FLOW_DAMPING = 2e-4
+BEND_DAMPING = 0.03  # of the RS flow's quadratic terms
 SHAKE_STIFFNESS = 0.02  # times the term's number
 
 
 @dataclass(frozen=True)
-class Anchor:
-    """What the alignment is expected to be, and how firmly: 1 suits a rig in use."""
+class Prior:
+    """What the alignment is expected to be, and the weight of that: 1 suits a rig in use."""
 
     alignment: Tensor
-    firmness: float = 1.0
+    weight: float = 1.0
 
 
-def global_step(motion: Motion, slopes: Slopes, anchor: Anchor) -> tuple[Motion, Slopes]:
-    """The improved motion, and the slopes with the residual that it should leave."""
-    size, device, terms = size_of(slopes.residual), motion.field.device, len(slopes.shake)
-    columns = jacobian(slopes)
-    weighted = columns * (slopes.weight.flatten() / slopes.weight.numel())
-    prior = stiffness(size, terms, anchor.firmness, motion.stereo, device)
+def global_step(motion: Motion, slopes: Linearisation, prior: Prior) -> tuple[Motion, Tensor]:
+    """The improved motion, and the step in the unknowns."""
+    size, device, terms = size_of(slopes.planes), motion.field.device, len(slopes.planes) // 2 - 3
+    products = kernels(slopes.planes).normal_equations(slopes.planes)
+    held = stiffness(size, terms, prior.weight, motion.stereo, device)
     strain = torch.cat(
         [
-            (motion.alignment - anchor.alignment).flatten(),
-            columns.new_zeros(DRIFT.stop - DRIFT.start),
+            (motion.alignment - prior.alignment).flatten(),
+            products.new_zeros(FLOW.stop - FLOW.start),
             motion.shake[:, :terms].T.flatten(),
         ]
     )
-    pull = weighted @ slopes.residual.flatten() - prior @ strain
-    step = solve_normal(weighted @ columns.T + prior, pull[:, None])[:, 0]
+    rhs = products[:-1, -1] - held @ strain
+    step = solve_normal(products[:-1, :-1] + held, rhs[:, None])[:, 0]
 
-    alignment, field = step[ALIGNMENT].view(2, 3), step[DRIFT].view(2, 6)
+    alignment, field = step[ALIGNMENT].view(2, 3), step[FLOW].view(2, 6)
     if motion.stereo:  # an offset along the baseline is parallax
         field = torch.cat([field, F.pad(alignment[:1], (0, 3))])
         alignment = F.pad(alignment[1:], (0, 0, 1, 0))
+    shake = F.pad(step[SHAKE].view(terms, 2).T, (0, motion.shake.shape[1] - terms))
     motion = replace(
         motion,
         alignment=motion.alignment + alignment,
         field=motion.field + combine(field, ramps(size_of(motion.field), device)),
-        shake=motion.shake
-        + F.pad(step[SHAKE].view(terms, 2).T, (0, motion.shake.shape[1] - terms)),
+        shake=motion.shake + shake,
     )
-    return motion, replace(slopes, residual=slopes.residual - (step @ columns).view(size))
-
-
-def jacobian(slopes: Slopes) -> Tensor:
-    """The re-blur's derivative by each unknown, one flattened image in each row."""
-    basis = ramps(size_of(slopes.residual), slopes.residual.device)
-    parts = slopes.offset[:, None] * basis[:3], slopes.drift[:, None] * basis, slopes.shake
-    return torch.cat([part.flatten(0, 1) for part in parts]).flatten(1)
+    return motion, step
 
 
 def solve_normal(matrix: Tensor, targets: Tensor) -> Tensor:
@@ -81,7 +74,7 @@ def solve_normal(matrix: Tensor, targets: Tensor) -> Tensor:
 
 @cache
 def stiffness(
-    size: Size, shake_terms: int, firmness: float, stereo: bool, device: torch.device
+    size: Size, shake_terms: int, weight: float, stereo: bool, device: torch.device
 ) -> Tensor:
     """The prior's quadratic form over the unknowns."""
     aspect = size[1] / size[0]
@@ -97,11 +90,11 @@ def stiffness(
         ]
     )
     costs = torch.tensor([SHIFT_STIFFNESS, TURN_STIFFNESS, SHEAR_STIFFNESS]).repeat_interleave(2)
-    alignment = firmness * kinds.T @ torch.diag(costs) @ kinds
+    alignment = weight * kinds.T @ torch.diag(costs) @ kinds
     if stereo:
         alignment[:3], alignment[:, :3] = 0, 0
         alignment[:3, :3] = torch.diag(torch.tensor([SHIFT_STIFFNESS, BEND_DAMPING, BEND_DAMPING]))
-    drift = torch.tensor([DRIFT_DAMPING, BEND_DAMPING]).repeat_interleave(3).repeat(2)
+    flow = torch.tensor([FLOW_DAMPING, BEND_DAMPING]).repeat_interleave(3).repeat(2)
     shake = SHAKE_STIFFNESS * torch.arange(1, shake_terms + 1).repeat_interleave(2)
-    prior = torch.block_diag(alignment, torch.diag(drift), torch.diag(shake))
+    prior = torch.block_diag(alignment, torch.diag(flow), torch.diag(shake))
     return (math.sqrt(size[0] * size[1]) * prior).to(device)

@@ -4,49 +4,94 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 
-from dualbr_ros.imaging.forward import instants, phase, to_display
+from dualbr_ros.imaging.forward import instants, phase
+from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.rig import Scan
 from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.kernels.plain import brightness
 from dualbr_ros.reconstruct.physics.motion import SHAKE_DEGREE, Motion, legendre, pixels_per_unit
 from dualbr_ros.reconstruct.physics.presets import Resolution
-from dualbr_ros.reconstruct.resample import Size, resize, scaled, size_of, smooth
+from dualbr_ros.reconstruct.resample import Size, scaled, size_of
 
-BLACK = 1e-3  # light added to both views, since the response is infinitely steep at zero
-SHADING_REACH = 10  # pixels; smoother differences between the views are put down to lighting
+LEAST_SAMPLES = 2
 NOISE = 0.01  # residuals beyond this count by their size, not by their square
-OUTLIER_REACH = 3  # pixels; what the model cannot explain comes in patches
-LEAST_SEEN = 0.75  # a pixel counts for nothing once less of its path is in the RS view
+OUTLIER = 10.0  # and those beyond this hardly at all
 
 
 @dataclass(frozen=True)
-class Slopes:
+class Views:
+    """Both views as C×h×w linear light, with pixels that span the same angle."""
+
+    gs: Tensor
+    rs: Tensor
+
+    @classmethod
+    def of(cls, gs: Tensor, rs: Tensor, mounting: Mounting, side: int) -> Views:
+        """From H×W×C uint8 images."""
+        size = gs.shape[0], gs.shape[1]
+        size = scaled(size, _shrink_factor(size, side))
+        taller, wider = mounting.rs_span()
+        rs_size = max(round(size[0] * taller), 2), max(round(size[1] * wider), 2)
+        return cls(kernels(gs).shrink(gs, size), kernels(rs).shrink(rs, rs_size))
+
+    def grey(self) -> Views:
+        return Views(*(view.mean(dim=0, keepdim=True) for view in (self.gs, self.rs)))
+
+    def shrunk(self, side: int) -> Views:
+        """At the scale that gives the GS view the area of a square with this side."""
+        if (factor := _shrink_factor(size_of(self.gs), side)) > 0.99:
+            return self
+        resize = kernels(self.gs).resize
+        return Views(*(resize(x, scaled(size_of(x), factor)) for x in (self.gs, self.rs)))
+
+
+@dataclass(frozen=True)
+class Linearisation:
     """The re-blur around one motion. Derivatives are per image size of displacement."""
 
-    residual: Tensor  # H×W: the GS view minus the re-blur
-    weight: Tensor  # H×W: of each squared residual, so that their sum is a robust cost
-    offset: Tensor  # 2×H×W
-    drift: Tensor  # 2×H×W
-    shake: Tensor  # J×2×H×W
+    planes: Tensor  # as `terms_of` describes
+
+    @property
+    def offset(self) -> Tensor:
+        return self.planes[:2]
+
+    @property
+    def rs_flow(self) -> Tensor:
+        return self.planes[2:4]
+
+    @property
+    def shake(self) -> Tensor:
+        """J×2×H×W."""
+        return self.planes[4:-2].unflatten(0, (-1, 2))
+
+    @property
+    def residual(self) -> Tensor:
+        """The GS view minus the re-blur."""
+        return self.planes[-2]
+
+    @property
+    def weight(self) -> Tensor:
+        """Of each squared residual, so that their sum is a robust cost."""
+        return self.planes[-1]
 
 
 @dataclass(frozen=True)
 class Level:
-    """Both views as grey linear light, and the number of instants that a re-blur takes."""
+    """The grey GS view's `brightness`, the grey RS view's light, and a re-blur's instants."""
 
     gs: Tensor
     rs: Tensor
     samples: int
 
     @classmethod
-    def of(cls, gs: Tensor, rs: Tensor, resolution: Resolution) -> Level:
-        """Shrink two C×H×W views."""
-        gs, rs = shrunk(gs.mean(dim=0), rs.mean(dim=0), resolution.side)
-        return cls(gs, rs, resolution.samples)
+    def of(cls, grey: Views, resolution: Resolution) -> Level:
+        small = grey.shrunk(resolution.side)
+        return cls(brightness(small.gs[0]), small.rs[0], resolution.samples)
 
     @property
     def size(self) -> Size:
@@ -54,63 +99,43 @@ class Level:
 
     def mismatch(self, motion: Motion, fields: Tensor) -> tuple[Tensor, Tensor]:
         """The residual that each of K fields leaves, and how much of it was seen: K×H×W each."""
-        no_slopes = self.gs.new_empty(self.samples, 0)
-        warp = motion.warp(self.size, fields)
-        light, seen = kernels(self.rs).reblur(self.rs, warp, no_slopes).unbind(1)
-        return detail(brightness(self.gs) - brightness(light)), seen
+        kernel, times = kernels(self.rs), _instants(motion.scan, self.samples, self.gs.device)
+        no_slopes = times.new_empty(len(times), 0)
+        means = kernel.reblur(self.rs, motion.warp(fields), self.size, times, no_slopes)
+        return kernel.mismatch(self.gs, means), means[:, 1]
 
-    def slopes(self, motion: Motion, shake_terms: int) -> Slopes:
-        """Linearise the re-blur around a motion."""
-        scan, device = motion.scan, self.gs.device
-        warp = motion.warp(self.size, motion.field[None])
-        during = _time_basis(scan, instants(self.samples, device))[: 2 + shake_terms]
-        means = kernels(self.rs).reblur(self.rs, warp, during.T)[0]
-        predicted = brightness(means[0])
-        unit = pixels_per_unit(size_of(self.rs), device)[:2]
-        moments = means[2:].unflatten(0, (-1, 2)) * (unit * (0.5 / predicted))
-        # A term f(t) of the motion displaces the sample at time t by f(τ) − f(t).
-        rows = instants(self.size[0], device)[:, None] + warp.offset[0, 1].mean(dim=1, keepdim=True)
-        at_row = _time_basis(scan, scan.top + scan.sweep * rows[:, 0])[1 : 2 + shake_terms]
-        moments[1:] = moments[0] * at_row[:, None, :, None] - moments[1:]
-        moments = detail(moments)
-
-        residual = detail(brightness(self.gs) - predicted)
-        energy = residual.square()
-        energy = (energy + smooth(energy, OUTLIER_REACH)) / 2
-        weight = counted(means[1]) * (energy + NOISE**2).rsqrt()
-        return Slopes(residual, weight, moments[0], moments[1], moments[2:])
+    def linearise(self, motion: Motion, shake_terms: int) -> Linearisation:
+        kernel, device = kernels(self.rs), self.gs.device
+        times, during, at_row = _time_bases(
+            motion.scan, motion.mounting, self.size, self.samples, shake_terms, device
+        )
+        means = kernel.reblur(self.rs, motion.warp(motion.field[None]), self.size, times, during)[0]
+        unit = pixels_per_unit(size_of(self.rs), device)[:2, 0, 0]
+        return Linearisation(kernel.linearise(self.gs, means, at_row, unit, NOISE, OUTLIER))
 
 
-def shrink_factor(size: Size, side: int) -> float:
+def _shrink_factor(size: Size, side: int) -> float:
     """What brings an image down to the area of a square with this side."""
     return min(side / math.sqrt(size[0] * size[1]), 1)
 
 
-def shrunk(gs: Tensor, rs: Tensor, side: int) -> tuple[Tensor, Tensor]:
-    """Both views at the scale that gives the GS view the area of a square with this side."""
-    factor = shrink_factor(size_of(gs), side)
-    return resize(gs, scaled(size_of(gs), factor)), resize(rs, scaled(size_of(rs), factor))
+@lru_cache(maxsize=32)
+def _instants(scan: Scan, samples: int, device: torch.device) -> Tensor:
+    """Times whose copies of the RS view, each with a row's own blur, spread like the GS view."""
+    own = min(scan.row_exposure, 1 / LEAST_SAMPLES)
+    count = min(samples, round(1 / own)) if own else samples
+    return 0.5 + (instants(count, device) - 0.5) * math.sqrt((1 - own**2) / (1 - 1 / count**2))
 
 
-def brightness(light: Tensor) -> Tensor:
-    return to_display(light + BLACK)
-
-
-def detail(image: Tensor) -> Tensor:
-    return image - smooth(image, SHADING_REACH)
-
-
-def counted(seen: Tensor) -> Tensor:
-    """How much a pixel counts, given the share of its path that lies in the RS view."""
-    return ((seen - LEAST_SEEN) / (1 - LEAST_SEEN)).clamp(min=0)
-
-
-def _time_basis(scan: Scan, times: Tensor) -> Tensor:
-    """1, t and the shake's polynomials, in rows, at these times."""
-    powers = phase(scan, times) ** _degrees(times.device)
-    return torch.cat([powers[:1], times[None], legendre(times.device) @ powers])
-
-
-@cache
-def _degrees(device: torch.device) -> Tensor:
-    return torch.arange(SHAKE_DEGREE + 1, device=device)[:, None]
+@lru_cache(maxsize=32)
+def _time_bases(
+    scan: Scan, mounting: Mounting, size: Size, samples: int, shake_terms: int, device: torch.device
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A re-blur's times; 1, t and the shake's polynomials at them; and all but 1 at each row's."""
+    during = _instants(scan, samples, device)
+    rows = instants(size[0], device) + mounting.offset(size, device)[1].mean(dim=1)
+    times = torch.cat([during, scan.top + scan.sweep * rows])
+    powers = phase(scan, times) ** torch.arange(SHAKE_DEGREE + 1, device=device)[:, None]
+    shakes = legendre(SHAKE_DEGREE + 1, device)[:shake_terms] @ powers
+    basis, count = torch.cat([powers[:1], times[None], shakes]), len(during)
+    return during, basis[:, :count].T.contiguous(), basis[1:, count:].contiguous()

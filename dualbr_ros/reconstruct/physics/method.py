@@ -1,103 +1,115 @@
-"""The physics solver as a method of the tracker: shrink, solve, and later draw."""
+"""The physics solver as a method of the tracker: predict the motion, and solve from there."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dualbr_ros.imaging.forward import instants, shake_at, velocity_of
 from dualbr_ros.imaging.mounting import Mounting
-from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.reconstruct.confidence import confidence
-from dualbr_ros.reconstruct.devices import download, upload
-from dualbr_ros.reconstruct.findings import Finding
+from dualbr_ros.imaging.pixels import grey
+from dualbr_ros.reconstruct.devices import upload
 from dualbr_ros.reconstruct.measurement import Measurement
 from dualbr_ros.reconstruct.method import Estimate
-from dualbr_ros.reconstruct.physics import tone
-from dualbr_ros.reconstruct.physics.draw import INSTANTS, draw
-from dualbr_ros.reconstruct.physics.kernels import kernels
-from dualbr_ros.reconstruct.physics.level import shrink_factor
-from dualbr_ros.reconstruct.physics.motion import Motion, along_x, legendre, pixels_per_unit
+from dualbr_ros.reconstruct.physics.estimate import Images, PhysicsEstimate
+from dualbr_ros.reconstruct.physics.level import Views
+from dualbr_ros.reconstruct.physics.motion import REST_GRID, Motion
+from dualbr_ros.reconstruct.physics.photometry import Photometry
 from dualbr_ros.reconstruct.physics.presets import PRESETS
-from dualbr_ros.reconstruct.physics.solver import Solution, solve
-from dualbr_ros.reconstruct.resample import Size, scaled
+from dualbr_ros.reconstruct.physics.solver import Fit, Guess, Problem, solve
+from dualbr_ros.reconstruct.physics.verdict import Verdict
+from dualbr_ros.reconstruct.resample import resize, size_of
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.reconstruct.stopwatch import timed
 
-
-@dataclass(frozen=True)
-class PhysicsEstimate:
-    rig: Rig
-    gs: Tensor
-    rs: Tensor
-    fit: Solution
-    explained: bool
-    findings: tuple[Finding, ...] = ()
-
-    @property
-    def motion(self) -> Motion:
-        return self.fit.motion
-
-    @property
-    def size(self) -> Size:
-        return self.gs.shape[0], self.gs.shape[1]
-
-    def render(self, times: Sequence[float]) -> np.ndarray:
-        with timed("draw"):
-            return download(draw(self.gs, self.rs, self.fit, self.fit.tone.new_tensor(times)))
-
-    def velocity(self) -> np.ndarray:
-        """The shake counts by its mean over the exposure."""
-        motion, device = self.motion, self.gs.device
-        ends = torch.arange(2.0, device=device)[:, None, None, None]
-        start, end = shake_at(motion.scan, motion.shake @ legendre(device), ends)
-        in_rs = velocity_of(motion.scan, motion.field[:2]) + (end - start)
-        per_second = pixels_per_unit(self.size, device)[:2] / self.rig.gs.exposure
-        return self._enlarged(motion.mounting.in_gs(in_rs) * per_second)
-
-    def disparity(self) -> np.ndarray:
-        parallax = self.motion.mounting.in_gs(along_x(self.motion.field[2:]))[:1]
-        return self._enlarged(parallax * -self.size[1])[..., 0]
-
-    def confidence(self) -> np.ndarray:
-        frames = draw(self.gs, self.rs, self.fit, instants(INSTANTS, self.gs.device))
-        return download(confidence(self.gs, frames, self.fit.verdict.trust))
-
-    def _enlarged(self, field: Tensor) -> np.ndarray:
-        return download(kernels(field).enlarge(field, self.size))
+GYRO_TRUST = 0.5  # in frames that no GS image has checked
 
 
 class PhysicsMethod:
-    """Solves each pair afresh. Only an explained pair's alignment carries over, to the next."""
+    """An explained pair passes on its alignment, photometry and motion, as first guesses."""
 
     def __init__(self, settings: ReconstructSettings, device: torch.device) -> None:
         self.description = f"physics, preset {settings.preset}"
-        self._preset, self._device = PRESETS[settings.preset], device
+        self._settings, self._preset, self._device = settings, PRESETS[settings.preset], device
 
+    @torch.inference_mode()
     def estimate(self, measurement: Measurement, last: Estimate | None) -> PhysicsEstimate:
-        rig, mounting = measurement.rig, Mounting.of(measurement.rig)
-        gs, rs = (
-            upload(np.asarray(view), self._device) for view in (measurement.gs, measurement.rs)
+        rig, images = measurement.rig, self._uploaded(measurement)
+        before = last if isinstance(last, PhysicsEstimate) and _leads_to(last, images) else None
+        rest, rough = (
+            self._at_rest(measurement, before),
+            Photometry.of(rig, images.rs.shape[2], self._device),
         )
-        if gs.shape[2] != rs.shape[2]:
-            rs = rs.float().mean(dim=2, keepdim=True).byte().repeat(1, 1, gs.shape[2])
-        alignment, aligned = torch.zeros(2, 3, device=self._device), False
-        if isinstance(last, PhysicsEstimate) and last.explained and last.gs.shape == gs.shape:
-            alignment, aligned = last.motion.alignment, True
+        turned, gyro_flow = rest, None
+        if gyro := measurement.gyro:
+            turned = rest.on_grid(REST_GRID).with_gyro(gyro.velocity, gyro.shake)
+            rest, gyro_flow = replace(rest, gyro_shake=turned.gyro_shake), turned.field[:2]
+        if images.gs is None:
+            fit = _unchecked(turned, before.fit.photometry if before else rough)
+            return PhysicsEstimate(images, rig.gs.exposure, fit, gyro_flow, explained=True)
+
         with timed("shrink"):
-            views = shrink(gs, rs, mounting, self._preset.stages[-1].side)
-        rest = Motion.at_rest(rig.scan(len(rs)), mounting, alignment, rig.stereo is not None)
-        curves = tone.of_rig(rig, gs.shape[2]).to(self._device)
-        fit = solve(*views, rest, curves, self._preset, aligned=aligned)
-        return PhysicsEstimate(rig, gs, rs, fit, bool(fit.verdict.explained))
+            gs = (
+                upload(grey(np.asarray(measurement.gs)), self._device)
+                if images.unlike
+                else images.gs
+            )
+            views = Views.of(gs, images.rs, rest.mounting, self._preset.stages[-1].side)
+        baseline = rig.stereo.baseline if rig.stereo else 0.0
+        problem = Problem(views, self._preset, rest, rough, before is not None, baseline)
+        fit = solve(
+            problem, _predicted(before, rest, rig.gs.exposure, gyro_flow) if before else None
+        )
+        return PhysicsEstimate(images, rig.gs.exposure, fit, gyro_flow, bool(fit.verdict.explained))
+
+    def _uploaded(self, measurement: Measurement) -> Images:
+        gs, rs = measurement.gs, np.atleast_3d(np.asarray(measurement.rs))
+        height, width, channels = np.atleast_3d(rs if gs is None else gs).shape
+        unlike = channels != rs.shape[2]
+        colours = rs if self._settings.colour_from_rs and channels == 1 else None
+        on_device = (
+            None if image is None else upload(image, self._device)
+            for image in (
+                gs,
+                None if colours is None else np.broadcast_to(colours, (*rs.shape[:2], 3)),
+            )
+        )
+        solved = upload(grey(rs) if unlike else rs, self._device)
+        return Images(next(on_device), solved, next(on_device), unlike, (height, width, channels))
+
+    def _at_rest(self, measurement: Measurement, before: PhysicsEstimate | None) -> Motion:
+        rig = measurement.rig
+        scan, alignment = (
+            rig.scan(len(np.asarray(measurement.rs))),
+            torch.zeros(2, 3, device=self._device),
+        )
+        rest = Motion.at_rest(scan, Mounting.of(rig), alignment, rig.stereo is not None)
+        if before is None:
+            return rest
+        return replace(rest, alignment=before.motion.alignment, field=before.motion.stopped().field)
 
 
-def shrink(gs: Tensor, rs: Tensor, mounting: Mounting, side: int) -> tuple[Tensor, Tensor]:
-    """Two H×W×C uint8 views as C×h×w linear light, with pixels that span the same angle."""
-    size = gs.shape[0], gs.shape[1]
-    size = scaled(size, shrink_factor(size, side))
-    taller, wider = mounting.rs_span()
-    rs_size = max(round(size[0] * taller), 2), max(round(size[1] * wider), 2)
-    return kernels(gs).shrink(gs, size), kernels(rs).shrink(rs, rs_size)
+def _leads_to(last: PhysicsEstimate, images: Images) -> bool:
+    alike = (last.images.shape, last.images.rs.shape) == (images.shape, images.rs.shape)
+    return alike and last.explained and (last.images.gs is not None or images.gs is None)
+
+
+def _predicted(
+    before: PhysicsEstimate, rest: Motion, exposure: float, gyro_flow: Tensor | None
+) -> Guess:
+    """Things go on as they did, but for the change in the camera's turn that a gyro shows."""
+    (flow, parallax), longer = (
+        (before.motion.field[:2], before.motion.field[2:]),
+        exposure / before.exposure,
+    )
+    flow = flow * longer
+    if gyro_flow is not None and before.gyro_flow is not None:
+        flow = flow + resize(gyro_flow - before.gyro_flow * longer, size_of(flow), extrapolate=True)
+    motion = replace(rest, field=torch.cat([flow, parallax]))
+    return Guess(motion, before.fit.photometry, before.fit.coarse_misfit)
+
+
+def _unchecked(motion: Motion, photometry: Photometry) -> Fit:
+    nothing = motion.field.new_zeros(())
+    trust = torch.full_like(motion.field[0], GYRO_TRUST)
+    return Fit(motion, photometry, Verdict(nothing == 0, trust, nothing), nothing)

@@ -1,4 +1,4 @@
-"""The solver's unknowns."""
+"""The solver's geometric unknowns."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dualbr_ros.imaging.forward import Warp, pixel_centres
+from dualbr_ros.imaging.forward import Warp, rs_flow_of
 from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.rig import Scan
-from dualbr_ros.reconstruct.resample import Size, resize
+from dualbr_ros.reconstruct.resample import Size, ramps, resize, size_of
 
 SHAKE_DEGREE = 4  # follows about one cycle of vibration in an exposure
+GYRO_DEGREE = 14  # follows about three
+REST_GRID = 16, 16  # fine enough for a lens's distortion
 
 
 @dataclass(frozen=True)
@@ -25,30 +27,50 @@ class Motion:
     scan: Scan
     mounting: Mounting
     alignment: Tensor  # 2×3: the offset that the mounting leaves, as multiples of `ramps`
-    field: Tensor  # D×h×w: the drift, x then y, and on a stereo rig the parallax along x
+    field: Tensor  # D×h×w: the RS flow, x then y, and on a stereo rig the parallax along x
     shake: Tensor  # 2×(SHAKE_DEGREE − 1): Legendre coefficients, from the second degree up
+    gyro_shake: Tensor  # 2×P: what a gyro measured besides, as in `Warp.shake`
 
     @classmethod
     def at_rest(cls, scan: Scan, mounting: Mounting, alignment: Tensor, stereo: bool) -> Motion:
-        field = alignment.new_zeros(3 if stereo else 2, 2, 2)
-        return cls(scan, mounting, alignment, field, alignment.new_zeros(2, SHAKE_DEGREE - 1))
+        field = alignment.new_zeros(3 if stereo else 2, *REST_GRID)
+        shakes = (alignment.new_zeros(2, SHAKE_DEGREE + extra) for extra in (-1, 1))
+        return cls(scan, mounting, alignment, field, *shakes)
 
     @property
     def stereo(self) -> bool:
         return len(self.field) > 2
 
-    def warp(self, size: Size, fields: Tensor | None = None) -> Warp:
-        """The forward model's warp at this size, for our field or for a batch of others."""
-        field = resize(self.field if fields is None else fields, size, extrapolate=True)
-        drift, device = field[..., :2, :, :], field.device
-        offset = self.mounting.offset(size, device) + combine(self.alignment, ramps(size, device))
+    def warp(self, fields: Tensor | None = None) -> Warp:
+        """The forward model's warp, on the grid of our field or of a batch of others."""
+        field = self.field if fields is None else fields
+        flow, grid, device = field[..., :2, :, :], size_of(field), field.device
+        offset = self.mounting.offset(grid, device) + combine(self.alignment, ramps(grid, device))
         if self.stereo:
             offset = offset + along_x(field[..., 2:, :, :])
-        return Warp(self.scan, drift, offset.expand_as(drift), self.shake @ legendre(device))
+        series = legendre(self.gyro_shake.shape[1], device)
+        return Warp(
+            self.scan, flow, offset.expand_as(flow), self.gyro_shake.addmm(self.shake, series)
+        )
 
     def on_grid(self, size: Size) -> Motion:
         """The same motion, with a field of this size."""
         return replace(self, field=resize(self.field, size, extrapolate=True))
+
+    def with_gyro(self, velocity: np.ndarray, shake: np.ndarray) -> Motion:
+        """The motion that a `GyroPrior` describes, with our alignment and parallax."""
+        grid, device = size_of(self.field), self.field.device
+        steady = resize(torch.from_numpy(velocity).to(device), grid, extrapolate=True)
+        flow = rs_flow_of(self.scan, self.mounting.movement_in_rs(steady))
+        series = torch.from_numpy(shake @ _power_series_fit(shake.shape[1])).float().to(device)
+        series = series / series.new_tensor(self.mounting.rs_span()[::-1])[:, None]
+        return replace(self.stopped(), field=torch.cat([flow, self.field[2:]]), gyro_shake=series)
+
+    def stopped(self) -> Motion:
+        """The same views of a scene in which nothing moves."""
+        parallax, shakes = self.field[2:], map(torch.zeros_like, (self.shake, self.gyro_shake))
+        field = F.pad(parallax, (0, 0, 0, 0, 2, 0))
+        return Motion(self.scan, self.mounting, self.alignment, field, *shakes)
 
 
 def along_x(lengths: Tensor) -> Tensor:
@@ -62,13 +84,6 @@ def combine(weights: Tensor, basis: Tensor) -> Tensor:
 
 
 @cache
-def ramps(size: Size, device: torch.device) -> Tensor:
-    """1, x, y, x², xy and y² at every pixel, with the origin in the middle: 6×H×W."""
-    x, y = pixel_centres(*size, device) - 0.5
-    return torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y])
-
-
-@cache
 def pixels_per_unit(size: Size, device: torch.device) -> Tensor:
     """The pixels in one image size, for each channel of a field: 3×1×1."""
     height, width = size
@@ -76,9 +91,15 @@ def pixels_per_unit(size: Size, device: torch.device) -> Tensor:
 
 
 @cache
-def legendre(device: torch.device) -> Tensor:
-    """The power series of the shake's Legendre polynomials, one in each row."""
-    series = np.zeros((SHAKE_DEGREE + 1, SHAKE_DEGREE + 1), np.float32)
+def _power_series_fit(samples: int) -> np.ndarray:
+    """The matrix that takes values, evenly spaced from −1 to 1, to their polynomial's terms."""
+    return np.linalg.pinv(np.vander(np.linspace(-1, 1, samples), GYRO_DEGREE + 1, True)).T
+
+
+@cache
+def legendre(terms: int, device: torch.device) -> Tensor:
+    """The first terms of the power series of the shake's Legendre polynomials, one in each row."""
+    series = np.zeros((SHAKE_DEGREE + 1, terms), np.float32)
     for degree, unit in enumerate(np.eye(SHAKE_DEGREE + 1)):
         series[degree, : degree + 1] = np.polynomial.legendre.leg2poly(unit)
     return torch.from_numpy(series[2:]).to(device)

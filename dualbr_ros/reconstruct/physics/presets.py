@@ -18,7 +18,8 @@ class Stage(Resolution):
     cell: int  # the pixels along one cell of the motion field
     steps: int  # Gauss-Newton steps
     shake_terms: int  # how many polynomials describe the shake
-    reaches: tuple[float, ...] = ()  # from how far a cell may borrow motion, in image sizes
+    reaches: tuple[float, ...] = ()  # from how far a cell may take motion, in image sizes
+    smoothness: float = 0.007  # the cost of a pixel of change in the field, beside the residual's
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Preset:
     search: Resolution
     tone: Resolution
     stages: tuple[Stage, ...]  # from coarse to fine
+    tolerance: float = 0.0  # search again once the misfit is this many times the last pair's
 
 
 PRESETS = {
@@ -45,5 +47,6 @@ PRESETS = {
             Stage(side=56, samples=6, cell=2, steps=2, shake_terms=1, reaches=(0.15,)),
             Stage(side=128, samples=8, cell=4, steps=2, shake_terms=3),
         ),
+        tolerance=1.3,
     ),
 }

@@ -1,89 +1,166 @@
 """The kernels of `plain`, for the CPU: OpenCV where it has one, and otherwise our `loops`."""
 
-from functools import cache
-
 import cv2
 import numba
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy import float32 as f32
 from torch import Tensor
 
-from dualbr_ros.imaging.forward import Warp, pixel_centres
-from dualbr_ros.reconstruct.physics.kernels import loops
-from dualbr_ros.reconstruct.physics.kernels.plain import DETAIL_WINDOW, POWER_WINDOW
-from dualbr_ros.reconstruct.resample import Size, resize, size_of, tents
+from dualbr_ros.imaging.forward import Warp
+from dualbr_ros.reconstruct.physics.kernels.constants import DETAIL_WINDOW, POWER_WINDOW
+from dualbr_ros.reconstruct.physics.kernels.loops import drawing, resizing, sampling, steps
+from dualbr_ros.reconstruct.physics.kernels.loops import reblur as reblurring
+from dualbr_ros.reconstruct.physics.kernels.records import Canvas, terms_of
+from dualbr_ros.reconstruct.resample import Size
+
+LEAST_SHARE = 20_000  # samples that are worth waking another thread for
 
 
 def shrink(image: Tensor, size: Size) -> Tensor:
-    """See `plain.shrink`."""
-    height, width, channels = image.shape
-    rows = torch.empty(size[0], width * channels)
-    weights = tents(size[0], height, False, image.device) / 255**2
-    _follow_torch_threads()
-    loops.shrink_rows(*_arrays(image.flatten(1), weights, rows))
-    planes = rows.view(-1, width, channels).permute(2, 0, 1).contiguous()
-    return planes @ tents(size[1], width, False, image.device).T
+    result = np.empty((image.shape[2], *size), f32)
+    _parts(image.numel())
+    resizing.shrink(_array(image), result)
+    return torch.from_numpy(result)
+
+
+def resize(planes: Tensor, size: Size) -> Tensor:
+    return torch.from_numpy(resizing.resized(_array(planes), *size))
 
 
 def enlarge(field: Tensor, size: Size) -> Tensor:
-    """See `plain.enlarge`."""
-    (small,) = _arrays(field.permute(1, 2, 0))
+    small = _array(field.permute(1, 2, 0))
     return torch.from_numpy(cv2.resize(small, size[::-1]).reshape(*size, -1))
 
 
+def halve(image: Tensor) -> Tensor:
+    height, width = len(image) // 2, image.shape[1] // 2
+    return torch.from_numpy(cv2.resize(_array(image), (width, height)).reshape(height, width, -1))
+
+
 def survey(frames: Tensor) -> Tensor:
-    """See `plain.survey`."""
-    result = torch.zeros(2, *frames.shape[1:])
-    loops.survey(frames.numpy(), result.numpy())
-    return result
+    result = np.zeros((2, *frames.shape[1:]), f32)
+    drawing.survey(np.pad(_array(frames), ((0, 0), (1, 1), (1, 1)), mode="edge"), result)
+    return torch.from_numpy(result)
 
 
-def look_up(image: Tensor, table: Tensor) -> Tensor:
-    """See `plain.look_up`."""
-    return torch.from_numpy(cv2.LUT(*_arrays(image, table.T[None]))).view_as(image)
+def shade(image: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
+    _, width, channels = image.shape
+    wide = resizing.widened(_array(gain[None]), width, True)[0].repeat(channels, axis=1)
+    result = np.empty(image.shape, np.uint8)
+    drawing.shade(_array(image), _array(tone), wide, _parts(result.size), result)
+    return torch.from_numpy(result)
 
 
-def denoise(image: Tensor, variance: Tensor) -> Tensor:
-    """See `plain.denoise`."""
-    if not variance:
-        return image
-    (pixels,), channels = _arrays(image), image.shape[2]
+def shade_light(light: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
+    result = np.empty(light.shape, f32)
+    drawing.shade_light(_array(light), _array(tone), _array(gain), result)
+    return torch.from_numpy(result)
+
+
+def denoise(image: Tensor, variance: float) -> Tensor:
+    pixels, channels = _array(image), image.shape[2]
     fine = cv2.subtract(pixels, _box(pixels, DETAIL_WINDOW), dtype=cv2.CV_32F)
     grey = cv2.transform(fine, np.full((1, channels), 1 / channels))
-    in_grey, in_colour = float(variance) / channels, float(variance / (variance + 1))
+    in_grey, in_colour = variance / channels, variance / (variance + 1)
     lost = in_grey / (_box(grey * grey, POWER_WINDOW) + in_grey + 1e-6)
     removed = cv2.scaleAdd(fine, in_colour, cv2.merge([(lost - in_colour) * grey] * channels))
     return torch.from_numpy(cv2.subtract(pixels, removed, dtype=cv2.CV_8U)).view_as(image)
 
 
-def reblur(light: Tensor, warp: Warp, weights: Tensor) -> Tensor:
-    """See `plain.reblur`."""
-    result = torch.empty(len(warp.drift), 2 + 2 * weights.shape[1], *warp.drift.shape[2:])
-    _follow_torch_threads()
-    arrays = _arrays(light, _motion(warp).flatten(2), weights)
-    loops.reblur(*arrays, *_clock(warp), result.flatten(2).numpy())
-    return result
+def reblur(light: Tensor, warp: Warp, size: Size, times: Tensor, weights: Tensor) -> Tensor:
+    planes = _planes(warp)
+    result = np.zeros((len(planes), 2 + 2 * weights.shape[1], *size), f32)
+    threads = _parts(len(planes) * size[0] * size[1] * len(weights))
+    parts, pairs, shape = -(-threads // len(planes)), _pairs(_array(light)), tuple(light.shape)
+    reblurring.reblur(
+        pairs, shape, planes, _array(times), _array(weights), *_clock(warp), parts, result
+    )
+    return torch.from_numpy(result)
 
 
-def relax(field: Tensor, inverse: Tensor, target: Tensor, links: Tensor, sweeps: int) -> Tensor:
-    """See `plain.relax`."""
+def mismatch(gs: Tensor, means: Tensor) -> Tensor:
+    result = np.empty((len(means), *gs.shape), f32)
+    reblurring.mismatch(_array(gs), _array(means), result)
+    return torch.from_numpy(result)
+
+
+def linearise(
+    gs: Tensor, means: Tensor, at_row: Tensor, unit: Tensor, noise: float, outlier: float
+) -> Tensor:
+    result = np.empty(means.shape, f32)
+    arrays = map(_array, (gs, means, at_row, unit))
+    reblurring.linearise(*arrays, f32(noise), f32(outlier), result)
+    return torch.from_numpy(result)
+
+
+def normal_equations(planes: Tensor) -> Tensor:
+    terms = terms_of(len(planes))
+    result = np.empty((len(terms), len(terms)), f32)
+    steps.normal_equations(_array(planes), terms, result)
+    return torch.from_numpy(result)
+
+
+def pool(planes: Tensor, step: Tensor, unit: Tensor, grid: Size) -> Tensor:
+    pooled = steps.pool(_array(planes), terms_of(len(planes)), _array(step), _array(unit), *grid)
+    return torch.from_numpy(pooled.reshape(len(unit), -1, *grid))
+
+
+def tilt(field: Tensor) -> Tensor:
+    result = np.empty(field.shape, f32)
+    steps.tilt(_array(field), result)
+    return torch.from_numpy(result)
+
+
+def relax(
+    field: Tensor, pooled: Tensor, stiffness: Tensor, cell: float, damping: float, sweeps: int
+) -> Tensor:
     padded = F.pad(field, (1, 1, 1, 1)).contiguous()
-    loops.relax(*_arrays(padded, inverse, target, F.pad(links, (1, 0, 1, 0))), sweeps)
+    arrays = map(_array, (field, pooled, stiffness))
+    steps.relax(*arrays, f32(cell), f32(damping), sweeps, padded.numpy())
     return padded[:, 1:-1, 1:-1]
 
 
-def draw(
-    gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, times: Tensor, count: int
+def photometric_slopes(
+    knots: Tensor, shown: Tensor, gain: Tensor, warp: Warp, size: Size, counts: tuple[int, int, int]
 ) -> Tensor:
-    """See `plain.draw`."""
-    coarse = torch.cat([_motion(warp), trust[None]])
-    planes = resize(coarse, (len(trust), gs.shape[1]), extrapolate=True)
-    frames = np.empty((len(times) - count, *gs.shape), np.uint8)
-    _follow_torch_threads()
-    loops.draw(
-        *_arrays(gs, rs, planes), *_clock(warp), np.float32(doubt.item()), times.numpy(), frames
-    )
+    instants, tones, bands = counts
+    result = np.zeros((len(shown), *size, 2 + tones + bands), f32)
+    arrays = map(_array, (knots, shown, gain))
+    reblurring.photometric_slopes(*arrays, _planes(warp), *_clock(warp), instants, tones, result)
+    return torch.from_numpy(result)
+
+
+def frame(image: Tensor, margins: Size) -> Tensor:
+    (down, across), pixels = margins, _array(image)
+    words = cv2.cvtColor(pixels, cv2.COLOR_BGR2BGRA if image.shape[2] == 3 else cv2.COLOR_GRAY2BGRA)
+    result = cv2.copyMakeBorder(words, down, down, across, across, cv2.BORDER_REPLICATE)
+    result.view(np.uint32)[down : down + len(image), across : across + image.shape[1]] &= 0xFFFFFF
+    return torch.from_numpy(result)
+
+
+def correct(gs: Tensor, canvas: Canvas, warp: Warp, variance_ratio: float, instants: int) -> Tensor:
+    height, width, channels = gs.shape
+    result, parts = np.empty((channels, height, width), f32), _parts(height * width * instants)
+    where = *_words(canvas), _planes(warp), *_clock(warp)
+    drawing.correct(_array(gs), *where, f32(variance_ratio), instants, parts, result)
+    return torch.from_numpy(result)
+
+
+def draw(
+    gs: Tensor,
+    canvas: Canvas,
+    warp: Warp,
+    trust: Tensor,
+    correction: Tensor,
+    variance_ratio: float,
+    times: Tensor,
+) -> Tensor:
+    frames = np.empty((len(times), *gs.shape), np.uint8)
+    where = *_words(canvas), np.concatenate([_planes(warp), _array(trust[None])]), *_clock(warp)
+    wide, parts = resizing.widened(_array(correction), gs.shape[1], False), _parts(frames.size)
+    drawing.draw(_array(gs), *where, wide, f32(variance_ratio), _array(times), parts, frames)
     return torch.from_numpy(frames)
 
 
@@ -91,30 +168,40 @@ def _box(image: np.ndarray, side: int) -> np.ndarray:
     return cv2.boxFilter(image, cv2.CV_32F, (side, side), borderType=cv2.BORDER_REPLICATE)
 
 
-def _follow_torch_threads() -> None:
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    torch.set_num_threads(threads)  # starting Numba's pool resets OpenMP's count
+def _parts(samples: int) -> int:
+    """How many threads this much work takes, within torch's limit. Numba's next loop uses them."""
+    limit = torch.get_num_threads()
+    threads = max(min(limit, numba.config.NUMBA_NUM_THREADS, samples // LEAST_SHARE), 1)  # type: ignore[attr-defined]
+    numba.set_num_threads(threads)
+    if torch.get_num_threads() != limit:  # starting Numba's pool resets OpenMP's count
+        torch.set_num_threads(limit)
+    return threads
 
 
-def _arrays(*tensors: Tensor) -> list[np.ndarray]:
-    return [tensor.contiguous().numpy() for tensor in tensors]
+def _array(tensor: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.numpy())
 
 
-def _motion(warp: Warp) -> Tensor:
-    """…×4×H×W: each pixel's drift, then its place in the RS view at rest."""
-    return torch.cat([warp.drift, warp.offset + _centres(size_of(warp.drift))], dim=-3)
+def _pairs(pixels: np.ndarray) -> np.ndarray:
+    """An image of 32-bit pixels as overlapping words, each a pixel and its right neighbour."""
+    return np.ndarray(pixels.nbytes // 4 - 1, np.uint64, pixels.data, strides=(4,))
 
 
-@cache
-def _centres(size: Size) -> Tensor:
-    return pixel_centres(*size)
+def _words(canvas: Canvas) -> tuple[np.ndarray, tuple[int, int, f32, f32]]:
+    (height, width, _), (down, across) = canvas.pixels.shape, canvas.inner
+    return _pairs(_array(canvas.pixels)), (height, width, f32(across), f32(down))
+
+
+def _planes(warp: Warp) -> np.ndarray:
+    return np.ascontiguousarray(
+        np.concatenate([warp.rs_flow.numpy(), warp.offset.numpy()], axis=-3)
+    )
 
 
 def _clock(warp: Warp) -> tuple[np.ndarray, np.ndarray]:
     """The scan as (top, sweep, phase at time 0, phase per exposure), and the padded shake."""
-    first, last = warp.scan.span
+    (first, last), terms = warp.scan.span, warp.shake.shape[1]
     rate = 2 / (last - first)
-    shake = np.zeros((2, loops.SHAKE_TERMS), np.float32)
-    shake[:, : warp.shake.shape[1]] = warp.shake.numpy()
-    return np.array([warp.scan.top, warp.scan.sweep, -1 - first * rate, rate], np.float32), shake
+    shake = np.zeros((2, sampling.TERMS * (1 if terms <= sampling.TERMS else 3)), f32)
+    shake[:, :terms] = warp.shake.numpy()
+    return np.array([warp.scan.top, warp.scan.sweep, -1 - first * rate, rate], f32), shake

@@ -1,4 +1,7 @@
-"""The solver's inner loops in plain torch. They run on CUDA, and define what `cpu` must compute."""
+"""The solver's inner loops in plain torch. They run anywhere, and define what the others compute.
+
+A warp is given on a coarse grid, and interpolated to the size that a kernel works at.
+"""
 
 from dataclasses import replace
 
@@ -8,12 +11,22 @@ from torch import Tensor
 
 from dualbr_ros.imaging import forward
 from dualbr_ros.imaging.forward import Warp
-from dualbr_ros.reconstruct.resample import Size, resize
-
-OVER_RELAXATION = 1.7
-UNSEEN_DOUBT = 8.0  # of a sample that left the RS view, beside 1 for the GS view
-UNSEEN_FADE = 0.4  # of such a sample to the GS view, as the repeated border is no better a guess
-DETAIL_WINDOW, POWER_WINDOW = 3, 5  # pixels, for denoising
+from dualbr_ros.reconstruct import resample
+from dualbr_ros.reconstruct.physics.kernels.constants import (
+    BLACK,
+    DETAIL_WINDOW,
+    FLAT,
+    LEAST_SEEN,
+    OUTLIER_REACH,
+    OVER_RELAXATION,
+    POWER_WINDOW,
+    SHADING_REACH,
+    TILT_CELLS,
+    UNSEEN_FADE,
+    UNSEEN_VARIANCE,
+)
+from dualbr_ros.reconstruct.physics.kernels.records import Canvas
+from dualbr_ros.reconstruct.resample import Size, hats, ramps, size_of, smooth
 
 
 def shrink(image: Tensor, size: Size) -> Tensor:
@@ -21,9 +34,20 @@ def shrink(image: Tensor, size: Size) -> Tensor:
     return resize(forward.to_linear(image.permute(2, 0, 1) / 255), size)
 
 
+def resize(planes: Tensor, size: Size) -> Tensor:
+    """`resample.resize`, for K×H×W planes."""
+    return resample.resize(planes, size)
+
+
 def enlarge(field: Tensor, size: Size) -> Tensor:
     """A C×h×w field as H×W×C."""
     return F.interpolate(field[None], size, mode="bilinear")[0].permute(1, 2, 0).contiguous()
+
+
+def halve(image: Tensor) -> Tensor:
+    """An H×W×C uint8 image at half its size."""
+    size = len(image) // 2, image.shape[1] // 2
+    return _levels(F.interpolate(_planar(image)[None], size, mode="bilinear")[0])
 
 
 def survey(frames: Tensor) -> Tensor:
@@ -35,37 +59,41 @@ def survey(frames: Tensor) -> Tensor:
     return torch.stack([forward.global_shutter(padded[:, 1:-1, 1:-1]), slopes])
 
 
-def look_up(image: Tensor, table: Tensor) -> Tensor:
-    """Pass an H×W×C uint8 image through a C×256 uint8 table."""
-    return table.T.gather(0, image.flatten(0, 1).long()).view_as(image)
+def shade(image: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
+    """Pass an H×W×C uint8 image through a C×256 tone, and multiply it by a coarse gain."""
+    toned = tone.gather(1, image.flatten(0, 1).T.long()).view(-1, *image.shape[:2])
+    return _levels(255 * toned * resample.resize(gain, size_of(toned), extrapolate=True))
 
 
-def denoise(image: Tensor, variance: Tensor) -> Tensor:
+def shade_light(light: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
+    """The same for C×h×w linear light and an h×w gain."""
+    level = (forward.to_display(light).flatten(1) * 255).clamp(max=254.999)
+    below = level.long()
+    toned = tone.gather(1, below).lerp(tone.gather(1, below + 1), level - below)
+    return forward.to_linear((toned.view_as(light) * gain).clamp(max=1))
+
+
+def denoise(image: Tensor, variance: float) -> Tensor:
     """Wiener-filter an H×W×C uint8 image whose channels have independent noise of this variance.
 
     The finest detail is kept as far as it stands out from the noise, and its colour hardly at all.
     """
-    planes = image.permute(2, 0, 1).float()
+    planes = _planar(image)
     fine = planes - _box(planes, DETAIL_WINDOW)
     grey = fine.mean(dim=0, keepdim=True)
     in_grey = variance / len(planes)
     lost = in_grey / (_box(grey.square(), POWER_WINDOW) + in_grey + 1e-6)
-    planes = planes - lost * grey - (fine - grey) * (variance / (variance + 1))
-    return planes.round().clamp(0, 255).byte().permute(1, 2, 0).contiguous()
+    return _levels(planes - lost * grey - (fine - grey) * (variance / (variance + 1)))
 
 
-def _box(planes: Tensor, side: int) -> Tensor:
-    return F.avg_pool2d(F.pad(planes, (side // 2,) * 4, mode="replicate"), side, stride=1)
-
-
-def reblur(light: Tensor, warp: Warp, weights: Tensor) -> Tensor:
-    """Average a grey image along K warps of H×W pixels, at T instants.
+def reblur(light: Tensor, warp: Warp, size: Size, times: Tensor, weights: Tensor) -> Tensor:
+    """Average a grey image along K warps, at T instants.
 
     Returns K×(2 + 2J)×H×W: the mean, the share of instants that were in view, and for each column
     of the T×J `weights`, the weighted mean of the image's gradient per pixel, x then y.
     """
     height, width = light.shape
-    where = forward.positions(warp, forward.instants(len(weights), light.device))
+    where = positions(warp, size, times)
     means = [forward.sample(light[None], where).mean(1), forward.in_view(where).float().mean(1)]
     if weights.shape[1]:
         x = (where[:, :, 0] * width - 0.5).clamp(0, width - 1.001).floor()
@@ -84,51 +112,195 @@ def reblur(light: Tensor, warp: Warp, weights: Tensor) -> Tensor:
     return torch.cat(means, dim=1)
 
 
-def relax(field: Tensor, inverse: Tensor, target: Tensor, links: Tensor, sweeps: int) -> Tensor:
-    """Red-black over-relaxation of  field = inverse · (target + Σ link · neighbour).
+def mismatch(gs: Tensor, means: Tensor) -> Tensor:
+    """The K×H×W detail that K re-blurs lack of the GS view's `brightness`."""
+    return detail(gs - brightness(means[:, 0]))
 
-    `field` and `target` are D×h×w, `inverse` is D×D×h×w, and `links` is 2×h×w: each cell's weight
-    to its right and to its lower neighbour, 0 at the border.
+
+def linearise(
+    gs: Tensor, means: Tensor, at_row: Tensor, unit: Tensor, noise: float, outlier: float
+) -> Tensor:
+    """The planes that `terms_of` describes, from one re-blur with weights 1 and f₁(t), f₂(t), ….
+
+    A term f(t) of the motion displaces the sample at time t by f(τ) − f(t), and `at_row` holds
+    each f(τ) for each row. `unit` is the RS view's width and height. Residuals beyond `noise`
+    count by their size, not by their square, and those beyond `outlier` hardly at all.
     """
-    _, height, width = field.shape
+    predicted = brightness(means[0])
+    moments = means[2:].unflatten(0, (-1, 2)) * (unit[:, None, None] * (0.5 / predicted))
+    moments[1:] = moments[0] * at_row[:, None, :, None] - moments[1:]
+    planes = detail(torch.cat([moments.flatten(0, 1), (gs - predicted)[None]]))
+    energy = planes[-1].square()
+    energy = (energy + smooth(energy, OUTLIER_REACH)) / 2
+    weight = counted(means[1]) * (energy + noise**2).rsqrt() / (1 + energy / outlier**2)
+    return torch.cat([planes, weight[None]])
+
+
+def normal_equations(planes: Tensor) -> Tensor:
+    """The mean weighted products of the global unknowns' columns, and of the residual."""
+    columns = _columns(planes)
+    return (columns * (planes[-1].flatten() / planes[-1].numel())) @ columns.T
+
+
+def pool(planes: Tensor, step: Tensor, unit: Tensor, grid: Size) -> Tensor:
+    """D×(D + 1)×h×w: each cell's normal equations for its field, after a global `step`.
+
+    The field's D channels are measured in pixels, of which an image size has `unit`.
+    """
+    columns = _columns(planes)
+    left = (columns[-1] - step @ columns[:-1]).view_as(planes[:1])
+    slopes = torch.cat([planes[2:4], planes[:1]])[: len(unit)] / unit[:, None, None]
+    return resample.resize((slopes * planes[-1])[:, None] * torch.cat([slopes, left]), grid)
+
+
+def tilt(field: Tensor) -> Tensor:
+    """The plane with a D×h×w field's median slopes."""
+    height, width = grid = size_of(field)
+    few = slice(None), *(slice(0, side - 1, side // TILT_CELLS + 1) for side in grid)
+    across, down = (field.diff(dim=axis)[few].flatten(1).median(dim=1).values for axis in (2, 1))
+    _, x, y = ramps(grid, field.device)[:3]
+    return (across * width)[:, None, None] * x + (down * height)[:, None, None] * y
+
+
+def relax(
+    field: Tensor, pooled: Tensor, stiffness: Tensor, cell: float, damping: float, sweeps: int
+) -> Tensor:
+    """A D×h×w field after a step on its `pool`ed equations and its total variation.
+
+    `stiffness` is 2×h×w: what a pixel of change costs towards the right and the lower neighbour,
+    which are `cell` pixels away. The step is found by red-black over-relaxation.
+    """
+    depth, height, width = field.shape
     rows, columns = (torch.arange(count, device=field.device) for count in (height, width))
-    parity = (rows[:, None] + columns) % 2
-    steps = [(parity == colour) * OVER_RELAXATION for colour in (0, 1)]
-    for _ in range(sweeps):
-        for step in steps:
-            pull = target + neighbour_sum(field, links)
-            field = torch.lerp(field, (inverse * pull).sum(dim=1), step)
+    inside = torch.stack(torch.broadcast_tensors(columns < width - 1, rows[:, None] < height - 1))
+    changes = torch.stack([field.roll(-1, -1), field.roll(-1, -2)]) - field
+    steepness = (changes.square().sum(dim=1) * inside).sum(dim=0) / cell**2
+    right, down = stiffness / cell**2 * (steepness + FLAT**2).rsqrt() * inside
+
+    identity = torch.eye(depth, device=field.device)[:, :, None, None]
+    curvature = pooled[:, :depth] + damping * identity
+    inverse = _invert(curvature + (right + down + right.roll(1, -1) + down.roll(1, -2)) * identity)
+    rhs = pooled[:, depth] + (curvature * field).sum(dim=1)
+    steps = [((rows[:, None] + columns) % 2 == colour) * OVER_RELAXATION for colour in (0, 1)]
+    for step in steps * sweeps:
+        total = rhs + right * field.roll(-1, -1) + (right * field).roll(1, -1)
+        total = total + down * field.roll(-1, -2) + (down * field).roll(1, -2)
+        field = torch.lerp(field, (inverse * total).sum(dim=1), step)
     return field
 
 
-def neighbour_sum(field: Tensor, links: Tensor) -> Tensor:
-    """Σ link · neighbour over each cell's four neighbours."""
-    right, down = links
-    across = right * field.roll(-1, -1) + (right * field).roll(1, -1)
-    return across + down * field.roll(-1, -2) + (down * field).roll(1, -2)
+def photometric_slopes(
+    knots: Tensor, shown: Tensor, gain: Tensor, warp: Warp, size: Size, counts: tuple[int, int, int]
+) -> Tensor:
+    """C×H×W×(2 + K + R): a re-blur's light, the share of it seen, and half its derivatives.
+
+    `counts` is the instants, the K knots of the tone, and the R bands of rows whose gain is
+    scaled. `shown` is the C×h×w RS view after its tone and its h×w `gain`, and `knots` says where
+    each of its values lies among the knots.
+    """
+    instants, tones, bands = counts
+    where = positions(warp, size, forward.instants(instants, gain.device))
+    values, levels, gains = (forward.sample(each, where) for each in (shown, knots, gain[None]))
+    light = forward.to_linear(values)
+    parts = (
+        torch.stack([light, forward.in_view(where).expand_as(light)], dim=-1),
+        hats(levels.clamp(0, tones - 1), tones) * (values * gains)[..., None],
+        hats(where[:, 1:].clamp(0, 1) * (bands - 1), bands) * light[..., None],
+    )
+    return torch.cat(parts, dim=-1).mean(dim=0)
+
+
+def frame(image: Tensor, margins: Size) -> Tensor:
+    """A canvas's pixels for an H×W×C uint8 view, whose border is repeated."""
+    sides = margins[1], margins[1], margins[0], margins[0]
+    colours = F.pad(_planar(image).expand(3, -1, -1), sides, mode="replicate")
+    unseen = F.pad(colours.new_zeros(1, *image.shape[:2]), sides, value=255)
+    return _levels(torch.cat([colours, unseen]))
+
+
+def correct(gs: Tensor, canvas: Canvas, warp: Warp, variance_ratio: float, instants: int) -> Tensor:
+    """C×H×W: what a sample gets, for each unit of its variance, of all that the re-blur lacks.
+
+    A sample has `variance_ratio` times the variance of the H×W×C uint8 GS view, and more if it
+    was not seen. Colour, which is noisy in a short exposure, is shared out in full.
+    """
+    times = forward.instants(instants, gs.device)
+    samples, variances = _samples(gs, canvas, warp, variance_ratio, times)
+    lacking, usual = _planar(gs) - forward.global_shutter(samples), variances.mean(dim=0)
+    return (lacking - lacking.mean(dim=0) / (usual + 1)) / usual
 
 
 def draw(
-    gs: Tensor, rs: Tensor, warp: Warp, trust: Tensor, doubt: Tensor, times: Tensor, count: int
+    gs: Tensor,
+    canvas: Canvas,
+    warp: Warp,
+    trust: Tensor,
+    correction: Tensor,
+    variance_ratio: float,
+    times: Tensor,
 ) -> Tensor:
-    """Draw `count` frames, N×H×W×C uint8, from H×W×C uint8 views and a coarse warp.
-
-    What the frames' mean lacks of the GS view is shared among them, in proportion to how much each
-    sample is doubted: `doubt` times as much as the GS view, or more where it left the RS view.
-    Colour, which is noisy in a short exposure, is shared out in full.
-    Where the coarse `trust` falls to 0, the frames are the GS view.
-    """
+    """T×H×W×C uint8 frames. Where the coarse `trust` falls to 0, they are the GS view."""
     size = gs.shape[0], gs.shape[1]
-    blurred, rolling = (view.permute(2, 0, 1).float() for view in (gs, rs))
-    coarse = torch.cat([warp.drift, warp.offset, trust[None]])
-    drift, offset, trust = resize(coarse, size, extrapolate=True).split(2)
-    where = forward.positions(replace(warp, drift=drift, offset=offset), times)
-    unseen = ~forward.in_view(where)
-    frames = torch.lerp(forward.sample(rolling, where), blurred, UNSEEN_FADE * unseen)
-    lacking = blurred - forward.global_shutter(frames[:count])
-    brightness = lacking.mean(dim=0)
-    doubts = doubt + UNSEEN_DOUBT * unseen
-    usual = doubts[:count].mean(dim=0)
-    frames += doubts / usual * (lacking - brightness / (usual + 1))
-    frames = torch.lerp(blurred, frames[count:], trust.clamp(0, 1))
-    return frames.round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()
+    samples, variances = _samples(gs, canvas, warp, variance_ratio, times)
+    sharp = samples + variances * resize(correction, size)
+    trust = resample.resize(trust, size, extrapolate=True).clamp(0, 1)
+    return _levels(torch.lerp(_planar(gs), sharp, trust))
+
+
+def positions(warp: Warp, size: Size, times: Tensor) -> Tensor:
+    """`forward.positions` at this size."""
+    flow, offset = (resample.resize(x, size, extrapolate=True) for x in (warp.rs_flow, warp.offset))
+    return forward.positions(replace(warp, rs_flow=flow, offset=offset), times)
+
+
+def brightness(light: Tensor) -> Tensor:
+    return forward.to_display(light + BLACK)
+
+
+def detail(image: Tensor) -> Tensor:
+    return image - smooth(image, SHADING_REACH)
+
+
+def counted(seen: Tensor) -> Tensor:
+    """How much a pixel counts, given the share of its path that lies in the RS view."""
+    return ((seen - LEAST_SEEN) / (1 - LEAST_SEEN)).clamp(min=0)
+
+
+def _samples(
+    gs: Tensor, canvas: Canvas, warp: Warp, variance_ratio: float, times: Tensor
+) -> tuple[Tensor, Tensor]:
+    where = positions(warp, (gs.shape[0], gs.shape[1]), times) - 0.5
+    where = torch.stack([where[:, 0] * canvas.inner[1], where[:, 1] * canvas.inner[0]], dim=1)
+    found = forward.sample(_planar(canvas.pixels), where + 0.5)
+    colours, unseen = found[:, : gs.shape[2]], found[:, 3:] / 255
+    samples = torch.lerp(colours, _planar(gs), UNSEEN_FADE * unseen)
+    return samples, variance_ratio + UNSEEN_VARIANCE * unseen
+
+
+def _columns(planes: Tensor) -> Tensor:
+    basis = ramps(size_of(planes), planes.device)
+    by_ramps = planes[:2, None] * basis[:3], planes[2:4, None] * basis
+    return torch.cat([*(part.flatten(0, 1) for part in by_ramps), planes[4:-1]]).flatten(1)
+
+
+def _invert(matrices: Tensor) -> Tensor:
+    """Invert D×D×h×w symmetric matrices, for D of 2 or 3."""
+    if len(matrices) == 2:
+        (a, b), (_, d) = matrices
+        adjugate = torch.stack([d, -b, -b, a]).view_as(matrices)
+    else:
+        adjugate = torch.linalg.cross(matrices.roll(-1, 0), matrices.roll(-2, 0), dim=1)
+    return adjugate / (adjugate[0] * matrices[0]).sum(dim=0)
+
+
+def _box(planes: Tensor, side: int) -> Tensor:
+    return F.avg_pool2d(F.pad(planes, (side // 2,) * 4, mode="replicate"), side, stride=1)
+
+
+def _planar(image: Tensor) -> Tensor:
+    return image.permute(2, 0, 1).float()
+
+
+def _levels(planes: Tensor) -> Tensor:
+    """…×C×H×W values as …×H×W×C uint8."""
+    return (planes + 0.5).clamp(0, 255).byte().movedim(-3, -1).contiguous()

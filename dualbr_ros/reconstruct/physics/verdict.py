@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from dualbr_ros.imaging.forward import to_display
-from dualbr_ros.reconstruct.physics.level import Level, brightness, counted, detail
+from dualbr_ros.reconstruct.physics.kernels.plain import counted, detail
+from dualbr_ros.reconstruct.physics.level import Level, Views
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.resample import resize, scaled, size_of
 
@@ -23,26 +24,27 @@ MAX_JUMP = 0.02  # image sizes; an alignment that changes more from pair to pair
 @dataclass(frozen=True)
 class Verdict:
     explained: Tensor  # one bool
-    trust: Tensor  # h×w like the motion's field, 0 to 1; all 0 unless explained
+    trust: Tensor  # h×w like the motion's field, 0 to 1
+    misfit: Tensor  # the share of a patch's detail that is left, on average
 
 
-def judge(level: Level, motion: Motion, gs: Tensor, rs: Tensor, expected: Tensor | None) -> Verdict:
+def judge(level: Level, motion: Motion, views: Views, expected: Tensor | None) -> Verdict:
     """Judge a motion on a level, and its alignment against the `expected` one.
 
-    `gs` and `rs` are the views before any tone was matched.
+    `views` are those before any tone was matched.
     """
     residual, seen = level.mismatch(motion, motion.field[None])
-    energies = torch.stack([residual[0], detail(brightness(level.gs))]).square() * counted(seen[0])
+    energies = torch.stack([residual[0], detail(level.gs)]).square() * counted(seen[0])
     patches = resize(energies, scaled(level.size, 1 / (PATCH * max(level.size))))
     left, there = patches
     say = there / (there + FAINT**2)
     unexplained = (say * (left / (there + NOISE**2)).clamp(max=1)).sum() / (say.sum() + 1)
-    explained = (unexplained < MAX_UNEXPLAINED) & _both_see(gs, rs)
+    explained = (unexplained < MAX_UNEXPLAINED) & _both_see(views.gs, views.rs)
     if expected is not None:
         explained &= (motion.alignment - expected).abs().max() < MAX_JUMP
 
     left, there = resize(patches, size_of(motion.field))
-    return Verdict(explained, explained / (1 + (left / (there + PATCH_FLOOR**2)) ** 4))
+    return Verdict(explained, 1 / (1 + (left / (there + PATCH_FLOOR**2)) ** 4), unexplained)
 
 
 def _both_see(gs: Tensor, rs: Tensor) -> Tensor:

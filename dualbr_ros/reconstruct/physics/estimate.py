@@ -1,0 +1,111 @@
+"""The physics solver's answer for one trigger, from which frames and maps are drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from dualbr_ros.imaging.forward import global_shutter, instants, shake_at, velocity_of
+from dualbr_ros.reconstruct.confidence import confidence, sampled
+from dualbr_ros.reconstruct.devices import download
+from dualbr_ros.reconstruct.findings import Finding
+from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.motion import Motion, along_x, pixels_per_unit
+from dualbr_ros.reconstruct.physics.render import INSTANTS, Renderer
+from dualbr_ros.reconstruct.physics.solver import Fit
+from dualbr_ros.reconstruct.resample import Size
+from dualbr_ros.reconstruct.stopwatch import timed
+
+
+@dataclass(frozen=True)
+class Images:
+    """H×W×C uint8, on the method's device."""
+
+    gs: Tensor | None
+    rs: Tensor  # grey, unless both cameras have colour
+    colour_rs: Tensor | None  # what a mono GS camera's frames take their colour from, if anything
+    unlike: bool  # whether one camera is mono and the other colour
+    shape: tuple[int, int, int]  # of a frame, before it takes that colour
+
+
+@dataclass(frozen=True)
+class PhysicsEstimate:
+    images: Images
+    exposure: float  # seconds
+    fit: Fit
+    gyro_flow: Tensor | None  # the part of the RS flow that a gyro predicted
+    explained: bool
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def motion(self) -> Motion:
+        return self.fit.motion
+
+    @property
+    def size(self) -> Size:
+        return self.images.shape[:2]
+
+    @torch.inference_mode()
+    def render(self, times: Sequence[float]) -> np.ndarray:
+        renderer, when = self._renderer, self.motion.field.new_tensor(times)
+        with timed("draw"):
+            frames = download(renderer.draw(when))
+            if self._colours is None:
+                return frames
+            coloured = download(self._colours.draw(when))
+            for frame, brightness in zip(coloured, frames, strict=True):
+                planes = cv2.cvtColor(frame, cv2.COLOR_BGR2YCrCb)
+                planes[..., :1] = brightness
+                cv2.cvtColor(planes, cv2.COLOR_YCrCb2BGR, dst=frame)
+            return coloured
+
+    @torch.inference_mode()
+    def velocity(self) -> np.ndarray:
+        """The shake counts by its mean over the exposure."""
+        motion, device = self.motion, self.motion.field.device
+        ends = torch.arange(2.0, device=device)[:, None, None, None]
+        start, end = shake_at(motion.scan, motion.warp().shake, ends)
+        in_rs = velocity_of(motion.scan, motion.field[:2]) + (end - start)
+        per_second = pixels_per_unit(self.size, device)[:2] / self.exposure
+        return self._enlarged(motion.mounting.in_gs(in_rs) * per_second)
+
+    @torch.inference_mode()
+    def disparity(self) -> np.ndarray:
+        parallax = self.motion.mounting.in_gs(along_x(self.motion.field[2:]))[:1]
+        return self._enlarged(parallax * -self.size[1])[..., 0]
+
+    @torch.inference_mode()
+    def confidence(self) -> np.ndarray:
+        gs = sampled(self._renderer.gs)
+        frames = self._renderer.draw(instants(INSTANTS, gs.device), gs)
+        if self.images.gs is None:
+            gs = global_shutter(frames.float()).byte()
+        return download(confidence(gs, frames, self.size, self.fit.verdict.trust))
+
+    @cached_property
+    def _renderer(self) -> Renderer:
+        images = self.images
+        with timed("prepare"):
+            rs = self._shaded(images.rs)
+            if rs.shape[2] < images.shape[2]:
+                rs = rs.repeat(1, 1, images.shape[2])
+            if images.gs is None:
+                return Renderer.without_gs(rs, self.motion.warp(), self.size)
+            return Renderer.of(images.gs, rs, self.fit, unlike=images.unlike)
+
+    @cached_property
+    def _colours(self) -> Renderer | None:
+        if (rs := self.images.colour_rs) is None:
+            return None
+        return Renderer.without_gs(self._shaded(rs), self.motion.warp(), self.size)
+
+    def _shaded(self, rs: Tensor) -> Tensor:
+        photometry = self.fit.photometry
+        return kernels(rs).shade(rs, photometry.tone.expand(rs.shape[2], -1), photometry.gain())
+
+    def _enlarged(self, field: Tensor) -> np.ndarray:
+        return download(kernels(field).enlarge(field, self.size))

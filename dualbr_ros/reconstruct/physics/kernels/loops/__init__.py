@@ -1,0 +1,18 @@
+"""The compiled loops behind `cpu`.
+
+Each works on a run of pixels at a time, in short passes over buffers that stay in cache: locate,
+fetch, blend. Only fetching is irregular, so the compiler turns the other passes into vector code.
+Array expressions are avoided, as each one adds about a second to compiling.
+"""
+
+from typing import Any
+
+from numba import njit
+
+from dualbr_ros.compiled import jit
+
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+inner: Any = njit(no_cpython_wrapper=True, **_OPTIONS)  # type: ignore[call-overload]  # for other loops alone
+serial: Any = jit(**_OPTIONS)
+threaded: Any = jit(parallel=True, **_OPTIONS)

@@ -1,0 +1,68 @@
+"""The float32 maths of one pixel, which the CPU's loops and the GPU's kernels share."""
+
+from typing import Any
+
+from numba.extending import register_jitable
+from numpy import float32 as f32
+from numpy import int32 as i32
+from numpy import uint32 as u32
+
+from dualbr_ros.reconstruct.physics.kernels.constants import UNSEEN_FADE, UNSEEN_VARIANCE
+
+ZERO, HALF, ONE, WHITE = f32(0), f32(0.5), f32(1), f32(255)
+
+inlined: Any = register_jitable(fastmath=True, error_model="numpy", forceinline=True)
+
+
+@inlined
+def lerp(start: f32, end: f32, share: f32) -> f32:
+    return start + (end - start) * share
+
+
+@inlined
+def clamp(value: f32, low: f32, high: f32) -> f32:
+    return min(max(value, low), high)
+
+
+@inlined
+def split(position: f32, side: i32) -> tuple[i32, f32]:
+    """The pixel before a position in image sizes, and how far that is towards the next one."""
+    pixels = clamp(position * f32(side) - HALF, ZERO, f32(side - 1))
+    before = min(u32(i32(pixels)), u32(side - 2))  # unsigned, which keeps a NaN in the image too
+    return i32(before), pixels - f32(i32(before))
+
+
+@inlined
+def in_view(x: f32, y: f32) -> f32:
+    return ONE if max(abs(x - HALF), abs(y - HALF)) <= HALF else ZERO
+
+
+@inlined
+def bilinear(a: f32, b: f32, c: f32, d: f32, right: f32, down: f32) -> tuple[f32, f32, f32]:
+    """The value in a 2×2 patch, given row by row, and its slopes along x and y."""
+    upper, lower = lerp(a, b, right), lerp(c, d, right)
+    return lerp(upper, lower, down), lerp(b - a, d - c, down), lower - upper
+
+
+@inlined
+def faded(sample: f32, blurred: f32, unseen: f32) -> f32:
+    return lerp(sample, blurred, f32(UNSEEN_FADE) * unseen)
+
+
+@inlined
+def variance(variance_ratio: f32, unseen: f32) -> f32:
+    """Of a sample, in units of the GS view's."""
+    return variance_ratio + f32(UNSEEN_VARIANCE) * unseen
+
+
+@inlined
+def correction(lacking: f32, brightness: f32, mean_variance: f32) -> f32:
+    """What a sample gets for each unit of its variance, where the channels' mean lack is known."""
+    return (lacking - brightness / (mean_variance + ONE)) / mean_variance
+
+
+@inlined
+def drawn(sample: f32, unseen: f32, blurred: f32, gain: f32, ratio: f32, trust: f32) -> f32:
+    """A frame's level, ready to be rounded down. `gain` is from `correction`."""
+    sharp = faded(sample, blurred, unseen) + variance(ratio, unseen) * gain
+    return clamp(lerp(blurred, sharp, trust) + HALF, ZERO, WHITE)

@@ -1,0 +1,83 @@
+"""Drawing frames at full size, taking from each view what it does well."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dualbr_ros.imaging.forward import Warp, instants, positions
+from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.kernels.records import Canvas
+from dualbr_ros.reconstruct.physics.motion import pixels_per_unit
+from dualbr_ros.reconstruct.physics.solver import Fit
+from dualbr_ros.reconstruct.resample import Size
+
+INSTANTS = 9  # in the re-blur that corrects the frames
+NOISE_SAMPLES = 48  # along each side of an image
+QUIET_HALF = 0.3247  # the mean of the smaller half of |x|, for a standard normal x
+RS_FAVOUR = 2.0  # what the re-blur lacks comes from errors of motion too, not from noise alone
+CLEAN = 2.5  # levels of noise below which filtering loses more than it gains
+MODEL_ERROR = 4.0  # levels; beside it, less noise than this makes no view the better one
+UNLIKE = 2.0  # what that adds to the variance ratio
+STILL, MOVING = 0.5, 6.0  # pixels of travel, between which the RS view takes over
+
+
+@dataclass(frozen=True)
+class Renderer:
+    """All that a pair's frames share, so that each of them takes one pass."""
+
+    gs: Tensor
+    canvas: Canvas
+    warp: Warp
+    trust: Tensor  # coarse; where it falls to 0, the frames are the GS view
+    correction: Tensor
+    variance_ratio: float
+
+    @classmethod
+    def of(cls, gs: Tensor, rs: Tensor, fit: Fit, *, unlike: bool) -> Renderer:
+        """From two H×W×C uint8 views, the RS one in the GS one's tone.
+
+        `unlike` cameras, one mono and one colour, see different brightnesses in the same thing.
+        """
+        kernel, warp = kernels(gs), fit.motion.warp()
+        gs_noise, rs_noise = noise(gs), noise(rs)
+        if rs_noise > CLEAN:
+            rs = kernel.denoise(rs, rs_noise**2 - CLEAN**2)
+        ratio = (MODEL_ERROR**2 + rs_noise**2) / (RS_FAVOUR * (MODEL_ERROR**2 + gs_noise**2))
+        ratio += UNLIKE * unlike
+        pixels = kernel.frame(rs, (2, 2))
+        canvas = Canvas(pixels, (len(rs) / len(pixels), rs.shape[1] / pixels.shape[1]))
+        half = Canvas(kernel.halve(pixels), canvas.inner)
+        correction = kernel.correct(kernel.halve(gs), half, warp, ratio, INSTANTS)
+        return cls(gs, canvas, warp, fit.verdict.trust * _moving(warp, gs), correction, ratio)
+
+    @classmethod
+    def without_gs(cls, rs: Tensor, warp: Warp, size: Size) -> Renderer:
+        """Frames of this size that only straighten an RS view."""
+        canvas, channels = Canvas(kernels(rs).frame(rs, (0, 0)), (1.0, 1.0)), rs.shape[2]
+        trust, correction = torch.ones_like(warp.offset[0]), warp.offset.new_zeros(channels, 2, 2)
+        return cls(rs.new_zeros(*size, channels), canvas, warp, trust, correction, 1.0)
+
+    def draw(self, times: Tensor, gs: Tensor | None = None) -> Tensor:
+        """T×H×W×C uint8 frames, or smaller ones for a smaller `gs`."""
+        shared = self.canvas, self.warp, self.trust, self.correction, self.variance_ratio
+        return kernels(self.gs).draw(self.gs if gs is None else gs, *shared, times)
+
+
+def noise(image: Tensor) -> float:
+    """The σ of an H×W×C image's noise, in levels, from the smoother half of some 2×2 patches."""
+    green = image[:, :, image.shape[2] // 2]
+    down, across = (max(side // NOISE_SAMPLES, 2) for side in green.shape)
+    patches = green.unfold(0, 2, down).unfold(1, 2, across).float()
+    checker = patches.diff(dim=2).diff(dim=3).flatten().abs() / 2
+    quiet = torch.topk(checker, len(checker) // 2, largest=False, sorted=False).values
+    return float(quiet.mean()) / QUIET_HALF
+
+
+def _moving(warp: Warp, gs: Tensor) -> Tensor:
+    """Where nothing moves, the GS view is sharp already, and it has less noise."""
+    path = positions(warp, instants(3, gs.device)) * pixels_per_unit(gs.shape[:2], gs.device)[:2]
+    travel = 1.5 * path.diff(dim=0).square().sum(dim=1).sqrt().sum(dim=0)
+    return ((travel - STILL) / (MOVING - STILL)).clamp(0, 1)
