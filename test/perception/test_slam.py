@@ -3,9 +3,6 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-
-pytest.importorskip("pycolmap")
-
 from evo.core import metrics, sync
 from evo.tools.file_interface import read_tum_trajectory_file
 

@@ -35,7 +35,7 @@ from dualbr_ros.nodes.messages import poses, topics
 from dualbr_ros.nodes.slam.outputs import SlamOutputs
 from dualbr_ros.nodes.slam.tf_frames import Frames, Placement
 from dualbr_ros.perception import slam as core
-from dualbr_ros.perception.slam.reckoning import Reckoning
+from dualbr_ros.perception.slam.odometry_buffer import OdometryBuffer
 from dualbr_ros.pipeline.troubles import OK, WARN
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Slam(Companion):
         self._frames = Frames(
             given.map_frame, given.odom_frame, given.base_frame, BODY_FROM_OPTICAL
         )
-        self._reckoning, self._reckoned_frame = Reckoning(), ""
+        self._robot_poses, self._robot_frame = OdometryBuffer(), ""
         self._lock = threading.Lock()  # between the worker and the services, over what follows
         self._slam = core.Slam(map_path=Path(given.map).expanduser() if given.map else None)
         self._frame_from_slam = np.eye(4)
@@ -128,7 +128,7 @@ class Slam(Companion):
                 confidence=None if confidence is None else confidence / np.float32(255),
                 moving=frame.array(MOVING, "mono16"),
                 depth_m=self._depth_m(frame, lens),
-                position_m=self._position_m(frame),
+                **self._robot_odometry(frame),
             )
             problem = ""
             if estimate.state is core.State.TRACKING:
@@ -149,8 +149,8 @@ class Slam(Companion):
 
     def _on_odometry(self, message: Odometry) -> None:
         try:
-            self._reckoning.add(header_stamp_ns(message), poses.from_pose(message.pose.pose))
-            self._reckoned_frame = message.child_frame_id
+            self._robot_poses.add(header_stamp_ns(message), poses.from_pose(message.pose.pose))
+            self._robot_frame = message.child_frame_id
         except InputError as error:
             self.get_logger().error(f"odom: {error}", throttle_duration_sec=LOG_PERIOD_S)
 
@@ -160,13 +160,16 @@ class Slam(Companion):
         with np.errstate(divide="ignore"):
             return lens.k[0] * self._stereo.baseline / disparity
 
-    def _position_m(self, frame: Frame) -> np.ndarray | None:
-        """The camera's, by the robot's odometry. Without TF, the camera is taken for the base."""
-        if not (self._tree and self._reckoned_frame):
-            return self._reckoning.position(frame.stamp_ns, np.zeros(3))
-        mount = self._tree.lookup(self._reckoned_frame, frame.header.frame_id, frame.stamp_ns)
-        lever_m = np.zeros(3) if mount is None else mount[:3, 3]
-        return self._reckoning.position(frame.stamp_ns, lever_m)
+    def _robot_odometry(self, frame: Frame) -> dict[str, np.ndarray]:
+        """The camera's pose by the robot's odometry. Without its mount, the base's position."""
+        if (odom_from_base := self._robot_poses.odom_from_base(frame.stamp_ns)) is None:
+            return {}
+        mount = None
+        if self._tree and self._robot_frame:
+            mount = self._tree.lookup(self._robot_frame, frame.header.frame_id, frame.stamp_ns)
+        if mount is None:
+            return {"position_m": odom_from_base[:3, 3]}
+        return {"odom_from_camera": odom_from_base @ mount}
 
     def _publish(self, estimate: core.Estimate, frame: Frame) -> str:
         """Send a pose everywhere. Returns what keeps it off the robot's tree, if anything does."""
@@ -198,6 +201,8 @@ class Slam(Companion):
             "scale": "metric" if estimate.metric else "arbitrary",
             "inliers": estimate.inliers,
             "keyframes": len(self._slam.map.keyframes),
+            "submaps": len(self._slam.map.submaps),
+            "epoch": estimate.epoch,
             "loops closed": self._slam.loops_closed,
         }
         problems = [f"not on the robot's TF tree: {problem}"] if problem else []

@@ -1,68 +1,65 @@
-"""Local bundle adjustment, by COLMAP on Ceres. Its size is bounded, whatever the map's."""
+"""Local bundle adjustment. Its size is bounded, whatever the map's."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from dualbr_ros.perception.slam import colmap, geometry
-from dualbr_ros.perception.slam.colmap import pycolmap
+from dualbr_ros.perception.slam import geometry
 from dualbr_ros.perception.slam.map import Map
 from dualbr_ros.perception.slam.mapping import MAX_ERROR_PX
+from dualbr_ros.perception.slam.reprojection import Observations, bundle_adjust
 
 FREE_KEYFRAMES = 6
-HELD_KEYFRAMES = 8  # further ones that tie the window to the rest of the map
-MIN_HELD = 2  # fewer would leave the scale free
-ITERATIONS = 4  # a keyframe stays in the window for several rounds
+FIXED_KEYFRAMES = 8  # further ones that tie the window to the rest of the map
+ITERATIONS = 3  # a keyframe stays in the window for several rounds
 
 
-def adjust(map_: Map, index: int, focal_px: float) -> None:
-    """Refine a keyframe, its neighbours and their landmarks, and drop what then disagrees."""
-    window = map_.covisible(map_.keyframes[index], FREE_KEYFRAMES + HELD_KEYFRAMES)
-    free = sorted(window[:FREE_KEYFRAMES])
-    while len(window) - len(free) < MIN_HELD and len(free) > 1:
-        free.pop(0)
-    free = [each for each in free if each != 0]  # the first keyframe is the origin
-    landmarks = map_.seen_from(free)
-    sightings = np.concatenate([map_.keyframes[each].seen for each in window] or [landmarks])
-    landmarks = np.intersect1d(landmarks, _repeated(sightings))
-    if len(landmarks):
-        _solve(map_, window, free, landmarks, focal_px)
-    for each in window:
-        keyframe = map_.keyframes[each]
-        rays, seen = keyframe.features.rays[keyframe.matched], keyframe.seen
-        errors = geometry.misses(keyframe.world_from_camera, map_.positions[seen], rays)
-        for landmark in seen[~(errors * focal_px < MAX_ERROR_PX)].tolist():
-            map_.forget(each, landmark)
+class Problem(NamedTuple):
+    """A window of keyframes as arrays."""
+
+    poses: np.ndarray
+    landmarks: np.ndarray
+    points: np.ndarray
+    seen: Observations
+
+    @classmethod
+    def of(cls, map_: Map, window: list[int], free: int) -> "Problem":
+        """With the landmarks that one of the first `free` keyframes sees, and another too."""
+        keyframes = [map_.keyframes[each] for each in window]
+        sightings = [each.seen for each in keyframes]
+        cameras = np.repeat(np.arange(len(window)), list(map(len, sightings)))
+        sighted = np.concatenate(sightings)
+        rays = np.concatenate([each.features.rays[each.matched] for each in keyframes])
+        order = np.argsort(sighted * len(window) + cameras)
+        starts = np.flatnonzero(np.diff(sighted[order], prepend=-1))
+        counts = np.diff(starts, append=len(order))
+        movable = (counts > 1) & (cameras[order[starts]] < free)
+        used, landmarks = order[np.repeat(movable, counts)], sighted[order[starts[movable]]]
+        points = np.repeat(np.arange(len(landmarks)), counts[movable])
+        poses = np.array([each.world_from_camera for each in keyframes])
+        seen = Observations(cameras[used], points, rays[used])
+        return cls(poses, landmarks, map_.positions[landmarks], seen)
 
 
-def _repeated(values: np.ndarray) -> np.ndarray:
-    values, counts = np.unique(values, return_counts=True)
-    return values[counts > 1]
+def window_round(map_: Map, index: int) -> list[int]:
+    """A keyframe and its neighbours, the nearest first. The oldest, maybe the origin, is last."""
+    window = map_.covisible(map_.keyframes[index], FREE_KEYFRAMES + FIXED_KEYFRAMES)
+    oldest = min(window, default=index)
+    return [*(each for each in window if each != oldest), oldest]
 
 
-def _solve(
-    map_: Map, window: list[int], free: list[int], landmarks: np.ndarray, focal_px: float
-) -> None:
-    model, config = pycolmap.Reconstruction(), pycolmap.BundleAdjustmentConfig()
-    model.add_camera_with_trivial_rig(colmap.camera(focal_px))
-    for index in window:
-        keyframe = map_.keyframes[index]
-        image = pycolmap.Image(str(index), keyframe.features.rays * focal_px, 1, index)
-        model.add_image_with_trivial_frame(image, colmap.to_rigid(keyframe.world_from_camera))
-        config.add_image(index)
-        if index not in free:
-            config.set_constant_rig_from_world_pose(index)
-    inside, ids = set(window), []
-    for landmark, position in zip(landmarks.tolist(), map_.positions[landmarks], strict=True):
-        observers = map_.observers[landmark].items()
-        track = [pycolmap.TrackElement(*each) for each in observers if each[0] in inside]
-        ids.append(model.add_point3D(position, pycolmap.Track(track)))
-
-    options = pycolmap.BundleAdjustmentOptions()
-    options.refine_focal_length = options.refine_extra_params = options.print_summary = False
-    options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
-    options.ceres.solver_options.max_num_iterations = ITERATIONS
-    pycolmap.create_default_bundle_adjuster(options, config, model).solve()
-
-    map_.positions[landmarks] = [model.point3D(each).xyz for each in ids]
-    for index in free:
-        pose = model.image(index).cam_from_world()
-        map_.keyframes[index].world_from_camera = colmap.from_rigid(pose)
+def adjust(map_: Map, window: list[int], focal_px: float, iterations: int = ITERATIONS) -> None:
+    """Refine a window's nearest keyframes and their landmarks, and drop what then disagrees."""
+    if not (free := min(FREE_KEYFRAMES, len(window) - 1)):
+        return
+    poses, landmarks, points, seen = Problem.of(map_, window, free)
+    poses, points = bundle_adjust(poses, points, seen, free, focal_px, iterations)
+    map_.positions[landmarks] = points
+    for index, pose in zip(window[:free], poses, strict=False):
+        map_.keyframes[index].world_from_camera = pose.copy()
+    wrong = ~(
+        geometry.misses(poses[seen.cameras], points[seen.points], seen.rays) * focal_px
+        < MAX_ERROR_PX
+    )
+    for camera, landmark in zip(seen.cameras[wrong], landmarks[seen.points[wrong]], strict=True):
+        map_.forget(window[camera], landmark)

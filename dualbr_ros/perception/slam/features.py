@@ -1,24 +1,29 @@
 """ORB features, spread over the image and freed of lens distortion."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
+from dualbr_ros.compiled import jit
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.pixels import grey
 
-MAX_SIDE = 800  # larger images are shrunk, so that time and pixel thresholds stay what they are
+MAX_PIXELS = 640 * 480  # larger images are shrunk, so that time and thresholds stay what they are
 FEATURES = 1000
-CANDIDATES = 3000  # from which the grid chooses
 LEVELS, LEVEL_STEP = 4, 1.25  # a landmark is described anew at each keyframe, so few will do
+MAX_LINEAR_STEP = 1.5  # by which linear interpolation shrinks an image without harm
 MIN_CONTRAST = 10  # levels; five times the noise of a usual camera
-BORDER_PX = 16
+PATCH_PX = 31  # the side of ORB's patch
+BORDER_PX = PATCH_PX // 2 + 1
 GRID = (12, 9)
 MIN_CONFIDENCE = 0.25  # below this, a reconstructed corner is as likely an artefact
 MAX_RAY = 3.0  # 72° off the axis, where a fisheye's view no longer fits a pinhole's
+INSTANT_S = 1e-4  # over which a velocity is taken through the lens
+_RING = np.array([0, 1, 2, 3, 3, 3, 2, 1, 0, -1, -2, -3, -3, -3, -2, -1])  # FAST's, as a sine
+_PATCH = np.indices((PATCH_PX, PATCH_PX + 1))[::-1] - PATCH_PX // 2  # 32 wide, for the vector unit
+_MOMENTS = np.ascontiguousarray(_PATCH * (np.hypot(*_PATCH) < PATCH_PX / 2), np.int16)
 
 
 @dataclass(frozen=True)
@@ -28,78 +33,180 @@ class Features:
     rays: np.ndarray  # N×2
     descriptors: np.ndarray  # N×32 uint8
     cells: np.ndarray  # N indices into the grid, which tell how much of the view agrees
+    velocities: np.ndarray | None = None  # N×2, of the rays, a second
+    radial: float = 0.0  # the k₁ that has been taken out of the rays, beyond the calibration's
 
     def __len__(self) -> int:
         return len(self.rays)
 
+    def corrected(self, radial: float) -> "Features":
+        """The same corners, for another k₁. With 0, they have the calibration's own rays."""
+        if radial == self.radial:
+            return self
+        rays = self.rays - (radial - self.radial) * radial_shift(self.rays)
+        return replace(self, rays=rays, radial=radial)
+
+
+def radial_shift(rays: np.ndarray) -> np.ndarray:
+    """How far a k₁ of 1 moves each ray. Beyond 45°, a fisheye's edge would outweigh the rest."""
+    return rays * np.minimum(rays[:, :1] ** 2 + rays[:, 1:] ** 2, 1)
+
 
 class Detector:
-    """Finds features in the images of one lens."""
+    """Finds features in the images of one lens.
+
+    OpenCV's own detector scores and orients thousands of corners before it lets a caller choose.
+    This one chooses first.
+    """
 
     def __init__(self, lens: Lens) -> None:
-        self._size, shrink = lens.size, min(1, MAX_SIDE / max(lens.size))
+        self.raw_lens, shrink = lens, min(1, np.sqrt(MAX_PIXELS / np.prod(lens.size)))
         width, height = (max(round(side * shrink), 1) for side in lens.size)
         self.lens = lens.resized((width, height))
-        self._orb = cv2.ORB.create(
-            CANDIDATES, LEVEL_STEP, LEVELS, BORDER_PX, fastThreshold=MIN_CONTRAST
-        )
+        self._fast = cv2.FastFeatureDetector.create(MIN_CONTRAST)
+        self._orb = cv2.ORB.create(nlevels=1, edgeThreshold=BORDER_PX, patchSize=PATCH_PX)
 
     def __call__(
         self,
         image: np.ndarray,
         confidence: np.ndarray | None = None,
         moving: np.ndarray | None = None,
+        velocity: np.ndarray | None = None,
     ) -> Features:
-        self._check(image)
-        small = cv2.resize(grey(image), self.lens.size, interpolation=cv2.INTER_AREA)
-        corners = self._orb.detect(small)
-        pixels = self._pixels(corners)
-        usable = np.linalg.norm(self.lens.normalise(pixels), axis=1) < MAX_RAY
+        self._check(image, velocity)
+        pyramid = self._pyramid(image)
+        corners = np.concatenate([self._corners(*each) for each in enumerate(pyramid)])
+        sizes = np.array([each.shape[::-1] for each in pyramid])
+        steps = (self.lens.size / sizes)[corners[:, 2]]
+        pixels = (corners[:, :2] + 0.5) * steps - 0.5
+        usable = np.ones(len(corners), bool)
         if confidence is not None:
-            usable &= self._sample(confidence, pixels) >= MIN_CONFIDENCE
+            full = 255 if confidence.dtype == np.uint8 else 1
+            usable &= self._sample(confidence, pixels) >= MIN_CONFIDENCE * full
         if moving is not None:
             usable &= self._sample(moving, pixels) == 0
-        strengths = np.array([corner.response for corner in corners])
-        kept = np.flatnonzero(usable)
-        kept = kept[_in_turn(self._cells(pixels[kept]), strengths[kept])[:FEATURES]]
-        corners, descriptors = self._orb.compute(small, [corners[index] for index in kept])
-        pixels = self._pixels(corners)
-        descriptors = np.empty((0, 32), np.uint8) if descriptors is None else descriptors
-        return Features(self.lens.normalise(pixels), descriptors, self._cells(pixels))
+        kept, cells = np.flatnonzero(usable), self._cells(pixels)
+        kept = np.sort(kept[_in_turn(cells[kept], corners[kept, 3])[:FEATURES]])
+
+        parts = [
+            self._describe(each, corners[kept[corners[kept, 2] == level]])
+            for level, each in enumerate(pyramid)
+        ]
+        descriptors, offsets = map(np.concatenate, zip(*parts, strict=True))
+        pixels = pixels[kept] + offsets * steps[kept]
+        rays = self.lens.normalise(pixels)
+        inside = np.linalg.norm(rays, axis=1) < MAX_RAY
+        velocities = None if velocity is None else self._velocities(velocity, pixels[inside])
+        return Features(rays[inside], descriptors[inside], cells[kept[inside]], velocities)
 
     def sample(self, image: np.ndarray, rays: np.ndarray) -> np.ndarray:
         """The values along these rays in an image of any size that covers the same view."""
         return self._sample(image, self.lens.project(rays))
 
-    def _check(self, image: np.ndarray) -> None:
+    def _check(self, image: np.ndarray, velocity: np.ndarray | None) -> None:
         if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
             raise InputError(
                 f"an image should be uint8, H×W×3 or H×W, not {image.dtype} {image.shape}"
             )
-        if image.shape[1::-1] != tuple(self._size):
+        if image.shape[1::-1] != tuple(self.raw_lens.size):
             raise InputError(
                 "the image is {}×{}, but the calibration is for {}×{}".format(
-                    *image.shape[1::-1], *self._size
+                    *image.shape[1::-1], *self.raw_lens.size
                 )
             )
+        if velocity is not None and velocity.shape[2:] != (2,):
+            raise InputError(f"a velocity field should be H×W×2, not {velocity.shape}")
+
+    def _pyramid(self, image: np.ndarray) -> list[np.ndarray]:
+        image = grey(image)
+        while image.shape[1] >= 2 * self.lens.size[0] and not any(np.mod(image.shape[:2], 2)):
+            image = cv2.resize(image, None, fx=0.5, fy=0.5)  # much quicker than by any other factor
+        aliases = image.shape[1] > MAX_LINEAR_STEP * self.lens.size[0]
+        method = cv2.INTER_AREA if aliases else cv2.INTER_LINEAR
+        pyramid = [cv2.resize(image, self.lens.size, interpolation=method)]
+        for level in range(1, LEVELS):
+            size = [max(round(side / LEVEL_STEP**level), 1) for side in self.lens.size]
+            pyramid.append(cv2.resize(pyramid[-1], size))
+        return pyramid
+
+    def _corners(self, level: int, image: np.ndarray) -> np.ndarray:
+        """N×4 integers: x, y, the level and FAST's score."""
+        found = self._fast.detect(image)
+        corners = np.full((len(found), 4), level)
+        corners[:, :2] = np.reshape(cv2.KeyPoint.convert(found), (-1, 2))
+        corners[:, 3] = np.fromiter([corner.response for corner in found], float)
+        x, y, (height, width) = corners[:, 0], corners[:, 1], image.shape
+        return corners[
+            np.minimum(np.minimum(x, width - 1 - x), np.minimum(y, height - 1 - y)) >= BORDER_PX
+        ]
+
+    def _describe(self, image: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The descriptors of one level's corners, and where within its pixel each one lies."""
+        if not len(corners):
+            return np.empty((0, 32), np.uint8), np.empty((0, 2))
+        places = np.column_stack([corners[:, :2], _orientations(image, corners)]).tolist()
+        keypoints = [cv2.KeyPoint(x, y, PATCH_PX, angle) for x, y, angle in places]
+        return self._orb.compute(image, keypoints)[1], _offsets(image, corners)
+
+    def _velocities(self, velocity: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        """From pixels of the raw image a second, to rays."""
+        speeds = self._sample(velocity, pixels) * np.divide(self.lens.size, self.raw_lens.size)
+        speeds = np.nan_to_num(speeds, posinf=0, neginf=0)
+        before, after = (self.lens.normalise(pixels + speeds * it) for it in (0, INSTANT_S))
+        return np.nan_to_num(after - before) / INSTANT_S
 
     def _sample(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         x, y = ((pixels + 0.5) / self.lens.size * image.shape[1::-1]).astype(int).T
         return image[y, x]
 
-    def _pixels(self, corners: Sequence[cv2.KeyPoint]) -> np.ndarray:
-        """ORB scales a level's coordinates as if the first pixel's centre stayed in place."""
-        found = np.reshape(cv2.KeyPoint.convert(corners), (-1, 2))
-        steps = LEVEL_STEP ** np.array([corner.octave for corner in corners])[:, None]
-        return (found / steps + 0.5) * self.lens.size / np.rint(self.lens.size / steps) - 0.5
-
     def _cells(self, pixels: np.ndarray) -> np.ndarray:
-        column, row = (pixels / self.lens.size * GRID).astype(int).T
+        column, row = (pixels * np.divide(GRID, self.lens.size)).astype(int).T
         return (row * GRID[0] + column).astype(np.uint8)
 
 
-def _in_turn(cells: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+def _in_turn(cells: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Indices: the strongest corner of each cell, then the second strongest of each, and so on."""
-    order = np.lexsort((-strengths, cells))
-    ranks = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
-    return order[np.lexsort((-strengths[order], ranks))]
+    order = np.argsort(
+        cells.astype(np.uint16) << 8 | (255 - scores).astype(np.uint16), kind="stable"
+    )
+    counts = np.bincount(cells)
+    ranks = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return order[
+        np.argsort(
+            (np.minimum(ranks, 255) << 8 | 255 - scores[order]).astype(np.uint16), kind="stable"
+        )
+    ]
+
+
+@jit(error_model="numpy")
+def _orientations(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """The direction from each corner to its patch's centroid, in degrees."""
+    degrees, radius = np.empty(len(corners)), PATCH_PX // 2
+    for n in range(len(corners)):
+        across, down = np.int32(0), np.int32(0)
+        for v in range(PATCH_PX):
+            row = image[corners[n, 1] + v - radius, corners[n, 0] - radius :]
+            for u in range(PATCH_PX + 1):
+                across = np.int32(across + row[u] * _MOMENTS[0, v, u])
+                down = np.int32(down + row[u] * _MOMENTS[1, v, u])
+        degrees[n] = np.degrees(np.arctan2(down, across)) % 360
+    return degrees
+
+
+def _offsets(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Where within its pixel each corner lies: the peak of a parabola through FAST's scores."""
+    width = image.shape[1]
+    centres = corners[:, 1] * width + corners[:, 0] + np.array([0, -1, -width, 1, width])[:, None]
+    ring = _RING * width + np.roll(_RING, 4)
+    scores = _scores(image.ravel().take(centres + ring[:, None, None]), image.ravel().take(centres))
+    middle, low, high = scores[0], scores[1:3], scores[3:]
+    return ((high - low) / (2 * np.maximum(2 * middle - low - high, 1))).T
+
+
+def _scores(rings: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """FAST's: by how much nine neighbours in a row, of 16, are all brighter or all darker."""
+    low = high = np.concatenate([rings, rings[:8]])
+    for step in (1, 2, 4, 1):
+        low, high = np.minimum(low[:-step], low[step:]), np.maximum(high[:-step], high[step:])
+    centres = centres.astype(int)
+    return np.maximum(np.maximum(low.max(axis=0) - centres, centres - high.min(axis=0)), 0)

@@ -1,6 +1,19 @@
 """Points, rays and poses. Transforms are 4×4, points N×3, and rays N×2: (x/z, y/z)."""
 
+import cv2
 import numpy as np
+
+
+def rigid(rotation_vector: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(rotation_vector)[0], shift
+    return pose
+
+
+def angle_of(similarity: np.ndarray) -> float:
+    """By how many radians it turns."""
+    cosine = (np.trace(similarity[:3, :3]) / scale_of(similarity) - 1) / 2
+    return float(np.arccos(np.clip(cosine, -1, 1)))
 
 
 def transform(b_from_a: np.ndarray, points_in_a: np.ndarray) -> np.ndarray:
@@ -8,7 +21,9 @@ def transform(b_from_a: np.ndarray, points_in_a: np.ndarray) -> np.ndarray:
 
 
 def in_camera(world_from_camera: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return (points - world_from_camera[:3, 3]) @ world_from_camera[:3, :3]
+    """For one pose, or for one each."""
+    offsets, axes = points - world_from_camera[..., :3, 3], world_from_camera[..., :3, :3]
+    return offsets @ axes if axes.ndim == 2 else np.einsum("ni,nij->nj", offsets, axes)
 
 
 def project(world_from_camera: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -19,7 +34,7 @@ def project(world_from_camera: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def misses(world_from_camera: np.ndarray, points: np.ndarray, rays: np.ndarray) -> np.ndarray:
     """The reprojection errors, in focal lengths. NaN for points behind the camera."""
-    return np.linalg.norm(project(world_from_camera, points) - rays, axis=1)
+    return np.hypot(*(project(world_from_camera, points) - rays).T)
 
 
 def bearings(rays: np.ndarray) -> np.ndarray:
@@ -42,10 +57,24 @@ def triangulate(
     return middle, np.arctan2(np.sqrt(sine_squared), cosine)
 
 
+def meet(
+    world_from_a: np.ndarray,
+    rays_a: np.ndarray,
+    world_from_b: np.ndarray,
+    rays_b: np.ndarray,
+    points: np.ndarray,
+    tolerance: float,
+) -> np.ndarray:
+    """Whether each point lies before both cameras, and on both rays."""
+    errors = misses(world_from_a, points, rays_a), misses(world_from_b, points, rays_b)
+    return np.maximum(*errors) < tolerance
+
+
 def rotation_between(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The 3×3 rotation that brings N×3 vectors nearest to others."""
-    u, _, vt = np.linalg.svd(target.T @ source)
-    return u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt
+    """The …×3×3 rotations that bring …×N×3 vectors nearest to others."""
+    u, _, vt = np.linalg.svd(target.swapaxes(-1, -2) @ source)
+    u[..., 2] *= np.linalg.det(u @ vt)[..., None]
+    return u @ vt
 
 
 def similarity_between(source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -56,6 +85,11 @@ def similarity_between(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     target_from_source[:3, :3] = rotation * np.sum(b * (a @ rotation.T)) / max(np.sum(a**2), 1e-30)
     target_from_source[:3, 3] = np.mean(target - transform(target_from_source, source), axis=0)
     return target_from_source
+
+
+def similarity_moving(pose: np.ndarray, to: np.ndarray, scale: float) -> np.ndarray:
+    """The similarity that carries a pose to another, and scales its surroundings."""
+    return to @ np.diag([scale, scale, scale, 1]) @ np.linalg.inv(pose)
 
 
 def scale_of(similarity: np.ndarray) -> float:

@@ -1,17 +1,21 @@
-"""Loop closure: recognise an old place, and take the drift in pose and scale out of the map."""
+"""Meeting an old place: close the loop if it is in the same submap, and else merge the two."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 
-from dualbr_ros.perception.slam import geometry
-from dualbr_ros.perception.slam.locate import Locator
-from dualbr_ros.perception.slam.map import NONE, Map, View
-from dualbr_ros.perception.slam.pose_graph import spread
+from dualbr_ros.perception.slam import geometry, pose_graph
+from dualbr_ros.perception.slam.map import LINKS, NONE, Map, View
+from dualbr_ros.perception.slam.recognition import recognise
+from dualbr_ros.perception.slam.tracking import Tracker
 
 RECENT = 10  # keyframes that are too young to close a loop with
 MIN_TWINS = 15  # features that have both an old and a new landmark, which give the scale
 MAX_DISAGREEMENT = 0.1  # of the scene's depth, between two keyframes' views of one loop
+MAX_DRIFT = 0.25  # of the shortest way through the map from one end of a loop to the other
+MAX_TURN_DRIFT = 0.5  # rad
 
 
 @dataclass(frozen=True)
@@ -20,60 +24,104 @@ class Loop:
 
     keyframe: int
     recognised: View
+    old: list[int]  # the keyframes there, the nearest first
     old_from_new: np.ndarray  # a similarity
 
 
 class LoopFinder:
     """Believes in a loop once two keyframes in a row have seen the same one."""
 
-    def __init__(self, map_: Map) -> None:
-        self._map = map_
+    def __init__(self) -> None:
         self._suspected: Loop | None = None
 
-    def __call__(self, index: int, locator: Locator) -> Loop | None:
-        suspected, self._suspected = self._suspected, self._sighting(index, locator)
-        loop, keyframe = self._suspected, self._map.keyframes[index]
+    def __call__(self, index: int, tracker: Tracker) -> Loop | None:
+        map_, suspected, loop = tracker.map, self._suspected, _sighting(index, tracker)
+        self._suspected = loop
         if not (suspected and loop):
             return None
-        points = self._map.positions[keyframe.seen]
+        points = map_.positions[map_.keyframes[index].seen]
         a, b = (geometry.transform(each.old_from_new, points) for each in (suspected, loop))
-        tolerance = MAX_DISAGREEMENT * self._map.depth(loop.recognised)
+        tolerance = MAX_DISAGREEMENT * map_.depth(loop.recognised)
         if np.median(np.linalg.norm(a - b, axis=1)) > tolerance:
             return None
         self._suspected = None
-        return loop
+        return loop if joins_submaps(map_, loop) or _could_be_drift(map_, loop) else None
 
-    def _sighting(self, index: int, locator: Locator) -> Loop | None:
-        map_, keyframe = self._map, self._map.keyframes[index]
-        connected = frozenset([*map_.covisible(keyframe), *range(index - RECENT, index + 1)])
-        old = locator.recognise(keyframe.features, connected, tries=1)
-        if old is None:
-            return None
-        _, in_old, in_new = np.intersect1d(old.matched, keyframe.matched, return_indices=True)
-        if len(in_old) < MIN_TWINS:
-            return None
-        scale = np.median(map_.depths(old)[in_old] / map_.depths(keyframe)[in_new])
-        resize = np.diag([scale, scale, scale, 1])
-        return Loop(
-            index, old, old.world_from_camera @ resize @ np.linalg.inv(keyframe.world_from_camera)
-        )
+
+def joins_submaps(map_: Map, loop: Loop) -> bool:
+    return map_.keyframes[loop.keyframe].submap != map_.keyframes[loop.old[0]].submap
 
 
 def close(map_: Map, loop: Loop) -> None:
-    """Bend the map so that the loop's ends meet, and join their landmarks."""
-    old = map_.covisible(loop.recognised, 3)
-    corrections = spread(map_, loop.keyframe, old, loop.old_from_new)
-    owners = np.array([max(observers, default=0) for observers in map_.observers])
-    points = map_.positions[: len(owners)]
-    points[:] = (
-        np.einsum("nij,nj->ni", corrections[owners, :3, :3], points) + corrections[owners, :3, 3]
+    """Bend a submap so that the loop's ends meet."""
+    members = map_.members(map_.keyframes[loop.keyframe].submap)
+    keyframes = [map_.keyframes[index] for index in members]
+    before = np.array([each.world_from_camera * [*[map_.depth(each)] * 3, 1] for each in keyframes])
+    known = _edges(map_, members)
+    new = np.searchsorted(members, [(each, loop.keyframe) for each in loop.old])
+    a_from_b = np.concatenate(
+        [
+            np.linalg.solve(before[known[:, 0]], before[known[:, 1]]),
+            np.linalg.solve(before[new[:, 0]], loop.old_from_new @ before[new[:, 1]]),
+        ]
     )
-    for keyframe, correction in zip(map_.keyframes, corrections, strict=True):
-        keyframe.world_from_camera = geometry.moved(correction, keyframe.world_from_camera)
-        keyframe.stretch *= geometry.scale_of(correction)
-        keyframe.metres_per_unit /= geometry.scale_of(correction)
+    after = pose_graph.optimise(before, np.concatenate([known, new]), a_from_b)
+    map_.correct(members, after @ np.linalg.inv(before))
+    _fuse(map_, loop)
 
+
+def merge(map_: Map, loop: Loop) -> None:
+    """Move the younger of two submaps into the older."""
+    ours, theirs = (map_.keyframes[index].submap for index in (loop.keyframe, loop.old[0]))
+    members = map_.members(max(ours, theirs))
+    map_.correct(members, loop.old_from_new if ours > theirs else np.linalg.inv(loop.old_from_new))
+    for index in members:
+        map_.keyframes[index].submap = min(ours, theirs)
+    _fuse(map_, loop)
+
+
+def _sighting(index: int, tracker: Tracker) -> Loop | None:
+    map_, keyframe = tracker.map, tracker.map.keyframes[index]
+    recent = range(max(index - RECENT, 0), index + 1)
+    ours = [each for each in recent if map_.keyframes[each].submap == keyframe.submap]
+    connected = frozenset([*map_.covisible(keyframe), *ours])
+    view = recognise(tracker, keyframe.features, keyframe.reading, connected, tries=1)
+    if view is None:
+        return None
+    _, in_old, in_new = np.intersect1d(view.matched, keyframe.matched, return_indices=True)
+    if len(in_old) < MIN_TWINS:
+        return None
+    scale = np.median(map_.depths(view)[in_old] / map_.depths(keyframe)[in_new])
+    old = [each for each in map_.covisible(view) if each not in connected][:LINKS]
+    similarity = geometry.similarity_moving(
+        keyframe.world_from_camera, view.world_from_camera, scale
+    )
+    return Loop(index, view, old, similarity)
+
+
+def _could_be_drift(map_: Map, loop: Loop) -> bool:
+    """A place that is further off than tracking can have erred is another that looks the same."""
+    keyframe, count = map_.keyframes[loop.keyframe], len(map_.keyframes)
+    a, b = _edges(map_, list(range(count))).T
+    centres = np.array([each.centre for each in map_.keyframes])
+    lengths = sparse.csr_matrix(
+        (np.linalg.norm(centres[a] - centres[b], axis=1), (a, b)), (count, count)
+    )
+    way = dijkstra(lengths, directed=False, indices=loop.keyframe)[loop.old[0]]
+    shift = np.linalg.norm(loop.recognised.centre - keyframe.centre)
+    return bool(shift <= MAX_DRIFT * way and geometry.angle_of(loop.old_from_new) <= MAX_TURN_DRIFT)
+
+
+def _edges(map_: Map, members: list[int]) -> np.ndarray:
+    """The essential graph of whole submaps, as E×2 places in `members`."""
+    edges = [(index, other) for index in members for other in map_.keyframes[index].links]
+    return np.searchsorted(members, np.reshape(edges, (-1, 2)))
+
+
+def _fuse(map_: Map, loop: Loop) -> None:
+    """Join the landmarks that the loop's ends have in common."""
     keyframe = map_.keyframes[loop.keyframe]
+    keyframe.links += loop.old
     for feature, landmark in zip(loop.recognised.matched, loop.recognised.seen, strict=True):
         if not map_.observers[landmark] or loop.keyframe in map_.observers[landmark]:
             continue

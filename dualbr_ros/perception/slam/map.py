@@ -1,17 +1,23 @@
-"""The map: keyframes, landmarks, and which sees which. Both are known by their index."""
+"""The map: keyframes, landmarks, and which sees which. Both are known by their index.
+
+It is an atlas, as in ORB-SLAM3: a camera that is lost begins a new submap, and two become one when
+they meet. A submap is known by its first keyframe.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
 
 from dualbr_ros.perception.slam.features import Features
-from dualbr_ros.perception.slam.geometry import in_camera, stretched
-from dualbr_ros.perception.slam.places import Places
+from dualbr_ros.perception.slam.geometry import in_camera, moved, scale_of, stretched, transform
+from dualbr_ros.perception.slam.odometry_buffer import Reading
+from dualbr_ros.perception.slam.places import Places, distinct
 
 MAX_KEYFRAMES = 4000
+LINKS = 3  # from a keyframe to those that share most with it, in the essential graph
 NONE = -1  # in place of a landmark, for a feature that has none
 LANDMARK = np.dtype(
     [
@@ -51,12 +57,15 @@ class Keyframe(View):
     """A view that the map keeps."""
 
     stamp_ns: int
+    submap: int
+    links: list[int] = field(default_factory=list)  # its edges in the essential graph
+    reading: Reading | None = None  # of the robot's odometry
     stretch: float = 1.0  # by which closing loops has scaled its surroundings
     metres_per_unit: float = np.nan  # as measured here, if it was
 
 
 @dataclass(frozen=True)
-class Anchored:
+class RelativePose:
     """A pose relative to a keyframe, so that it follows the map's corrections."""
 
     keyframe: int
@@ -80,9 +89,19 @@ class Map:
     def full(self) -> bool:
         return len(self.keyframes) >= MAX_KEYFRAMES
 
-    def add_keyframe(self, view: View, stamp_ns: int) -> int:
+    @property
+    def submaps(self) -> list[int]:
+        return [index for index, each in enumerate(self.keyframes) if each.submap == index]
+
+    def members(self, submap: int) -> list[int]:
+        return [index for index, each in enumerate(self.keyframes) if each.submap == submap]
+
+    def add_keyframe(self, view: View, stamp_ns: int, submap: int) -> int:
         index, unmatched = len(self.keyframes), np.full(len(view.features), NONE, np.int32)
-        self.keyframes.append(Keyframe(view.features, view.world_from_camera, unmatched, stamp_ns))
+        links = self.covisible(view, LINKS)
+        self.keyframes.append(
+            Keyframe(view.features, view.world_from_camera, unmatched, stamp_ns, submap, links)
+        )
         self.observe(index, view.matched, view.seen)
         return index
 
@@ -128,6 +147,24 @@ class Map:
             if self.observers[into].setdefault(index, feature) == feature:
                 self.keyframes[index].landmarks[feature] = into
 
+    def truncate(self, count: int) -> None:
+        """Remove the keyframes from `count` on, which are a submap, and their landmarks."""
+        for landmark in self.seen_from(range(count, len(self.keyframes))).tolist():
+            self.remove(landmark)
+        del self.keyframes[count:]
+        self.places.truncate(count)
+
+    def correct(self, indices: list[int], new_from_old: np.ndarray) -> None:
+        """Move the keyframes of a submap and their landmarks, by one similarity or by one each."""
+        corrections = np.broadcast_to(new_from_old, (len(indices), 4, 4))
+        before = self.positions.copy()
+        for index, correction in zip(indices, corrections, strict=True):
+            keyframe, scale = self.keyframes[index], scale_of(correction)
+            self.positions[keyframe.seen] = transform(correction, before[keyframe.seen])
+            keyframe.world_from_camera = moved(correction, keyframe.world_from_camera)
+            keyframe.stretch *= scale
+            keyframe.metres_per_unit /= scale
+
     def covisible(self, view: View, most: int | None = None) -> list[int]:
         """The keyframes that see a view's landmarks, those that see most first."""
         shared = Counter(chain.from_iterable(self.observers[each] for each in view.seen.tolist()))
@@ -136,7 +173,7 @@ class Map:
     def seen_from(self, keyframes: Iterable[int]) -> np.ndarray:
         """The landmarks that any of these keyframes sees."""
         seen = [self.keyframes[index].seen for index in keyframes]
-        return np.unique(np.concatenate([np.empty(0, int), *seen]))
+        return distinct(np.concatenate([np.empty(0, int), *seen]))
 
     def depths(self, view: View) -> np.ndarray:
         """Of the view's landmarks, along its axis."""
@@ -146,11 +183,11 @@ class Map:
         """How far the scene is from a view."""
         return float(np.median(self.depths(view))) if len(view.seen) else 1.0
 
-    def anchor(self, index: int, world_from_camera: np.ndarray) -> Anchored:
+    def relative_to(self, index: int, world_from_camera: np.ndarray) -> RelativePose:
         keyframe = self.keyframes[index]
         relative = np.linalg.solve(keyframe.world_from_camera, world_from_camera)
-        return Anchored(index, stretched(relative, 1 / keyframe.stretch))
+        return RelativePose(index, stretched(relative, 1 / keyframe.stretch))
 
-    def world_from(self, pose: Anchored) -> np.ndarray:
+    def world_from(self, pose: RelativePose) -> np.ndarray:
         keyframe = self.keyframes[pose.keyframe]
         return keyframe.world_from_camera @ stretched(pose.keyframe_from_camera, keyframe.stretch)

@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.perception.slam.features import FEATURES, Features
 from dualbr_ros.perception.slam.map import MAX_KEYFRAMES, NONE, Map, View
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 1 << 30  # unpacked; a full map has a third of this
 # Each array's type and shape, for K keyframes, F features in all of them, and L landmarks.
 ARRAYS: dict[str, tuple[type, tuple[str | int, ...]]] = {
     "keyframe_stamps_ns": (np.int64, ("K",)),
     "keyframe_poses": (np.float64, ("K", 4, 4)),
     "keyframe_metres_per_unit": (np.float64, ("K",)),
+    "keyframe_submaps": (np.int32, ("K",)),
     "keyframe_features": (np.int32, ("K",)),
     "feature_rays": (np.float64, ("F", 2)),
     "feature_descriptors": (np.uint8, ("F", 32)),
@@ -34,8 +36,9 @@ def save(map_: Map, path: Path) -> None:
         [each.stamp_ns for each in keyframes],
         [each.world_from_camera for each in keyframes],
         [each.metres_per_unit for each in keyframes],
+        [each.submap for each in keyframes],
         [len(each.features) for each in keyframes],
-        np.concatenate([each.features.rays for each in keyframes]),
+        np.concatenate([each.features.corrected(0).rays for each in keyframes]),
         np.concatenate([each.features.descriptors for each in keyframes]),
         np.concatenate([each.features.cells for each in keyframes]),
         np.where(landmarks == NONE, NONE, np.searchsorted(alive, landmarks)),
@@ -49,7 +52,7 @@ def save(map_: Map, path: Path) -> None:
 
 
 def load(path: str | Path) -> Map:
-    stamps, poses, scales, counts, *per_feature, positions = _read(path)
+    stamps, poses, scales, submaps, counts, *per_feature, positions = _read(path)
     map_ = Map()
     map_.add_landmarks(positions)
     parts = zip(*(np.split(array, np.cumsum(counts)[:-1]) for array in per_feature), strict=True)
@@ -57,7 +60,7 @@ def load(path: str | Path) -> Map:
         view = View(Features(rays, descriptors, cells), poses[index], landmarks)
         if len(np.unique(view.seen)) != len(view.seen):
             raise InputError(f"{path}: the map is damaged: a keyframe sees a landmark twice")
-        map_.add_keyframe(view, int(stamps[index]))
+        map_.add_keyframe(view, int(stamps[index]), int(submaps[index]))
         map_.keyframes[index].metres_per_unit = float(scales[index])
         map_.index_place(index)
     return map_
@@ -71,9 +74,11 @@ def _read(path: str | Path) -> list[np.ndarray]:
         if unpacked > MAX_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 30} GiB")
         with np.load(path, allow_pickle=False) as file:
-            if (version := file["dualbr_map_version"].item()) != VERSION:
-                raise InputError(f"{path}: a map of version {version}, but this reads {VERSION}")
-            arrays = {name: file[name] for name in ARRAYS}
+            if (version := file["dualbr_map_version"].item()) not in range(1, VERSION + 1):
+                raise InputError(
+                    f"{path}: a map of version {version}, but this reads 1 to {VERSION}"
+                )
+            arrays = {name: _array(file, name, version) for name in ARRAYS}
     except InputError:
         raise
     except OSError as error:
@@ -83,6 +88,12 @@ def _read(path: str | Path) -> list[np.ndarray]:
     if problem := _problem(arrays):
         raise InputError(f"{path}: the map is damaged: {problem}")
     return list(arrays.values())
+
+
+def _array(file: Mapping[str, np.ndarray], name: str, version: int) -> np.ndarray:
+    if version == 1 and name == "keyframe_submaps":  # it had only one
+        return np.zeros_like(file["keyframe_features"])
+    return file[name]
 
 
 def _problem(arrays: dict[str, np.ndarray]) -> str | None:
@@ -101,6 +112,15 @@ def _problem(arrays: dict[str, np.ndarray]) -> str | None:
         return "keyframe_features does not count the features"
     if np.any((landmarks < NONE) | (landmarks >= sizes["L"])):
         return "feature_landmarks names a landmark that is not there"
+    submaps = arrays["keyframe_submaps"]
+    earlier = (submaps >= 0) & (submaps <= np.arange(len(submaps)))
+    if not earlier.all() or np.any(submaps[submaps] != submaps):
+        return "keyframe_submaps does not name the first keyframe of each submap"
+    seen, homes = landmarks[landmarks != NONE], np.repeat(submaps, counts)[landmarks != NONE]
+    home = np.zeros(sizes["L"], int)
+    home[seen] = homes
+    if np.any(home[seen] != homes):
+        return "a landmark is in two submaps"
     if not np.allclose(np.linalg.det(arrays["keyframe_poses"]), 1, atol=1e-3):
         return "keyframe_poses are not poses"
     return None

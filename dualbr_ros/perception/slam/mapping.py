@@ -8,13 +8,13 @@ from dualbr_ros.perception.slam.map import NONE, Map, View
 from dualbr_ros.perception.slam.matching import match_anywhere
 
 MAX_ERROR_PX = 2.5
-MIN_PARALLAX = np.radians(1.0)  # at 8 px, a landmark's depth is known to about a tenth
+MIN_PARALLAX = np.radians(0.4)  # at 4 px, a landmark's depth is known to about a fifth
 KEYFRAME_STEP = 0.1  # of the scene's depth; this far from every keyframe, a view is new
 KEYFRAME_TURN = 0.6  # rad; and so it is if turned this far
 WEAK_INLIERS = 160  # with fewer, keyframes come sooner in proportion
 NEARBY = 10  # keyframes among which a view's partners and its likes are sought
 PARTNERS = 3
-MIN_BASELINE = 0.03  # of the scene's depth
+MIN_BASELINE = 0.015  # of the scene's depth
 VOTERS = 9  # the matches round a corner that decide whether it lies on something that moves
 TRIAL_FRAMES = 5  # in view, before a landmark is judged
 MIN_FOUND_SHARE = 0.25
@@ -68,8 +68,14 @@ def _still_points(a: View, b: View, focal_px: float) -> tuple[np.ndarray, np.nda
     points, parallax = geometry.triangulate(
         a.world_from_camera, rays_a, b.world_from_camera, rays_b
     )
-    meet = geometry.misses(a.world_from_camera, points, rays_a) * focal_px < MAX_ERROR_PX / 2
-    meet &= geometry.misses(b.world_from_camera, points, rays_b) * focal_px < MAX_ERROR_PX / 2
+    meet = geometry.meet(
+        a.world_from_camera,
+        rays_a,
+        b.world_from_camera,
+        rays_b,
+        points,
+        MAX_ERROR_PX / 2 / focal_px,
+    )
     wide = parallax > MIN_PARALLAX
 
     voters = np.concatenate([rays_a, a.features.rays[a.matched]])

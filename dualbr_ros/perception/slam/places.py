@@ -20,16 +20,26 @@ class Places:
         self._table[buckets] = np.roll(self._table[buckets], 1, axis=1)
         self._table[buckets, 0] = keyframe + 1
 
+    def truncate(self, count: int) -> None:
+        """Forget the keyframes from `count` on."""
+        self._table[self._table > count] = 0
+
     def like(self, descriptors: np.ndarray) -> list[int]:
         """The keyframes that share words with these descriptors, the most alike first."""
         holders = self._table[_buckets(descriptors)]
-        rarity = 1 / np.maximum(np.count_nonzero(holders, axis=1), 1)
-        votes = np.bincount(holders.ravel(), np.repeat(rarity, SLOTS))[1:]
+        words, slots = np.nonzero(holders)
+        votes = np.bincount(holders[words, slots], 1 / np.bincount(words)[words])[1:]
         return np.argsort(-votes, kind="stable")[: np.count_nonzero(votes)].tolist()
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """Like `np.unique`, at several times its speed in NumPy 2."""
+    values = np.sort(values, axis=None)
+    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
 
 
 def _buckets(descriptors: np.ndarray) -> np.ndarray:
     triples = descriptors[:, : 3 * WORDS].reshape(-1, 3, WORDS).astype(np.uint32)
     words = triples[:, 0] | triples[:, 1] << 8 | triples[:, 2] << 16
     words |= np.arange(WORDS, dtype=np.uint32) << 24
-    return np.unique(words * _GOLDEN >> (32 - BUCKET_BITS))
+    return distinct(words * _GOLDEN >> (32 - BUCKET_BITS))

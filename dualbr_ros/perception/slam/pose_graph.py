@@ -1,49 +1,58 @@
-"""A pose graph over similarities, solved by Ceres.
+"""A pose graph over similarities (Strasdat, Montiel and Davison, 2010), by Gauss-Newton.
 
-Each keyframe carries a tetrahedron as large as its scene is deep. Its neighbours remember where
-that stood, and each keyframe's similarity tries to keep those it remembers in place. This states
-rotation, shift and scale in one unit, and needs no cost function but COLMAP's point alignment.
+A node is a keyframe's pose, scaled to the depth of its scene, so that an error in shift, rotation
+or scale counts for about as much as it moves the image. It changes by seven numbers in its own
+axes: a shift, a rotation vector, and the log of a scale.
 """
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+from scipy.spatial.transform import Rotation
 
-from dualbr_ros.perception.slam import geometry
-from dualbr_ros.perception.slam.colmap import cost_functions, pyceres
-from dualbr_ros.perception.slam.map import Map
-
-TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / np.sqrt(3)
-NEIGHBOURS = 4
-ITERATIONS = 20
-QUATERNION_W = 3  # in a similarity's block: x, y, z, w, the shift, and the log of the scale
+ITERATIONS = 5
+DAMPING = 1e-9  # holds a node that has no edge
 
 
-def spread(map_: Map, new: int, old: list[int], old_from_new: np.ndarray) -> np.ndarray:
-    """A similarity for each keyframe, K×4×4, so that `new` moves to meet the keyframes `old`."""
-    depths = [map_.depth(keyframe) for keyframe in map_.keyframes]
-    centres = np.array([keyframe.centre for keyframe in map_.keyframes])
-    before = centres[:, None] + np.multiply.outer(depths, TETRAHEDRON)
-    after, problem = before.copy(), pyceres.Problem()
-    blocks = np.array([[0, 0, 0, 1, *-centre, 0] for centre in centres])
+def optimise(nodes: np.ndarray, edges: np.ndarray, a_from_b: np.ndarray) -> np.ndarray:
+    """K×4×4 nodes that best fit what was measured along E×2 edges (a, b). The first one stays."""
+    a, b = edges.T
+    shape, blocks = (7 * len(edges), 7 * len(nodes)), np.arange(len(edges) + 1)
+    by_b = sparse.bsr_array((np.tile(np.eye(7), (len(edges), 1, 1)), b, blocks), shape)
+    for _ in range(ITERATIONS):
+        now = np.linalg.solve(nodes[a], nodes[b])
+        errors = _log(np.linalg.solve(a_from_b, now)).ravel()
+        by_a = sparse.bsr_array((-_adjoint(np.linalg.inv(now)), a, blocks), shape)
+        jacobian = (by_a + by_b).tocsc()[:, 7:]
+        hessian = jacobian.T @ jacobian + DAMPING * sparse.identity(jacobian.shape[1])
+        steps = spsolve(hessian.tocsc(), -jacobian.T @ errors).reshape(-1, 7)
+        nodes = np.concatenate([nodes[:1], nodes[1:] @ _exp(steps)])
+    return nodes
 
-    def remember(index: int, other: int, corners: np.ndarray) -> None:
-        covariance = np.eye(3) * depths[index] ** 2
-        for corner, place in zip(after[other], corners - centres[index], strict=True):
-            cost = cost_functions.Point3DAlignmentCost(covariance, place, use_log_scale=True)
-            problem.add_residual_block(cost, None, [corner, blocks[index]])
 
-    for index, keyframe in enumerate(map_.keyframes):
-        for other in {index, max(index - 1, 0), *map_.covisible(keyframe, NEIGHBOURS)}:
-            remember(index, other, before[other])
-        # With w held at 1 the quaternion is a rotation up to terms in the cube of its angle.
-        problem.set_manifold(blocks[index], pyceres.SubsetManifold(8, [QUATERNION_W]))
-    for index in old:
-        remember(index, new, geometry.transform(old_from_new, before[new]))
-    problem.set_parameter_block_constant(blocks[0])
+def _exp(steps: np.ndarray) -> np.ndarray:
+    """To first order in the shift, which is all that a step needs. `_log` is its inverse."""
+    similarities = np.tile(np.eye(4), (len(steps), 1, 1))
+    rotations = Rotation.from_rotvec(steps[:, 3:6]).as_matrix()
+    similarities[:, :3, :3] = rotations * np.exp(steps[:, 6, None, None])
+    similarities[:, :3, 3] = steps[:, :3]
+    return similarities
 
-    options = pyceres.SolverOptions()
-    options.linear_solver_type = pyceres.LinearSolverType.SPARSE_NORMAL_CHOLESKY
-    options.max_num_iterations, options.num_threads = ITERATIONS, 1
-    options.initial_trust_region_radius = 1e12  # the problem is close to linear
-    pyceres.solve(options, problem, pyceres.SolverSummary())
-    corrections = np.array(list(map(geometry.similarity_between, before, after)))
-    return np.linalg.solve(corrections[0], corrections)
+
+def _log(similarities: np.ndarray) -> np.ndarray:
+    scales, rotations = _split(similarities)
+    turns = Rotation.from_matrix(rotations).as_rotvec()
+    return np.column_stack([similarities[:, :3, 3], turns, np.log(scales)])
+
+
+def _adjoint(similarities: np.ndarray) -> np.ndarray:
+    shifts, (_, rotations) = similarities[:, :3, 3], _split(similarities)
+    adjoint = np.tile(np.eye(7), (len(similarities), 1, 1))
+    adjoint[:, :3, :3], adjoint[:, 3:6, 3:6] = similarities[:, :3, :3], rotations
+    adjoint[:, :3, 3:6], adjoint[:, :3, 6] = np.cross(shifts[..., None], rotations, axis=1), -shifts
+    return adjoint
+
+
+def _split(similarities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scales = np.linalg.norm(similarities[:, :3, 0], axis=1)
+    return scales, similarities[:, :3, :3] / scales[:, None, None]

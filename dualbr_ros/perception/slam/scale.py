@@ -1,8 +1,5 @@
 """Metres per map unit, from a stereo rig's depth or from a robot's odometry."""
 
-from collections import deque
-from collections.abc import Sequence
-
 import numpy as np
 
 from dualbr_ros.perception.slam.map import Keyframe, Map
@@ -23,25 +20,22 @@ def from_depths(map_: Map, keyframe: Keyframe, depths_m: np.ndarray) -> float:
     return float(np.median(depths_m[nearer] / map_.depths(keyframe)[nearer]))
 
 
-class Odometer:
-    """Compares the distance between keyframes with that between odometry's positions."""
-
-    def __init__(self) -> None:
-        self._visited: deque[tuple[Keyframe, np.ndarray]] = deque(maxlen=HISTORY)
-
-    def __call__(self, keyframe: Keyframe, position_m: np.ndarray) -> float:
-        """NaN until the camera has come far enough."""
-        self._visited.appendleft((keyframe, position_m))
-        for earlier, earlier_m in self._visited:
-            travel_m = np.linalg.norm(position_m - earlier_m)
+def from_odometry(map_: Map, index: int) -> float:
+    """Compare the way from an earlier keyframe with odometry's. NaN until it is long enough."""
+    keyframe, now = map_.keyframes[index], map_.keyframes[index].reading
+    for earlier in map_.keyframes[max(index - HISTORY, 0) : index][::-1]:
+        then = earlier.reading
+        if now and then and now.run == then.run and earlier.submap == keyframe.submap:
+            travel_m = np.linalg.norm(now.position_m - then.position_m)
             travel = np.linalg.norm(keyframe.centre - earlier.centre)
             if travel_m >= MIN_TRAVEL_M and travel > 0:
                 return float(travel_m / travel)
-        return np.nan
+    return np.nan
 
 
-def consensus(keyframes: Sequence[Keyframe]) -> float | None:
-    """What these keyframes have measured, if enough have."""
-    measured = np.array([keyframe.metres_per_unit for keyframe in keyframes])
+def consensus(map_: Map, submap: int, latest: int = 0) -> float | None:
+    """What a submap's keyframes have measured, or its `latest` ones, if enough have."""
+    own = [each.metres_per_unit for each in map_.keyframes if each.submap == submap]
+    measured = np.array(own[-latest:])
     measured = measured[np.isfinite(measured)]
     return float(np.median(measured)) if len(measured) >= MIN_MEASUREMENTS else None

@@ -30,11 +30,12 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class Trajectory:
-    """Poses of the optical frame."""
+    """Poses of the optical frame. How those of two submaps lie to each other is only a guess."""
 
     stamps_ns: np.ndarray  # N int64
     map_from_camera: np.ndarray  # N×4×4
     metric: bool = True
+    submaps: np.ndarray | None = None  # N: the one that each pose is in
 
     def __len__(self) -> int:
         return len(self.stamps_ns)
@@ -47,7 +48,11 @@ class Trajectory:
         with open(path, "w") as file:
             unit = "metres" if self.metric else "an arbitrary unit"
             print(f"# timestamp tx ty tz qx qy qz qw; lengths are in {unit}", file=file)
-            for stamp_ns, pose in zip(self.stamps_ns.tolist(), self.map_from_camera, strict=True):
+            for index, (stamp_ns, pose) in enumerate(
+                zip(self.stamps_ns.tolist(), self.map_from_camera, strict=True)
+            ):
+                if index and self.submaps is not None and np.ptp(self.submaps[index - 1 :][:2]):
+                    print("# another submap: its place and its unit are a guess", file=file)
                 numbers = (*pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_quat())
                 stamp_s = Decimal(stamp_ns).scaleb(-9)
                 print(f"{stamp_s:.9f}", *(f"{number:.9f}" for number in numbers), file=file)

@@ -1,0 +1,106 @@
+"""Where a camera is in the map. It needs no motion model, so frames may come at any spacing."""
+
+import numpy as np
+
+from dualbr_ros.perception.slam import geometry, ransac, reprojection
+from dualbr_ros.perception.slam.features import Features
+from dualbr_ros.perception.slam.map import NONE, Map, View
+from dualbr_ros.perception.slam.matching import Pairs, match_anywhere, match_nearby
+from dualbr_ros.perception.slam.prediction import Prediction
+
+MIN_GUESS_INLIERS = 12
+MIN_INLIERS = 30
+GUESS_ERROR_PX = 4.0
+PREDICTION_RADIUS_PX = 20.0
+MIN_PREDICTED_SHARE = 0.5  # of the last frame's inliers; with fewer, the prediction may be wrong
+SEARCH_RADIUS_PX = 7.0
+INLIER_ERROR_PX = 3.0
+LOCAL_KEYFRAMES = 12
+NEIGHBOURS = 3  # keyframes that are tried when the last frame fails
+
+
+class Tracker:
+    """Finds poses from features, for a camera of one focal length."""
+
+    def __init__(self, map_: Map, focal_px: float) -> None:
+        self.map, self.focal_px = map_, focal_px
+
+    def follow(
+        self, features: Features, last: View, prediction: Prediction | None = None
+    ) -> View | None:
+        """Go on from the last frame or, if that fails, from the keyframes round it."""
+        guided = self._predicted(last, features, prediction) if prediction else None
+        if guided and len(guided.seen) >= MIN_PREDICTED_SHARE * len(last.seen):
+            return guided
+        if views := [each for each in (guided, self.locate(features, last)) if each]:
+            return max(views, key=lambda view: len(view.seen))
+        nearby = (self.map.keyframes[index] for index in self.map.covisible(last, NEIGHBOURS))
+        return next(filter(None, (self.locate(features, keyframe) for keyframe in nearby)), None)
+
+    def locate(
+        self, features: Features, known: View, excluded: frozenset[int] = frozenset()
+    ) -> View | None:
+        """From a known view's landmarks by their looks alone, without those of some keyframes."""
+        matches = match_anywhere(known.features.descriptors[known.matched], features.descriptors)
+        return self._from_matches(known, features, matches, excluded)
+
+    def _predicted(self, last: View, features: Features, prediction: Prediction) -> View | None:
+        matches = match_nearby(
+            last.features.descriptors[last.matched],
+            prediction.landmarks,
+            features.descriptors,
+            prediction.features,
+            PREDICTION_RADIUS_PX / self.focal_px,
+        )
+        return self._from_matches(last, features, matches, frozenset())
+
+    def _from_matches(
+        self, known: View, features: Features, matches: Pairs, excluded: frozenset[int]
+    ) -> View | None:
+        """Guess a pose from these matches, and refine it on all that should be seen."""
+        landmarks, found = known.seen[matches[0]], matches[1]
+        if len(found) < MIN_GUESS_INLIERS:
+            return None
+        points, tolerance = self.map.positions[landmarks], GUESS_ERROR_PX / self.focal_px
+        fit = ransac.absolute_pose(points, features.rays[found], tolerance)
+        if fit is None or fit[1].sum() < MIN_GUESS_INLIERS:
+            return None
+        guess = self._fit(features, fit[0], found[fit[1]], landmarks[fit[1]])
+        around = [each for each in self.map.covisible(guess) if each not in excluded]
+        return self._refine(guess, self.map.seen_from(around[:LOCAL_KEYFRAMES]))
+
+    def _refine(self, guess: View, landmarks: np.ndarray) -> View | None:
+        features, radius = guess.features, SEARCH_RADIUS_PX / self.focal_px
+        rays = geometry.project(guess.world_from_camera, self.map.positions[landmarks])
+        inside = np.all((rays >= features.rays.min(0)) & (rays <= features.rays.max(0)), axis=1)
+        rays, expected = rays[inside], landmarks[inside]
+        descriptors = self.map.landmarks["descriptor"][expected]
+        sought, found = match_nearby(descriptors, rays, features.descriptors, features.rays, radius)
+        if len(found) < MIN_INLIERS:
+            return None
+        view = self._fit(features, guess.world_from_camera, found, expected[sought])
+        if len(view.seen) < MIN_INLIERS:
+            return None
+        self.map.landmarks["expected"][expected] += 1
+        self.map.landmarks["found"][view.seen] += 1
+        return view
+
+    def _fit(
+        self, features: Features, start: np.ndarray, matched: np.ndarray, landmarks: np.ndarray
+    ) -> View:
+        """The pose with the least robust error, and the matches that agree with it."""
+        points, rays = self.map.positions[landmarks], features.rays[matched]
+        pose = reprojection.refine_pose(start, points, rays, self.focal_px)
+        agree = geometry.misses(pose, points, rays) * self.focal_px < INLIER_ERROR_PX
+        view = View(features, pose, np.full(len(features), NONE))
+        view.landmarks[matched[agree]] = landmarks[agree]
+        return view
+
+
+def covariance(map_: Map, view: View) -> np.ndarray:
+    """6×6, of the position and then the rotation, in the camera's axes, given the map."""
+    points, rays = map_.positions[view.seen], view.features.rays[view.matched]
+    seen = reprojection.Observations.of_one_camera(rays)
+    at = reprojection.linearise(view.world_from_camera[None], points, seen, 1)
+    jacobian = at.by_pose.reshape(-1, 6)
+    return np.mean(at.errors**2) * np.linalg.pinv(jacobian.T @ jacobian, hermitian=True)

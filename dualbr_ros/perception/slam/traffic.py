@@ -1,0 +1,64 @@
+"""Whether two views differ because the camera has moved, or because something has passed it.
+
+A lorry that passes a still camera obeys the epipolar constraint as well as a street that the camera
+passes, with all that stands still at infinity. So what shows no parallax has to look like distant
+scenery: above the ground, and at the far end of an unbroken range of depths.
+"""
+
+import numpy as np
+
+from dualbr_ros.perception.slam import geometry
+from dualbr_ros.perception.slam.mapping import MIN_PARALLAX
+from dualbr_ros.perception.slam.two_views import Relation
+
+FIXED_PX = 1.5  # within this, a corner has stayed in place
+FIXED_SHARE = 0.1  # or within this share of the parallax, as a hand or a tripod sways
+MAX_FIXED_SHARE = 0.25  # of the view; less may be a bonnet, or dirt on the lens
+MAX_FIXED_SLIDING = 2  # corners; a lorry leaves little else in view
+MAX_TURN_SHARE = 0.35  # a turn explains this much of many a scene, such as one wall
+AHEAD = np.radians(15.0)  # from the direction of travel, where even near things show no parallax
+SIDEWAYS = np.radians(35.0)  # from the optical axis
+MAX_SLIDING_TURN = 0.25  # of the parallax
+COLUMN = 0.1  # in focal lengths, to either side of a corner
+MIN_SCENERY_SHARE = 0.75  # of a backdrop's corners
+MIN_BETWEEN_SHARE = 0.15  # of the view, between the scenery and the near things
+
+
+def slides(relation: Relation) -> bool:
+    """Whether the motion is across the view and without a turn, as a passing vehicle's is."""
+    shift, parallax = relation.a_from_b[:3, 3], np.median(relation.parallax[relation.good])
+    across = abs(shift[2]) < np.cos(SIDEWAYS) * np.linalg.norm(shift)
+    return bool(across and geometry.angle_of(relation.a_from_b) < MAX_SLIDING_TURN * parallax)
+
+
+def passes_still_camera(relation: Relation, focal_px: float) -> bool:
+    sway = FIXED_SHARE * np.median(relation.parallax[relation.good])
+    fixed = np.linalg.norm(relation.a - relation.b, axis=1) < max(FIXED_PX / focal_px, sway)
+    fixed &= _aside(relation)
+    many = relation.area.dot(fixed) > MAX_FIXED_SHARE
+    telling = many or (slides(relation) and fixed.sum() > MAX_FIXED_SLIDING)
+    return telling and not _is_scenery(fixed, relation)
+
+
+def passes_turning_camera(relation: Relation) -> bool:
+    turned = relation.turned & _aside(relation)
+    return relation.area.dot(turned) > MAX_TURN_SHARE and not _is_scenery(turned, relation)
+
+
+def _aside(relation: Relation) -> np.ndarray:
+    shift = relation.a_from_b[:3, 3]
+    return abs(geometry.bearings(relation.a) @ shift) < np.cos(AHEAD) * np.linalg.norm(shift)
+
+
+def _is_scenery(backdrop: np.ndarray, relation: Relation) -> bool:
+    rays, parallax, rigid = relation.a, relation.parallax, relation.rigid
+    far, near = np.median(parallax[backdrop]), np.percentile(parallax[rigid], 90)
+    nearer = rigid & ~backdrop & (parallax > far + MIN_PARALLAX / 2)
+    across, down = (rays[nearer] - rays[backdrop, None]).transpose(2, 0, 1)
+    column = abs(across) < COLUMN
+    on_the_ground = np.any(column & (down < 0), axis=1) & ~np.any(column & (down > 0), axis=1)
+    between = nearer & (parallax < far + (near - far) / 3)
+    return bool(
+        np.mean(rigid[backdrop] & ~on_the_ground) >= MIN_SCENERY_SHARE
+        and relation.area.dot(between) >= MIN_BETWEEN_SHARE
+    )
