@@ -11,6 +11,7 @@ from dualbr_ros.files import written_whole
 from dualbr_ros.harness.endurance import judge
 
 FAILED = 1
+RATE = "10"  # 200 pairs a second
 FIXED = ("source", "loop", "lockstep", "namespace", "params_file")
 
 
@@ -24,17 +25,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    arguments = {"rate": "2"} | launch_arguments(args)
+    arguments = {"rate": RATE} | launch_arguments(args)
     if fixed := [name for name in FIXED if name in arguments]:
         raise InputError(
             f"{fixed[0]} cannot be set: the soak loops the simulation in its own graph"
         )
     require_ros()
-    from dualbr_ros.harness.load_test import run_under_load
+    from dualbr_ros.harness.load_test import soak
 
     with written_whole(args.out, overwrite=args.overwrite) as draft:
         player = {"width": args.size[0], "height": args.size[1]}
-        result = judge(run_under_load(arguments, player, args.minutes * 60))
+        result = judge(soak(arguments, player, args.minutes * 60))
         draft.write_text(json.dumps(result, indent=2) + "\n")
     for name in ("early", "late"):
         part = result[name]

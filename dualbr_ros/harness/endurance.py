@@ -1,5 +1,6 @@
 """Judging a long run of the live graph: does it hold its memory and latency, and lose count?"""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,7 +31,10 @@ class Account(NamedTuple):
 class Log:
     """What was seen of one run. Times are in seconds since its first image."""
 
-    outputs: list[tuple[float, float]] = field(default_factory=list)  # when, and with what latency
+    inputs: list[float] = field(default_factory=list)
+    # For each pair that was delivered whole: when it was sent, and how long it took.
+    outputs: list[tuple[float, float]] = field(default_factory=list)
+    answers: dict[str, list[float]] = field(default_factory=dict)  # by companion
     readings: list[Reading] = field(default_factory=list)
     processes: set[tuple[str, int]] = field(default_factory=set)  # each name with each id it had
     account: Account = field(default_factory=Account)
@@ -42,7 +46,13 @@ class Log:
         readings = [each for each in self.readings if start_s <= each.at_s <= end_s]
         if min(len(latencies), len(readings)) < LEAST_SAMPLES:
             raise InputError("the graph gave too few results to measure: run it for longer")
+
+        def share(times_s: Iterable[float]) -> float:
+            return _between(times_s, start_s, end_s) / max(_between(self.inputs, start_s, end_s), 1)
+
         return {
+            "delivered": share(at_s for at_s, _ in self.outputs),
+            "companions": {name: share(times_s) for name, times_s in self.answers.items()},
             "rate_hz": len(latencies) / (end_s - start_s),
             "ms_per_pair": 1e3 * float(np.nanmedian([each.work_s for each in readings])),
             "latency_median_ms": 1e3 * float(np.median(latencies)),
@@ -52,6 +62,10 @@ class Log:
                 for name in readings[0].memory
             },
         }
+
+
+def _between(times_s: Iterable[float], start_s: float, end_s: float) -> int:
+    return sum(bool(start_s <= at_s <= end_s) for at_s in times_s)
 
 
 def judge(log: Log) -> dict[str, Any]:
@@ -67,6 +81,9 @@ def judge(log: Log) -> dict[str, Any]:
         f"memory grew by {memory:.1%}": memory >= MAX_MEMORY_GROWTH,
         f"the 99th-percentile latency grew by {latency:.0%}": latency > MAX_LATENCY_GROWTH,
         f"{unaccounted} inputs are not accounted for": unaccounted != 0,
+        f"of {account.published} pairs counted as published, {len(log.outputs)} arrived": (
+            account.published != len(log.outputs)
+        ),
         f"nodes were restarted {restarts} times": restarts > 0,
         "the graph kept up, so it was not overloaded: raise rate": account.published
         >= account.played,
@@ -78,6 +95,7 @@ def judge(log: Log) -> dict[str, Any]:
         "memory_growth": memory,
         "latency_growth": latency,
         "played": account.played,
+        "received": len(log.outputs),
         "fates": account.fates,
         "failures": [fault for fault, happened in faults.items() if happened],
     }

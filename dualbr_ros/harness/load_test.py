@@ -2,57 +2,81 @@
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import psutil
+from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from tqdm import tqdm
 
 from dualbr_ros.harness.endurance import Account, Log, Reading
 from dualbr_ros.harness.graph_harness import GraphHarness
-from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.nodes.base.diagnostics import REPORT_PERIOD_S
+from dualbr_ros.nodes.messages.topics import serialized_stamp_ns
 from dualbr_ros.pipeline.counts import Outcome
+from dualbr_ros.reconstruct.settings import ReconstructSettings
 
 READING_PERIOD_S = 1.0
 MAX_WAITING = 1000  # inputs whose arrival is remembered
-# A node works only while someone listens.
-OUTPUTS = {
-    "sharp/image_raw": Image,
-    "depth/relative": Image,
-    "segmentation/labels": Image,
-    "slam/points": PointCloud2,
+SHARP, MID = "sharp/image_raw", "mid/image_raw"
+ANSWERS = {  # what each companion sends for an image; it works only while someone listens
+    "slam": (DiagnosticArray, "slam/state"),
+    "depth": (Image, "depth/relative"),
+    "segmentation": (Image, "segmentation/labels"),
 }
 
 
-def run_under_load(arguments: Mapping[str, str], player: Mapping[str, Any], seconds: float) -> Log:
-    """Loop the simulation for this long.
+def run_under_load(
+    arguments: Mapping[str, str],
+    player: Mapping[str, Any],
+    seconds: float,
+    *,
+    timed: str = MID,
+    also: Mapping[str, type] = {},
+) -> Log:
+    """Loop the simulation for this long, and listen to `timed`, the companions and `also`.
 
-    Latency runs from the arrival of a GS image's `camera_info` to that of the pair's `mid`.
+    Latency runs from the arrival of a GS image's `camera_info` to that of the pair's last frame
+    on `timed`.
     """
-    log, arrivals_s, start_s = Log(), dict[int, float](), 0.0
+    log, start_s = Log(), 0.0
+    arrivals_s, frames = dict[int, float](), Counter[int]()  # by the pair's stamp
+    whole = ReconstructSettings.frames if timed == SHARP else 1
 
-    def on_input(message: CameraInfo) -> None:
+    def on_input(message: bytes) -> None:
         nonlocal start_s
         start_s = start_s or time.monotonic()
-        arrivals_s[header_stamp_ns(message)] = time.monotonic()
+        arrivals_s[serialized_stamp_ns(message)] = at_s = time.monotonic() - start_s
+        log.inputs.append(at_s)
         if len(arrivals_s) > MAX_WAITING:
-            del arrivals_s[next(iter(arrivals_s))]
+            del arrivals_s[oldest := next(iter(arrivals_s))]
+            frames.pop(oldest, None)
 
-    def on_output(message: Image) -> None:
-        now_s, stamp_ns = time.monotonic(), header_stamp_ns(message)
-        if source_ns := max((ns for ns in arrivals_s if ns <= stamp_ns), default=None):
-            log.outputs.append((now_s - start_s, now_s - arrivals_s[source_ns]))
+    def on_output(message: bytes) -> None:
+        at_s, stamp_ns = time.monotonic() - start_s, serialized_stamp_ns(message)
+        if source_ns := next((ns for ns in reversed(arrivals_s) if ns <= stamp_ns), None):
+            frames[source_ns] += 1
+            if frames[source_ns] == whole:
+                log.outputs.append((arrivals_s[source_ns], at_s - arrivals_s[source_ns]))
+
+    def on_answer(name: str, _: bytes) -> None:
+        log.answers[name].append(time.monotonic() - start_s)
 
     progress = tqdm(desc="rendering", total=round(seconds), leave=False, unit="s", disable=None)
     # The cameras are silent while the player renders, so errors are told here, once it plays.
     arguments, told = {"log_level": "fatal", **arguments}, set[str]()
     with progress, GraphHarness(arguments, {**player, "duration": float(seconds)}) as harness:
-        harness.listen(CameraInfo, "gs/camera_info", on_input)
-        harness.listen(Image, "mid/image_raw", on_output)
-        for topic, kind in OUTPUTS.items():
+        harness.listen(CameraInfo, "gs/camera_info", on_input, raw=True)
+        harness.listen(Image, timed, on_output, raw=True)
+        for name, (kind, topic) in ANSWERS.items():
+            if arguments.get(name) != "off":
+                log.answers[name] = []
+                harness.listen(kind, topic, partial(on_answer, name), raw=True)
+        for topic, kind in also.items():
             harness.listen(kind, topic, lambda _: None, raw=True)
         for pids in harness.run():
             at_s = time.monotonic() - start_s
@@ -70,6 +94,12 @@ def run_under_load(arguments: Mapping[str, str], player: Mapping[str, Any], seco
             harness.values.get("player", {}), harness.values.get("reconstruct", {})
         )
     return log
+
+
+def soak(arguments: Mapping[str, str], player: Mapping[str, Any], seconds: float) -> Log:
+    """With a subscriber to each kind of output."""
+    also = {SHARP: Image, "uniform/image_raw": Image, "slam/points": PointCloud2}
+    return run_under_load(arguments, player, seconds, also=also)
 
 
 def _memory(pids: Mapping[str, int]) -> dict[str, int]:

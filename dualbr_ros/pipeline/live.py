@@ -3,7 +3,8 @@
 import threading
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -23,6 +24,7 @@ if TYPE_CHECKING:  # it imports torch, and a node should answer before that is l
     from dualbr_ros.pipeline.reconstruction import Reconstruction, Result
 
 MAX_GYRO_SAMPLES = 4096  # that wait for the next pair: seconds of any IMU
+CLOSE_NS = 100_000_000
 SWAPPED = Trouble(
     "swapped",
     WARN,
@@ -64,6 +66,7 @@ class Trigger:
     arrived_s: float
     frame_id: str = ""
     camera_info: CameraInfo | None = None  # as it came, for whatever image size
+    previous: "Trigger | None" = None  # the pipeline fills it in
 
 
 class Sink(Protocol):
@@ -111,6 +114,8 @@ class LivePipeline:
         self.shape: tuple[int, ...] = ()  # of the latest GS image
         self._sink, self._lockstep = sink, lockstep
         self._in_use: Reconstruction | None = None
+        self._latest: Trigger | None = None
+        self._solved_ns = 0
         self._decode = {view: ImageDecoder(bits) for view in VIEWS}
         self._gyro: deque[GyroSample] = deque(maxlen=MAX_GYRO_SAMPLES)
         self._pairs, self._solved = EveryKth[Trigger](lockstep), EveryKth[_Solved]()
@@ -118,6 +123,10 @@ class LivePipeline:
         self.drawer = Worker("burst", self._solved, self._draw, undelivered=undelivered)
         self._swaps, self._findings = SwapWatch(), dict[str, Trouble]()
         self._lock = threading.Lock()  # over the findings
+
+    def put(self, trigger: Trigger) -> None:
+        self.solver.put(replace(trigger, previous=self._latest))
+        self._latest = trigger
 
     def add_gyro(self, sample: GyroSample) -> None:
         self._gyro.append(sample)
@@ -157,7 +166,9 @@ class LivePipeline:
                 reconstruction.warm_up(self.shape)
             return Outcome.UNWANTED
         while self._gyro:
-            reconstruction.reconstructor.add_gyro(*self._gyro.popleft())
+            with suppress(InputError):  # one absurd sample should not cost the pair
+                reconstruction.reconstructor.add_gyro(*self._gyro.popleft())
+        self._show_previous(reconstruction, trigger)
         result = reconstruction.step(gs, rs, trigger.stamp_ns)
         self._sink.send_first(trigger, result)
         if self._lockstep:
@@ -181,6 +192,15 @@ class LivePipeline:
             newest.follow(self._in_use)
         self._in_use = newest
         return newest
+
+    def _show_previous(self, reconstruction: "Reconstruction", trigger: Trigger) -> None:
+        """The checks of the rig compare close pairs, which a slow machine would never see."""
+        last_ns, self._solved_ns, previous = self._solved_ns, trigger.stamp_ns, trigger.previous
+        if previous and previous.stamp_ns > last_ns and trigger.stamp_ns - last_ns > CLOSE_NS:
+            with suppress(InputError):
+                gs, rs = (self._image(view, previous) for view in VIEWS)
+                if gs is not None and rs is not None:
+                    reconstruction.reconstructor.skip(gs, rs, previous.stamp_ns)
 
     def _image(self, view: View, trigger: Trigger) -> np.ndarray | None:
         image = getattr(trigger, view)

@@ -89,6 +89,19 @@ class Probe:
         assert result.successful == (not result.reason)
         return result.reason
 
+    def state(self, node):
+        from lifecycle_msgs.srv import GetState
+
+        return self.call(GetState, f"{node}/get_state").current_state.label
+
+    def change_state(self, node, *labels):
+        """Whether each of these lifecycle transitions succeeded."""
+        from lifecycle_msgs.msg import Transition
+        from lifecycle_msgs.srv import ChangeState
+
+        requests = (ChangeState.Request(transition=Transition(label=label)) for label in labels)
+        return all(self.call(ChangeState, f"{node}/change_state", it).success for it in requests)
+
     def statuses(self, node):
         """What a node has said on /diagnostics, which has to be listened to."""
         reports = self.heard["/diagnostics"]
@@ -280,7 +293,7 @@ def endpoints(names_and_types):
     return {
         (f"`{name.removeprefix('/dualbr/')}`", f"`{re.sub('/(msg|srv)/', '/', kinds[0])}`")
         for name, kinds in names_and_types
-        if not kinds[0].startswith(("rcl_interfaces", "type_description_interfaces"))
+        if not kinds[0].startswith(("rcl_interfaces", "lifecycle_msgs", "type_description_interfaces"))
     }
 
 

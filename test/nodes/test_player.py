@@ -1,8 +1,11 @@
 """Simulations, files and bags, played through the whole graph."""
 
 import csv
+import json
 import re
+import sys
 import time
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -19,6 +22,7 @@ from dualbr_ros import Reconstructor, Rig
 from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
 from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
+from dualbr_ros.nodes.messages.topics import serialized_stamp_ns
 from dualbr_ros.recordings.bags import write_pairs
 from dualbr_ros.recordings.clips import ClipRecording
 from dualbr_ros.recordings.recording import Pair
@@ -60,17 +64,23 @@ def test_files_become_nine_sharp_stamped_frames_a_pair(start, runner, probe, cli
     assert cv2.PSNR(frames, truth) > cv2.PSNR(blurred, truth) + 2
 
 
-def test_a_real_clip_gives_the_frames_of_the_library(start, probe, data):
+def test_a_real_clip_gives_the_frames_of_the_library_and_25_even_ones_a_period(start, probe, data):
     gs, rs = (data / "realbr" / f"3Scene9_{view}.mp4" for view in ("blur", "rs"))
     rig_path = config_path("rigs/realbr_third_party.yaml")
     probe.listen(Image, "gs/image_raw", "sharp/image_raw")
-    assert start(source="files", gs_path=gs, rs_path=rs, rig=rig_path, lockstep=True).end() == 0
+    uniform = probe.heard["uniform"]
+    keep_stamp = lambda data: uniform.append(serialized_stamp_ns(data))  # noqa: E731
+    probe.node.create_subscription(Image, "uniform/image_raw", keep_stamp, 100, raw=True)
+    clip = {"source": "files", "gs_path": gs, "rs_path": rs, "rig": rig_path}
+    assert start(**clip, lockstep=True, output_rate=500).end() == 0
 
     rig = Rig.load(rig_path)
     reconstruct = Reconstructor(rig, preset="realtime")
     sharp = probe.wait_for("sharp/image_raw", 24 * 9)
     origin_ns = header_stamp_ns(probe.heard["gs/image_raw"][0])
     assert len(sharp) == 24 * 9
+    due = 23 * 25 + 9
+    assert probe.wait_for("uniform", due) == [origin_ns + (2 * k + 1) * 10**6 for k in range(due)]
     for index, pair in enumerate(ClipRecording(gs, rs, rig)):
         moment = reconstruct(pair.gs, pair.rs, origin_ns + pair.stamp_ns)
         burst = sharp[9 * index : 9 * index + 9]
@@ -142,6 +152,81 @@ def test_a_looped_bag_plays_at_its_rate_and_frames_follow_time_back(start, probe
     )
     assert played <= 1 + 10 * (float(ended_s) - float(playing_s)), "the bag has 20 a second"
     assert set(stamps(mid)) <= {10**12 + ms * 10**6 for ms in (9, 59, 109, 209, 259)}
+
+
+def test_replay_plays_the_other_topics_but_not_our_own(start, probe, simulator, tmp_path):
+    rig, path, start_ns = simulator.calibrated_rig, tmp_path / "robot.mcap", 10**12
+    rig.save(tmp_path / "rig.yaml")
+    with BagWriter(path) as bag:
+        bag.write_message("/robot/description", build("std_msgs/msg/String", "urdf"), start_ns - 5)
+    raise NotImplementedError
+
+
+def test_bits_reach_the_player_and_the_lifecycle_waits_to_be_told(start, probe, clip, tmp_path):
+    for view in ("gs", "rs"):
+        (tmp_path / view).mkdir()
+        cv2.imwrite(str(tmp_path / view / "0.png"), np.full((64, 64), 803, np.uint16))
+    probe.listen(Image, "mid/image_raw")
+    graph = start(
+        **clip | {"gs_path": tmp_path / "gs", "rs_path": tmp_path / "rs"},
+        parameters={"reconstruct": {"bits": 12}},
+        autostart=False,
+        lockstep=True,
+    )
+    graph.wait_for_log("unconfigured")
+    assert probe.state("reconstruct") == "unconfigured"
+    assert probe.change_state("reconstruct", "configure")
+    assert "playing" not in graph.log
+    assert probe.change_state("reconstruct", "activate")
+    assert graph.end() == 0
+    assert np.median(image_array(probe.wait_for("mid/image_raw", 1)[0])) == 803 >> 4
+
+
+FAILING_ONCE = """
+import sys
+from rclpy.publisher import Publisher
+from dualbr_ros.nodes.__main__ import main
+from dualbr_ros.nodes.base.process import RCLError
+
+publish, failed = Publisher.publish, []
+
+def failing_once(self, message):
+    if self.topic_name.endswith("rs/image_raw") and not failed:
+        failed.append(message)
+        raise RCLError("no room")
+    publish(self, message)
+
+Publisher.publish = failing_once
+sys.exit(main("player"))
+"""
+
+
+def test_lockstep_goes_on_after_a_failed_publish(start, start_node, probe, clip):
+    probe.listen(Image, "mid/image_raw")
+    start_node("reconstruct", rig=clip["rig"], lockstep=True)
+    given = [f"{name}:={json.dumps(value, default=str)}" for name, value in clip.items()]
+    words = [word for each in (*given, "lockstep:=true") for word in ("-p", each)]
+    player = start((sys.executable, "-c", FAILING_ONCE, "--ros-args", "-r", "__ns:=/dualbr", *words))
+    assert player.end() == 0
+    assert "publishing again: no room" in player.log
+    assert len(probe.wait_for("mid/image_raw", 4)) == 4
+
+
+def test_the_nodes_end_when_dualbr_run_is_killed(start):
+    graph = start(parameters=TINY_SIMULATION, autostart=False)
+    graph.wait_for_log("unconfigured")
+    nodes = psutil.Process(graph.process.pid).children(recursive=True)
+    graph.process.kill()
+    wait_for_the_end_of(nodes)
+
+
+def wait_for_the_end_of(processes):
+    deadline_s = time.monotonic() + 120
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline_s, f"{process.cmdline()} lives on"
+                time.sleep(0.05)
 
 
 def test_the_network_publishes_frames_and_says_what_it_is(start, probe, simulator):

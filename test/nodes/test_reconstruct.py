@@ -3,6 +3,7 @@
 One graph lives through all the faults. After each, its output has to come back by itself.
 """
 
+import itertools
 import os
 import random
 import re
@@ -11,6 +12,7 @@ import signal
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -21,15 +23,19 @@ import pytest
 pytest.importorskip("rclpy")
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from geometry_msgs.msg import Vector3
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.serialization import serialize_message
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 
 from dualbr_ros.graph import PROFILE_VARIABLES
 from dualbr_ros.imaging.pixels import fill_image, header_stamp_ns, image_array
 from dualbr_ros.nodes.messages.topics import latched, to_time
+from dualbr_ros.reconstruct.settings import MAX_FRAMES
 
 PERIOD_NS = 50_000_000
 RS_LATE_NS = 30_000_000  # more than the slop, so that pairing needs the rig's offset
@@ -52,6 +58,7 @@ class Fault:
     """How the drivers behave. The defaults are healthy."""
 
     rs_loss: float = 0.0
+    stamped: bool = True
     rs_lag: int = 0  # pairs by which its images arrive late, with the right stamps
     rs_offset_ns: int = 0
     stride: int = 1  # frame periods from one pair to the next
@@ -70,8 +77,8 @@ class Drivers:
         self.probe, self.index, self.fault = probe, 100_000, Fault()
         self.scenes = [(simulator.gs(7 * i), simulator.rs(7 * i)) for i in range(SCENES)]
         self.mid = probe.heard["mid/image_raw"]
-        self._gs = probe.node.create_publisher(Image, "/cam0/image", 10)
-        self._rs = probe.node.create_publisher(Image, "/cam1/image", qos_profile_sensor_data)
+        self.publishers = []
+        self.replace_publishers(Image)
         probe.listen(DiagnosticArray, "/diagnostics")
         topics = {"gs_topic": "/cam0/image", "rs_topic": "/cam1/image"}
         self.graph = start(source="topics", rig=folder / "rig.yaml", **topics, **arguments)
@@ -97,15 +104,25 @@ class Drivers:
                     self._send(1, self.index - fault.rs_lag, RS_LATE_NS + fault.rs_offset_ns)
 
     def _send(self, view, index, late_ns):
-        header = Header(stamp=to_time(index * PERIOD_NS + late_ns), frame_id="cam0")
+        stamp_ns = (index * PERIOD_NS + late_ns) * self.fault.stamped
+        header = Header(stamp=to_time(stamp_ns), frame_id="cam0")
         image = self.fault.images(*self.scenes[index % SCENES])[view]
         message = fill_image(Image(header=header), image)
         for name, value in self.fault.fields.items():
             setattr(message, name, value)
-        (self._gs, self._rs)[view].publish(self.fault.wire(message))
+        self.publishers[view].publish(self.fault.wire(message))
 
-    def change(self, fault, jump=0):
+    def replace_publishers(self, kind, suffix="", qos=(10, qos_profile_sensor_data)):
+        node = self.probe.node
+        for publisher in self.publishers:
+            node.destroy_publisher(publisher)
+        names = (f"/cam{view}/image{suffix}" for view in (0, 1))
+        self.publishers = [node.create_publisher(kind, *it) for it in zip(names, qos, strict=True)]
+
+    def change(self, fault, jump=0, **publishers):
         with self._turn:
+            if publishers:
+                self.replace_publishers(**publishers)
             self.fault, self.index = fault, self.index + jump
 
     @contextmanager
@@ -134,6 +151,19 @@ class Drivers:
             errors = [np.abs(grey(image_array(message)) - grey(gs)).mean() for gs, _ in self.scenes]
             assert np.argmin(errors) == header_stamp_ns(message) // PERIOD_NS % SCENES
         return frames
+
+    @contextmanager
+    def listening(self, kind, topic):
+        heard, node = [], self.probe.node
+        subscription = node.create_subscription(kind, topic, heard.append, 1000)
+        yield heard
+        node.destroy_subscription(subscription)
+
+    def set(self, **values):
+        """Change parameters, and wait until they have taken over."""
+        changes = self.graph.log.count("changed to")
+        assert not self.probe.set("reconstruct", **values)
+        self.graph.wait_for_log("changed to", changes + 1)
 
     def says(self, pattern, level=None):
         """The next status that matches. A trouble is in the log as well."""
@@ -184,10 +214,83 @@ def test_it_warms_up_with_realtime_and_stamps_the_middle_of_the_exposure(drivers
     assert not re.search("swapped|too far apart|QoS|fall back", log), "a false alarm"
 
 
-def test_a_camera_that_stops_is_named(drivers):
-    with drivers.suffering(rs_loss=1.0):
-        drivers.says("/cam1/image is silent for .* s, though probe offers it: check", ERROR)
+def test_inputs_are_reliable_where_the_driver_is(drivers):
+    def reliabilities():
+        subscriptions = map(drivers.probe.node.get_subscriptions_info_by_topic, topics)
+        return [[each.qos_profile.reliability.name for each in own] for own in subscriptions]
+
+    topics = "/cam0/image", "/cam1/image"
+    drivers.graph.wait_until(lambda: reliabilities() == [["RELIABLE"], ["BEST_EFFORT"]], "each")
+    drivers.change(Fault(), kind=Image, qos=(qos_profile_sensor_data, 10))
+    drivers.graph.wait_until(lambda: reliabilities() == [["BEST_EFFORT"], ["RELIABLE"]], "a swap")
+    drivers.change(Fault(), kind=Image)
+    drivers.fresh_frames()
+
+
+def test_an_rs_camera_that_stops_is_named_and_mid_goes_on_marked(drivers):
+    with drivers.listening(DiagnosticArray, "reconstruct/status") as statuses:
+        drivers.graph.wait_until(lambda: statuses, "a status")
+        with drivers.suffering(rs_loss=1.0):
+            drivers.says("/cam1/image is silent for .* s, though probe offers it: check", ERROR)
+            alone = drivers.fresh_frames()[0]
+        drivers.graph.wait_until(lambda: "rs" in values(statuses[-1].status[0])["sensors"], "both")
     assert "/cam1/image is silent" in drivers.graph.log
+    gs, _ = drivers.scenes[header_stamp_ns(alone) // PERIOD_NS % SCENES]
+    assert np.array_equal(image_array(alone), gs)
+    (marked,) = (values(each.status[0]) for each in statuses if each.header == alone.header)
+    assert (marked["sensors"], marked["explained"], marked["exposure"]) == ("gs", "false", "0.018")
+
+
+def test_skip_unexplained_withholds_sharp_and_uniform_but_not_mid(drivers):
+    drivers.set(skip_unexplained=True, output_rate=100.0)
+    with (
+        drivers.listening(Image, "sharp/image_raw") as sharp,
+        drivers.listening(Image, "uniform/image_raw") as uniform,
+    ):
+        drivers.graph.wait_until(lambda: sharp and uniform, "frames")
+        with drivers.suffering(images=lambda gs, rs: (gs, np.zeros_like(rs))):
+            covered = [header_stamp_ns(each) // PERIOD_NS for each in drivers.fresh_frames(5)]
+        later_ns = (drivers.index + 1) * PERIOD_NS
+        drivers.graph.wait_until(lambda: header_stamp_ns(uniform[-1]) > later_ns, "frames again")
+    drivers.set(skip_unexplained=False, output_rate=0.0)
+    assert not {header_stamp_ns(each) // PERIOD_NS for each in sharp + uniform} & set(covered)
+
+
+def test_compressed_topics_stand_in_for_raw_ones(drivers):
+    def compressed(message):
+        data = cv2.imencode(".png", image_array(message))[1].tobytes()
+        return CompressedImage(header=message.header, format="bgr8; png compressed bgr8", data=data)
+
+    drivers.change(Fault(wire=compressed), kind=CompressedImage, suffix="/compressed")
+    drivers.fresh_frames(5)
+    drivers.change(Fault(), kind=Image)
+    drivers.fresh_frames()
+
+
+def test_images_without_stamps_are_stamped_as_they_arrive(drivers):
+    before_ns = time.time_ns()
+    drivers.change(Fault(stamped=False))
+    drivers.says("/cam0/image has no stamps", WARN)
+    drivers.graph.wait_until(lambda: header_stamp_ns(drivers.mid[-1]) > before_ns, "a frame")
+    assert header_stamp_ns(drivers.mid[-1]) < time.time_ns()
+    drivers.change(Fault())
+    drivers.fresh_frames()
+
+
+def test_a_calibration_is_fitted_to_the_images_or_else_named(drivers):
+    publisher = drivers.probe.node.create_publisher(CameraInfo, "/cam0/camera_info", 1)
+    k = [200.0, 0.0, 159.5, 0.0, 200.0, 119.5, 0.0, 0.0, 1.0]
+
+    def passed_on(width, height):
+        publisher.publish(CameraInfo(width=width, height=height, k=k, d=[0.0] * 8))
+        return infos[-1].k.tolist() if infos else None
+
+    with drivers.listening(CameraInfo, "mid/camera_info") as infos:
+        halved = [100, 0, 79.5, 0, 100, 59.5, 0, 0, 1]
+        drivers.graph.wait_until(lambda: passed_on(320, 240) == halved, "half the calibration")
+        drivers.graph.wait_until(lambda: passed_on(320, 100) == [0] * 9, "no calibration")
+        drivers.says("uncalibrated, as the image is 160×120, but the calibration is for 320×100")
+        drivers.graph.wait_until(lambda: passed_on(320, 240) == halved, "it to be back")
 
 
 def test_lost_frames_cost_only_their_own_pairs(drivers):
@@ -268,21 +371,26 @@ def test_a_message_that_is_cut_short_does_no_harm(drivers):
         drivers.graph.wait_until(lambda: drivers.index > sent + 5, "some to be sent")
 
 
-def test_falling_behind_is_named_and_the_newest_pair_wins(drivers):
-    with drivers.suffering(images=enlarged(3), pause_s=0.001):
-        status = drivers.says(r"falling behind at \d+ ms a pair.*use preset realtime", WARN)
-    assert int(values(status)["dropped: a newer pair came"]) > 0
+def test_falling_behind_is_named_and_every_kth_pair_is_taken(drivers):
+    drivers.set(preset="quality")
+    with drivers.suffering(images=enlarged(2), pause_s=0.001):
+        status = drivers.says(r"falling behind at .* a pair, so one in \d+ is taken: use", WARN)
+    drivers.set(preset="realtime")
+    assert int(values(status)["dropped: busy"]) > 0
 
 
 def test_running_out_of_memory_costs_only_that_pair(drivers):
     node = drivers.graph.node("reconstruct")
-    assert not drivers.probe.set("reconstruct", frames=64)
+    drivers.set(frames=64)
     limits = node.rlimit(resource.RLIMIT_DATA)
     node.rlimit(resource.RLIMIT_DATA, (node.memory_info().data + (400 << 20), limits[1]))
-    with drivers.suffering(images=enlarged(16), pause_s=0.5):  # 940 MB of frames
+    with (
+        drivers.listening(CameraInfo, "sharp/camera_info"),
+        drivers.suffering(images=enlarged(16), pause_s=0.5),  # 940 MB of frames
+    ):
         drivers.says("out of memory for 64 frames of 2560×1920: ask for fewer", ERROR)
     node.rlimit(resource.RLIMIT_DATA, limits)
-    assert not drivers.probe.set("reconstruct", frames=9)
+    drivers.set(frames=9)
 
 
 def test_a_viewer_without_our_dds_settings_gets_frames_and_may_stall_or_die(drivers, lasting):
@@ -308,7 +416,7 @@ def test_settings_change_while_running_and_bad_ones_change_nothing(drivers):
         return {header_stamp_ns(message) % PERIOD_NS for message in drivers.fresh_frames()}
 
     set_ = drivers.probe.set
-    assert not set_("reconstruct", preset="quality", frames=2, gs_exposure=0.02)
+    drivers.set(preset="quality", frames=2, gs_exposure=0.02)
     assert phases_ns() == {15_000_000}
     assert "preset should be" in set_("reconstruct", preset="fast", frames=4)
     assert "out of range" in set_("reconstruct", frames=65)
@@ -316,7 +424,7 @@ def test_settings_change_while_running_and_bad_ones_change_nothing(drivers):
     assert "read-only" in set_("reconstruct", method="network")
     assert phases_ns() == {15_000_000}
     assert values(drivers.says(""))["method"] == "physics, preset quality"
-    assert not set_("reconstruct", preset="realtime", frames=9, gs_exposure=0.0)
+    drivers.set(preset="realtime", frames=9, gs_exposure=0.0)
     assert phases_ns() == {9_000_000}
 
 
@@ -331,10 +439,38 @@ def test_a_service_pauses_and_resumes(drivers):
     assert not [m for m in drivers.mid if header_stamp_ns(m) // PERIOD_NS in paused]
 
 
+def test_raising_frames_leaves_room_for_a_whole_burst(drivers):
+    drivers.set(frames=MAX_FRAMES)
+    with drivers.listening(Image, "sharp/image_raw") as sharp:
+        drivers.graph.wait_until(lambda: len(sharp) > 3 * MAX_FRAMES, "three bursts")
+    drivers.set(frames=9)
+    counts = Counter(header_stamp_ns(each) // PERIOD_NS for each in sharp)
+    assert set(list(counts.values())[1:-1]) == {MAX_FRAMES}
+
+
+def test_the_lifecycle_stops_and_starts_the_output(drivers):
+    probe = drivers.probe
+    assert probe.state("reconstruct") == "active"
+    assert not probe.change_state("reconstruct", "configure")
+    by_id = ChangeState.Request(transition=Transition(id=Transition.TRANSITION_CLEANUP))
+    assert not probe.call(ChangeState, "reconstruct/change_state", by_id).success
+    with drivers.suffering():
+        assert probe.change_state("reconstruct", "deactivate")
+        first = drivers.index + 1
+        drivers.says("inactive", WARN)
+        assert probe.change_state("reconstruct", "cleanup")
+        drivers.says("unconfigured", WARN)
+        assert probe.change_state("reconstruct", "configure")
+        stopped = range(first, drivers.index)
+        assert probe.change_state("reconstruct", "activate")
+    assert not [m for m in drivers.mid if header_stamp_ns(m) // PERIOD_NS in stopped]
+
+
 def test_after_all_that_every_image_is_accounted_for(drivers):
     """It ends the module's graph, so it comes after the others that use it."""
     assert drivers.graph.ctrl_c() == 0
     assert "starts again" not in drivers.graph.log
+    drivers.probe.wait_until(lambda: not drivers.probe.node.count_publishers("/diagnostics"), "it")
     time.sleep(0.2)
     figures = values(drivers.probe.statuses("reconstruct")[-1])
 
@@ -342,8 +478,10 @@ def test_after_all_that_every_image_is_accounted_for(drivers):
         return sum(int(count) for key, count in figures.items() if key.startswith(starts))
 
     assert total("pairs") == total("reconstructed", "fell back", "dropped")
-    for view in ("gs", "rs"):
-        assert total(f"{view} images") == total("pairs", f"{view} unpaired")
+    stopped = total("dropped: the node stopped")  # one of which may have got as far as `mid`
+    assert 0 <= len(drivers.mid) - total("reconstructed", "fell back") <= min(stopped, 1)
+    assert total("gs images") == total("pairs", "gs unpaired")
+    assert total("rs images") == total("pairs", "rs unpaired") - total("gs alone")
 
 
 def test_what_is_wrong_from_the_start_is_named_and_a_killed_node_returns(
@@ -368,3 +506,36 @@ def test_bad_parameters_are_refused_in_one_line(start, clip):
     assert graph.end() == 2
     (line,) = graph.log.splitlines()
     assert re.search("frames should be .* 1, not 0; slop should be .*'wide'", line)
+
+
+def test_with_a_gyro_mid_outlives_the_gs_camera(start, probe, simulator, tmp_path):
+    simulator.calibrated_rig.save(tmp_path / "rig.yaml")
+    probe.listen(DiagnosticArray, "reconstruct/status")
+    probe.listen(Image, "mid/image_raw")
+    gs, rs = (probe.node.create_publisher(Image, f"{view}/image_raw", 10) for view in ("gs", "rs"))
+    imu = probe.node.create_publisher(Imu, "/robot/imu", 1000)
+    graph = start(source="topics", rig=tmp_path / "rig.yaml", imu_topic="/robot/imu", threads=1)
+    graph.wait_until(lambda: all(it.get_subscription_count() for it in (gs, rs, imu)), "the node")
+    statuses, numbers = probe.heard["reconstruct/status"], itertools.count(1)
+
+    def made_from(cameras):
+        """Send a trigger, and say which sensors the latest frame is from."""
+        number = next(numbers)
+        for stamp_ns, (x, y, z) in simulator.gyro(number):
+            header = Header(stamp=to_time(stamp_ns))
+            imu.publish(Imu(header=header, angular_velocity=Vector3(x=x, y=y, z=z)))
+        for view, publisher in cameras.items():
+            message = Image(header=Header(stamp=to_time(number * PERIOD_NS), frame_id=view))
+            publisher.publish(fill_image(message, getattr(simulator, view)(number)))
+        time.sleep(PERIOD_NS / 1e9)
+        return statuses and values(statuses[-1].status[0])["sensors"]
+
+    graph.wait_until(lambda: made_from({"gs": gs, "rs": rs}) == "gs rs gyro", "all three")
+    graph.wait_until(lambda: made_from({"rs": rs}) == "rs gyro", "a frame without the GS camera")
+    header = statuses[-1].header
+    graph.wait_until(lambda: header in [it.header for it in probe.heard["mid/image_raw"]], "mid")
+    (frame,) = (image_array(it) for it in probe.heard["mid/image_raw"] if it.header == header)
+    number = header_stamp_ns(statuses[-1]) // PERIOD_NS
+    assert header.frame_id == "gs"
+    assert cv2.PSNR(frame, simulator.instant(number).image) > 18
+    assert graph.ctrl_c() == 0

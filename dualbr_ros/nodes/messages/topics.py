@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+import struct
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -67,6 +68,14 @@ def to_time(stamp_ns: int) -> Time:
     if not -(2**31) <= sec < 2**31:
         raise InputError(f"a stamp of {sec} s does not fit into a header")
     return Time(sec=sec, nanosec=nanosec)
+
+
+def serialized_stamp_ns(data: bytes | memoryview) -> int:
+    """Of a little-endian CDR message that begins with a header. 0 if it is too short."""
+    if len(data) < 12:
+        return 0
+    sec, nanosec = struct.unpack_from("<iI", data, 4)
+    return sec * 10**9 + nanosec
 
 
 class ImagePublisher:

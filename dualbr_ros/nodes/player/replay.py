@@ -1,9 +1,7 @@
 """A bag's other topics, played between its pairs, so that a replay can drive a whole stack."""
 
 import re
-import struct
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.publisher import Publisher
@@ -61,7 +59,10 @@ class Replay:
             self._publish(tape.take())
         while pair and pair.gyro and (message := self._imu.next):
             too_late = message.recorded_ns > (pair.recorded_ns or 0) + MAX_GYRO_LEAD_NS
-            if too_late or not 0 < _stamp_ns(message) <= pair.gyro[-1].stamp_ns:
+            if (
+                too_late
+                or not 0 < topics.serialized_stamp_ns(message.data) <= pair.gyro[-1].stamp_ns
+            ):
                 break
             self._publish(self._imu.take())
 
@@ -102,11 +103,3 @@ class _Tape:
         assert self.next
         message, self.next = self.next, next(self._messages, None)
         return message
-
-
-def _stamp_ns(message: Message) -> int:
-    """From the start of a little-endian CDR message with a header. 0 if it is too short."""
-    with suppress(struct.error):
-        sec, nanosec = struct.unpack_from("<iI", message.data, 4)
-        return sec * 10**9 + nanosec
-    return 0

@@ -148,7 +148,7 @@ class Reconstruct(ManagedNode):
             self._greeted = True
             self.spawn(self._put_once_connected, trigger)
         else:
-            self._pipeline.solver.put(trigger)
+            self._pipeline.put(trigger)
 
     def _put_once_connected(self, trigger: Trigger) -> None:
         """Discovery is not mutual at once, and a companion would never get the first frame."""
@@ -158,7 +158,7 @@ class Reconstruct(ManagedNode):
             if names.issuperset(self._given.companions.split()):
                 break
             self.stopping.wait(POLL_S)
-        self._pipeline.solver.put(trigger)
+        self._pipeline.put(trigger)
 
     def _status(self) -> Status:
         values, troubles = self._pipeline.report()
