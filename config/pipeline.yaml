@@ -7,6 +7,9 @@
     preset: realtime
     device: auto
     frames: 9
+    output_rate: 0.0  # frames a second on uniform/image_raw; 0 is off
+    skip_unexplained: false
+    deconvolve: false
     threads: 0    # one on each core
     bits: 0       # of a 16-bit image; 0 finds them from the values
     slop: 0.0     # seconds; 0 is a quarter of the frame period
@@ -14,7 +17,7 @@
 /**/player:
   ros__parameters:
     rate: 1.0
-    # The simulation. It is rendered during its first lap, and after that played from memory.
+    # The simulation. It is rendered once, and then played from memory.
     scenario: standard
     seed: 0
     width: 640

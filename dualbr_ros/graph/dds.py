@@ -32,4 +32,5 @@ def loopback_environment() -> dict[str, str]:
 
 def _is_ours(file: str) -> bool:
     """Users export it for their drivers, often from a checkout beside the installed copy."""
-    return os.path.isfile(file) and filecmp.cmp(file, config_path(USUAL), shallow=False)
+    ours = map(config_path, (USUAL, LOCALHOST))
+    return os.path.isfile(file) and any(filecmp.cmp(file, it, shallow=False) for it in ours)

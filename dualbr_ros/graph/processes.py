@@ -66,7 +66,7 @@ def describe(given: Mapping[str, str]) -> list[Process]:
         backends, passed_on = COMPANIONS[name]
         choice = {"backend": values[name]} if backends[1:] else {}
         companion = _node(values, name, *managed, *passed_on, **choice)
-        if name == "slam" and values["segmentation"] == "motion":
+        if name in ("depth", "slam") and values["segmentation"] == "motion":
             companion.remappings.append(("moving", "segmentation/labels"))
         processes.append(replace(companion, essential=False))
     if values["rviz"]:

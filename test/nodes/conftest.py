@@ -293,7 +293,9 @@ def endpoints(names_and_types):
     return {
         (f"`{name.removeprefix('/dualbr/')}`", f"`{re.sub('/(msg|srv)/', '/', kinds[0])}`")
         for name, kinds in names_and_types
-        if not kinds[0].startswith(("rcl_interfaces", "lifecycle_msgs", "type_description_interfaces"))
+        if not kinds[0].startswith(
+            ("rcl_interfaces", "lifecycle_msgs", "type_description_interfaces")
+        )
     }
 
 

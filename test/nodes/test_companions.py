@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 pytest.importorskip("rclpy")
-pytest.importorskip("pycolmap")
 
 from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
@@ -20,7 +19,7 @@ from dualbr_ros.config import config_path
 from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
 from dualbr_ros.nodes.depth import DepthParameters
 from dualbr_ros.nodes.player.node import PlayerParameters
-from dualbr_ros.nodes.reconstruct.node import ReconstructParameters
+from dualbr_ros.nodes.reconstruct.parameters import ReconstructParameters
 from dualbr_ros.nodes.segmentation import SegmentationParameters
 from dualbr_ros.nodes.slam.node import SlamParameters
 from dualbr_ros.perception.slam import Slam

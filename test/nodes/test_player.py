@@ -15,15 +15,20 @@ import pytest
 pytest.importorskip("rclpy")
 
 from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import Vector3
+from rclpy.serialization import serialize_message
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, Image, Imu
+from std_msgs.msg import Header, String
 
 from dualbr_ros import Reconstructor, Rig
 from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
-from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
-from dualbr_ros.nodes.messages.topics import serialized_stamp_ns
+from dualbr_ros.imaging.pixels import header_stamp_ns, image_array, in_ns
+from dualbr_ros.nodes.messages.topics import latched, serialized_stamp_ns, to_time
 from dualbr_ros.recordings.bags import write_pairs
+from dualbr_ros.recordings.bags.messages import Message, Topic, build
+from dualbr_ros.recordings.bags.writer import BagWriter
 from dualbr_ros.recordings.clips import ClipRecording
 from dualbr_ros.recordings.recording import Pair
 
@@ -157,9 +162,37 @@ def test_a_looped_bag_plays_at_its_rate_and_frames_follow_time_back(start, probe
 def test_replay_plays_the_other_topics_but_not_our_own(start, probe, simulator, tmp_path):
     rig, path, start_ns = simulator.calibrated_rig, tmp_path / "robot.mcap", 10**12
     rig.save(tmp_path / "rig.yaml")
+    latched_topic = Topic("/description", "std_msgs/msg/String", qos="- durability: 1")
     with BagWriter(path) as bag:
-        bag.write_message("/robot/description", build("std_msgs/msg/String", "urdf"), start_ns - 5)
-    raise NotImplementedError
+        bag.write(Message(latched_topic, start_ns - 10**9, serialize_message(String(data="urdf"))))
+        bag.write(Message(Topic("/odd", "absent_msgs/msg/Odd"), start_ns, b"\0\1\0\0"))
+        for index in range(3):
+            at_ns = start_ns + simulator.stamp_ns(index)
+            for view, topic in (("gs", "gs"), ("rs", "rs"), ("rs", "mid")):
+                bag.write_image(topic, getattr(simulator, view)(index), at_ns, topic)
+            for stamp_ns, (x, y, z) in simulator.gyro(index):
+                header = Header(stamp=to_time(start_ns + stamp_ns))
+                imu = serialize_message(Imu(header=header, angular_velocity=Vector3(x=x, y=y, z=z)))
+                bag.write(Message(Topic("/imu", "sensor_msgs/msg/Imu"), start_ns + stamp_ns, imu))
+        bag.write_message("/goodbye", build("std_msgs/msg/String", "end"), at_ns + 10**8)
+    probe.listen(Image, "mid/image_raw")
+    probe.listen(Imu, "/imu")
+    probe.listen(String, "/goodbye")
+    probe.listen(DiagnosticArray, "reconstruct/status")
+    probe.listen(Clock, "/clock")
+    probe.node.create_subscription(String, "/description", probe.heard["urdf"].append, latched())
+    graph = start(source="replay", bag=path, rig=tmp_path / "rig.yaml", lockstep=True)
+    assert graph.end() == 0
+
+    recorded = [start_ns + ns for index in range(3) for ns, _ in simulator.gyro(index)]
+    assert stamps(probe.wait_for("/imu", len(recorded))) == recorded
+    assert [probe.wait_for(it, 1)[0].data for it in ("urdf", "/goodbye")] == ["urdf", "end"]
+    assert [each.header.frame_id for each in probe.wait_for("mid/image_raw", 3)] == ["gs"] * 3
+    statuses = probe.wait_for("reconstruct/status", 3)
+    assert stamps(statuses) == stamps(probe.heard["mid/image_raw"])
+    assert {each.status[0].values[0].value for each in statuses} == {"gs rs gyro"}
+    assert (np.diff([in_ns(each.clock) for each in probe.heard["/clock"]]) > 0).all()
+    assert "/odd is not replayed" in graph.log
 
 
 def test_bits_reach_the_player_and_the_lifecycle_waits_to_be_told(start, probe, clip, tmp_path):
@@ -206,7 +239,9 @@ def test_lockstep_goes_on_after_a_failed_publish(start, start_node, probe, clip)
     start_node("reconstruct", rig=clip["rig"], lockstep=True)
     given = [f"{name}:={json.dumps(value, default=str)}" for name, value in clip.items()]
     words = [word for each in (*given, "lockstep:=true") for word in ("-p", each)]
-    player = start((sys.executable, "-c", FAILING_ONCE, "--ros-args", "-r", "__ns:=/dualbr", *words))
+    player = start(
+        (sys.executable, "-c", FAILING_ONCE, "--ros-args", "-r", "__ns:=/dualbr", *words)
+    )
     assert player.end() == 0
     assert "publishing again: no room" in player.log
     assert len(probe.wait_for("mid/image_raw", 4)) == 4

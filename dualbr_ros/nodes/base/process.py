@@ -20,8 +20,8 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.subscription import Subscription
 
 from dualbr_ros.errors import BAD_INPUT, InputError
-from dualbr_ros.graph import dds_environment
 from dualbr_ros.nodes.base.intake import Intake, RCLError
+from dualbr_ros.nodes.base.shared_memory import use_our_profile
 from dualbr_ros.pipeline.worker import POLL_S
 
 __all__ = ["POLL_S", "TIMEOUT_S", "RCLError", "WorkerNode", "serve"]
@@ -86,7 +86,7 @@ def serve(make_node: Callable[[], WorkerNode]) -> int:
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))
-    os.environ.update(dds_environment())
+    use_our_profile()
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     for option, value in MALLOPT.items():
         ctypes.CDLL(None).mallopt(option, value)

@@ -100,9 +100,9 @@ class ImagePublisher:
 class CameraPublisher(ImagePublisher):
     """`<camera>/image_raw` and its sibling `camera_info`, which get the same header."""
 
-    def __init__(self, node: Node, camera: str, qos: QoSProfile) -> None:
+    def __init__(self, node: Node, camera: str, qos: QoSProfile, image: str = "image_raw") -> None:
         self._infos = node.create_publisher(msg.CameraInfo, f"{camera}/camera_info", qos)
-        super().__init__(node, f"{camera}/image_raw", qos)
+        super().__init__(node, f"{camera}/{image}", qos)
         self.publishers.append(self._infos)
 
     def publish(self, image: np.ndarray, header: Header, info: CameraInfo | None = None) -> None:

@@ -19,6 +19,7 @@ from dualbr_ros.imaging.transports import is_video
 from dualbr_ros.imaging.video import PacketDecoder
 from dualbr_ros.nodes.base.process import WorkerNode
 from dualbr_ros.nodes.base.sensor_input import IMAGE_TYPES, SensorInput
+from dualbr_ros.nodes.base.shared_memory import shortage
 from dualbr_ros.nodes.messages import topics
 from dualbr_ros.nodes.reconstruct.imu import ImuInput
 from dualbr_ros.pipeline.live import Trigger
@@ -54,7 +55,7 @@ class Inputs:
         self._stamps = StampWatch(rig, time.monotonic())
         self._videos = {view: PacketDecoder(bits) for view in VIEWS}
         self._lens = self._info = _lens_info(rig)
-        self._frame_id = "gs_optical_frame"
+        self._frame_id, self._missing = "gs_optical_frame", 0
         self._last_ns: dict[View, int] = {}
         self._problems: dict[str, Trouble] = {}  # since the last report
         qos = topics.latched() if lockstep else topics.best_effort()
@@ -112,6 +113,9 @@ class Inputs:
         if self._lockstep:  # there, the cameras are silent whenever they wait for us
             return
         yield from self._imu.troubles()
+        missing, self._missing = self._missing, self._stamps.missing.total()
+        if self._missing > missing and (cause := shortage()):
+            yield Trouble("shared memory", WARN, f"images get lost, and {cause}")
         silent = {view: self._stamps.silence_s(view, time.monotonic()) for view in VIEWS}
         for view in VIEWS:
             if silence_s := silent[view]:
@@ -152,10 +156,8 @@ class Inputs:
                     f"from a QoS mismatch with {publisher.node_name} ({clash}): change "
                     f"qos_overrides.{self.topics[view]}.subscription, or the driver's QoS"
                 )
-        return (
-            f"though {publishers[0].node_name} offers it: check the camera and its trigger, and "
-            "give the driver the DDS profile for large images"
-        )
+        remedy = "check the camera and its trigger, and give the driver our DDS profile"
+        return f"though {publishers[0].node_name} offers it: {shortage() or remedy}"
 
     def _on_info(self, message: msg.CameraInfo) -> None:
         info = CameraInfo.from_message(message)

@@ -17,6 +17,7 @@ from dualbr_ros.nodes.base.diagnostics import Reporter
 from dualbr_ros.nodes.base.lifecycle import ManagedNode
 from dualbr_ros.nodes.base.parameters import declare_parameters
 from dualbr_ros.nodes.base.process import POLL_S, RCLError
+from dualbr_ros.nodes.base.shared_memory import shortage
 from dualbr_ros.nodes.reconstruct.imu import ImuInput
 from dualbr_ros.nodes.reconstruct.inputs import Inputs
 from dualbr_ros.nodes.reconstruct.outputs import Outputs
@@ -72,6 +73,8 @@ class Reconstruct(ManagedNode):
         self._pipeline.solver.run(self.stopping)
 
     def configure(self) -> None:
+        if cause := shortage():
+            self.get_logger().warning(f"large images may get lost, as {cause}")
         with self._loading:
             self._pipeline.reconstruction = loaded = self._load(self._settings)
         if self._given.device == "auto" and loaded.reconstructor.device.type == "cpu":
