@@ -106,6 +106,10 @@ class Reconstructor:
             explained=solution.explained,
         )
 
+    def continue_from(self, earlier: Reconstructor) -> None:
+        """Take the gyro and all that is known of the rig from one with other settings."""
+        self._tracker.continue_from(earlier._tracker)
+
     def reset(self) -> None:
         """Forget all earlier pairs."""
         self._tracker.reset()

@@ -11,8 +11,6 @@ from dualbr_ros.reconstruct.method import Estimate, Method
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.reconstruct.solution import Solution
 
-LONGEST_PAUSE = {"realtime": 12, "quality": 3}  # triggers from one check of the rig to the next
-
 
 class Tracker:
     """Checks each trigger against those before it, and solves it from the last one's solution."""
@@ -26,12 +24,12 @@ class Tracker:
         """Forget all earlier pairs, and all that they showed. The gyro's samples stay."""
         self._last: Solution | None = None
         self.gyro.forget_bias()
-        self.monitor = Monitor(
-            self._rig,
-            self.gyro,
-            follow_exposure=not self._settings.gs_exposure,
-            longest_pause=LONGEST_PAUSE[self._settings.preset],
-        )
+        self.monitor = Monitor(self._rig, self.gyro, self._settings)
+
+    def continue_from(self, earlier: "Tracker") -> None:
+        """Take over the gyro and the checks from a tracker of the same rig."""
+        self.gyro, self.monitor = earlier.gyro, earlier.monitor
+        self.monitor.restate(self._rig, self._settings)
 
     def estimate(self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int) -> Solution:
         """Takes checked images that nobody changes afterwards, with the RS view unmirrored."""

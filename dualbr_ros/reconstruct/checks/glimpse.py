@@ -141,6 +141,11 @@ class Glimpse:
         """From the GS view to the RS view."""
         return self.gs.shift_to(self.rs)
 
+    @cached_property
+    def rs_offsets(self) -> tuple[np.ndarray, ...]:
+        """The same for each patch, roughly, and which patches were found."""
+        return self.gs.track(self.rs, self.centres, self.rs_shift.pixels)
+
     def rs_rows(self, points: np.ndarray) -> np.ndarray:
         """Which rows of the RS sensor show N×2 points of `rs`, from 0 at its top to 1."""
         return Mounting.of(self.measurement.rig).in_rs(points / self.size)[:, 1]

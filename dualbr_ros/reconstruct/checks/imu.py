@@ -4,12 +4,12 @@ import numpy as np
 
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.reconstruct.checks import kernels
+from dualbr_ros.reconstruct.checks.evidence import Votes
 from dualbr_ros.reconstruct.checks.glimpse import Glimpse
 from dualbr_ros.reconstruct.checks.patches import fit_patches
 from dualbr_ros.reconstruct.checks.robust import robust_fit
 from dualbr_ros.reconstruct.checks.timing import PARALLAX_PX
 from dualbr_ros.reconstruct.checks.travel import LEAST_PATCHES, Travel
-from dualbr_ros.reconstruct.checks.votes import Votes
 from dualbr_ros.reconstruct.findings import Cause, Finding
 from dualbr_ros.reconstruct.gyro.gyro import Gyro
 from dualbr_ros.reconstruct.gyro.optics import at_points, turn_between

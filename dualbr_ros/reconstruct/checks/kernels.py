@@ -75,14 +75,21 @@ def linearise(
                 moment[i, j] *= half / mean[i, j]
         for i in range(SIDE):
             for j in range(SIDE):
-                west, east = mean[i + 1, j], mean[i + 1, j + 2]
-                north, south, middle = mean[i, j + 1], mean[i + 2, j + 1], mean[i + 1, j + 1]
-                columns[n, 0, i, j] = half * (east - west)
-                columns[n, 1, i, j] = half * (south - north)
-                columns[n, 2, i, j] = half * (moment[i + 1, j + 2] - moment[i + 1, j])
-                columns[n, 3, i, j] = half * (moment[i + 2, j + 1] - moment[i, j + 1])
-                columns[n, 4, i, j] = west + east + north + south - np.float32(4) * middle
+                columns[n, 0, i, j], columns[n, 1, i, j] = _gradient(mean, i, j)
+                columns[n, 2, i, j], columns[n, 3, i, j] = _gradient(moment, i, j)
+                middle = mean[i + 1, j + 1]
+                around = mean[i + 1, j] + mean[i + 1, j + 2] + mean[i, j + 1] + mean[i + 2, j + 1]
+                columns[n, 4, i, j] = around - np.float32(4) * middle
                 columns[n, 5, i, j] = middle
                 columns[n, 6, i, j] = 1
                 columns[n, 7, i, j] = gs[top + i, left + j]
     return columns.reshape(len(centres), COLUMNS, SIDE * SIDE)
+
+
+@jit(fastmath=True, inline="always")
+def _gradient(image: np.ndarray, i: int, j: int) -> tuple[float, float]:
+    """Of the 3×3 pixels from (i, j) on, weighted so that slanted stripes show none along them."""
+    falling, rising = image[i + 2, j + 2] - image[i, j], image[i, j + 2] - image[i + 2, j]
+    across, down = image[i + 1, j + 2] - image[i + 1, j], image[i + 2, j + 1] - image[i, j + 1]
+    corner, side = np.float32(1 / 12), np.float32(4 / 12)
+    return side * across + corner * (falling + rising), side * down + corner * (falling - rising)

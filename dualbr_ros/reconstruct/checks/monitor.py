@@ -20,7 +20,9 @@ from dualbr_ros.reconstruct.gyro.gyro import Gyro
 from dualbr_ros.reconstruct.gyro.prior import prior_of
 from dualbr_ros.reconstruct.gyro.turn import Turn
 from dualbr_ros.reconstruct.measurement import STEADY_S, Measurement, follows
+from dualbr_ros.reconstruct.settings import ReconstructSettings
 
+LONGEST_PAUSE = {"realtime": 12, "quality": 3}  # triggers from one look to the next
 MAX_TRAVEL_S = 0.11  # over longer, an ordinary swing can seem to run backwards
 
 
@@ -36,13 +38,19 @@ class Monitor:
     What it has learnt of the rig outlasts a gap in the stamps.
     """
 
-    def __init__(self, rig: Rig, gyro: Gyro, *, follow_exposure: bool, longest_pause: int) -> None:
-        self.schedule = Schedule(longest_pause)
+    def __init__(self, rig: Rig, gyro: Gyro, settings: ReconstructSettings) -> None:
+        self.schedule = Schedule(LONGEST_PAUSE[settings.preset])
         self._rig, self._gyro = rig, gyro
         self._lens = rig.gs.lens.as_lens() if rig.gs.lens else None
-        self._shutters, self._pairing = ShutterCheck(rig, follow_exposure), PairingCheck(rig)
+        self._shutters = ShutterCheck(rig, follow_exposure=not settings.gs_exposure)
+        self._pairing = PairingCheck(rig)
         self._imu = ImuCheck(gyro, self._lens) if self._lens else None
         self._earlier: deque[Glimpse] = deque(maxlen=MAX_LAG)
+
+    def restate(self, rig: Rig, settings: ReconstructSettings) -> None:
+        """Go on with other settings of the same rig."""
+        self._shutters.restate(rig, follow_exposure=not settings.gs_exposure)
+        self.schedule.longest_pause = LONGEST_PAUSE[settings.preset]
 
     def check(self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int) -> Checked:
         """Learn from a trigger, if it is time to, and describe it for the solver."""

@@ -77,6 +77,6 @@ class PairingCheck:
         if len(self._wins) < WINS_NEEDED:
             return
         offsets = np.array([each for _, each in self._wins if each is not None]).reshape(-1, 2)
-        varied = len(offsets) < len(self._wins) or np.ptp(offsets, axis=0).max() > VARIED_PX
-        if varied or np.abs(offsets * (not self._rig.stereo, 1)).max() > MISALIGNED_PX:
+        near = (np.abs(offsets * (not self._rig.stereo, 1)) < MISALIGNED_PX).all(axis=1).sum()
+        if not lag or len(self._wins) - near > 1 or np.ptp(offsets, axis=0).max() > VARIED_PX:
             self.lag = lag

@@ -28,8 +28,7 @@ class Patches:
 
 def fit_patches(glimpse: Glimpse, streaks: np.ndarray) -> Patches:
     """Gauss-Newton from N×2 rough streaks, with no model of the shutters."""
-    centres = glimpse.centres
-    offsets, _ = glimpse.gs.track(glimpse.rs, centres, glimpse.rs_shift.pixels)
+    centres, (offsets, _) = glimpse.centres, glimpse.rs_offsets
     motions = np.hstack([offsets, streaks]).astype(float)
     for _ in range(STEPS):
         columns = kernels.linearise(glimpse.gs.brightness, glimpse.rs.light, centres, motions)

@@ -17,7 +17,7 @@ class Schedule:
     """
 
     def __init__(self, longest_pause: int) -> None:
-        self._longest_pause = longest_pause
+        self.longest_pause = longest_pause
         self._pause, self._waited = 1, 0
         self._samples: np.ndarray | None = None
         self._motion = self._most_motion = 0.0
@@ -38,7 +38,7 @@ class Schedule:
         )
 
     def looked(self, doubt: bool) -> None:
-        self._pause = 1 if doubt else min(SLOWER * self._pause, self._longest_pause)
+        self._pause = 1 if doubt else min(SLOWER * self._pause, self.longest_pause)
         self._waited, self._light_at_look = 0, self._light
         self._most_motion = max(self._most_motion, self._motion)
 

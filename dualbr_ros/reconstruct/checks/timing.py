@@ -19,18 +19,23 @@ import numpy as np
 
 from dualbr_ros.reconstruct.checks import kernels
 from dualbr_ros.reconstruct.checks.glimpse import Glimpse
-from dualbr_ros.reconstruct.checks.patches import Patches, fit_patches
-from dualbr_ros.reconstruct.checks.robust import median, robust_fit
+from dualbr_ros.reconstruct.checks.patches import fit_patches
+from dualbr_ros.reconstruct.checks.robust import Fit, median, robust_fit
 from dualbr_ros.reconstruct.checks.travel import LEAST_PATCHES, Travel
 
 LEAST_STREAK_PX = 1.2  # a shorter one cannot be told from a soft lens
 LEAST_COSINE = 0.3  # between a streak and its travel; below this, the motion turned too sharply
+HEAD_START = 0.75  # of the expected streak; the fit lengthens one more readily than it shortens one
+LEAST_SKEW_PX = 3.0  # from top to bottom, for the skew to show the streaks' direction
 OFFSET_FLOOR_PX, STREAK_FLOOR = 0.04, 0.03  # what a patch's fit does not know that it lacks
 # The σ of the views' shift in pixels, turn, zoom and shear, and of the middle row's time and the
 # sweep in exposures.
-PRIOR = np.array([5.0, 5.0, 0.02, 0.02, 0.001, 0.5, 100.0])
+PRIOR = np.array([5.0, 5.0, 0.02, 0.02, 0.0015, 3.0, 100.0])
 PARALLAX_PX = 30.0  # σ of a patch's, so that offsets along a baseline count for nothing
-SMOOTH_ERROR, ROUGH_ERROR = 0.06, 0.3  # of an exposure by travel; the latter times the change²
+PARALLAX_CHANGE_PX = 0.5  # σ from one pair to the next, as other things come into a patch
+# An exposure by travel is this far off in smooth motion, more by the square of the speed's change,
+# and more for short streaks.
+SMOOTH_ERROR, ROUGH_ERROR, UNKNOWN_CHANGE, STREAK_ERROR_PX = 0.04, 0.3, 0.7, 0.12
 
 
 @dataclass(frozen=True)
@@ -38,71 +43,128 @@ class Streaks:
     """One pair's blur, and the skew that goes with it. Both may have the wrong sign, together."""
 
     vectors: np.ndarray  # N×2 pixels; 0 for a patch without a clear one
-    sweep: float  # as in `Scan`
-    error: float  # the sweep's standard error, as a share of it
+    offsets: np.ndarray  # N×2 pixels
+    covariance: np.ndarray  # N×2×2, of an offset about what its streak predicts
+    rows: np.ndarray  # N: of the RS sensor, from −½ at its top to ½
+    rs_height: int
+    stereo: bool
+    sweep: float = 0.0  # as in `Scan`
+    error: float = 0.0  # the sweep's standard error, as a share of it
 
     @classmethod
     def of(cls, glimpse: Glimpse, guess: np.ndarray) -> Streaks | None:
         """Measure from N×2 rough streaks, whose signs are kept. None if too little moves."""
-        lengths = np.hypot(*guess.T)
-        moving = lengths > LEAST_STREAK_PX / 2
+        moving = np.hypot(*guess.T) > LEAST_STREAK_PX / 2
         if moving.sum() < LEAST_PATCHES:
             return None
-        patches = fit_patches(glimpse, guess)
-        along, found = (patches.streaks * guess).sum(axis=1), np.hypot(*patches.streaks.T)
-        good = patches.found & moving & (found > LEAST_STREAK_PX)
-        good &= np.abs(along) > LEAST_COSINE * found * lengths
+        patches = fit_patches(glimpse, HEAD_START * _along_skew(glimpse, guess))
+        along, lengths = (patches.streaks * guess).sum(axis=1), np.hypot(*patches.streaks.T)
+        good = patches.found & moving & (lengths > LEAST_STREAK_PX)
+        good &= np.abs(along) > LEAST_COSINE * lengths * np.hypot(*guess.T)
         if good.sum() < LEAST_PATCHES:
             return None
-        vectors = patches.streaks * (np.sign(along) * good)[:, None]
-        sweep, error = _sweep(glimpse, replace(patches, streaks=vectors), good)
+        rows = glimpse.rs_rows(glimpse.centres + patches.offsets) - 0.5
+        floor = OFFSET_FLOOR_PX**2 + (STREAK_FLOOR * lengths[:, None, None]) ** 2
+        covariance = patches.covariance[:, 2:, 2:] * rows[:, None, None] ** 2 + floor * np.eye(2)
+        return cls(
+            patches.streaks * (np.sign(along) * good)[:, None],
+            patches.offsets,
+            covariance + patches.covariance[:, :2, :2],
+            rows,
+            glimpse.rs_height,
+            glimpse.measurement.rig.stereo is not None,
+        )._with_sweep(glimpse)
 
-        # A streak also holds the spread of its patch's rows, and lacks the RS view's own blur.
-        rig = glimpse.measurement.rig
-        rs_blur = min(rig.rs.exposure * abs(sweep) / glimpse.measurement.readout, 0.7)
-        spread = min(abs(sweep), 4) * kernels.SIDE / glimpse.size[1]
-        overstated = float(np.sqrt(1 + spread**2 - rs_blur**2))
-        return cls(vectors / overstated, sweep * overstated, error / max(abs(sweep), 1e-6))
+    @property
+    def good(self) -> np.ndarray:
+        return np.asarray(self.vectors.any(axis=1))
 
     def along(self, travel: Travel) -> Streaks:
         """With the sign that agrees with a travel."""
         sign = 1 if (self.vectors * travel.moved).sum() >= 0 else -1
-        return Streaks(sign * self.vectors, sign * self.sweep, self.error)
+        return replace(self, vectors=sign * self.vectors, sweep=sign * self.sweep)
+
+    @property
+    def _by_time(self) -> np.ndarray:
+        """The offsets' derivatives by the middle row's time and by the sweep: N×2×2."""
+        return np.dstack([self.vectors, self.vectors * self.rows[:, None]])
+
+    def _with_sweep(self, glimpse: Glimpse) -> Streaks:
+        """Fit the offsets with an alignment and each row's time."""
+        x, y = (glimpse.centres - glimpse.size / 2).T
+        one, zero, good = np.ones_like(x), np.zeros_like(x), self.good
+        alignment = np.array([[one, zero, -y, x, y], [zero, one, x, y, zero]]).transpose(2, 0, 1)
+        design = np.dstack([alignment, self._by_time])
+        covariance = self.covariance + np.diag([self.stereo * PARALLAX_PX**2, 0])
+        fit = robust_fit(design[good], self.offsets[good], covariance[good], PRIOR)
+        sweep = float(fit.values[-1])
+
+        # A streak also holds the spread of its patch's rows, and lacks the RS view's own blur.
+        measurement = glimpse.measurement
+        rs_blur = min(measurement.rig.rs.exposure * abs(sweep) / measurement.readout, 0.7)
+        spread = min(abs(sweep), 4) * kernels.SIDE / glimpse.size[1]
+        overstated = float(np.sqrt(1 + spread**2 - rs_blur**2))
+        vectors = self.vectors / overstated
+        return replace(self, vectors=vectors, sweep=sweep * overstated, error=_error(fit))
 
 
-def exposure_by_travel(travel: Travel, *ends: Streaks) -> tuple[float, float] | None:
+def sharing_sweep(before: Streaks, now: Streaks) -> tuple[Streaks, Streaks]:
+    """Two pairs in a row, with the sweep that the change between them shows, if that is clearer.
+
+    The parallax of a floor looks like a skew, but it changes little from one pair to the next.
+    """
+    good = before.good & now.good
+    if not now.stereo or good.sum() < LEAST_PATCHES:
+        return before, now
+    shift = np.broadcast_to(np.eye(2), now.covariance.shape)
+    design = np.dstack([shift, now._by_time - before._by_time])
+    covariance = before.covariance + now.covariance + np.diag([PARALLAX_CHANGE_PX**2, 0])
+    change = now.offsets - before.offsets
+    fit = robust_fit(design[good], change[good], covariance[good], PRIOR[[0, 1, -2, -1]])
+    if _error(fit) > min(before.error, now.error):
+        return before, now
+    sweep, error = float(fit.values[-1]), _error(fit)
+    return replace(before, sweep=sweep, error=error), replace(now, sweep=sweep, error=error)
+
+
+def exposure_by_travel(travel: Travel, *ends: Streaks) -> tuple[float, float]:
     """Seconds, and the error as a share, from the streaks at one or both ends of a travel."""
-    good = travel.found & np.all([end.vectors.any(axis=1) for end in ends], axis=0)
-    if good.sum() < LEAST_PATCHES:
-        return None
-    as_complex = np.array([1, 1j])
-    ratios = [
-        (end.vectors[good] @ as_complex) / (travel.moved[good] @ as_complex + 1e-9) for end in ends
-    ]
+    shares, turns, lengths = zip(*(_share_of(travel, end) for end in ends), strict=True)
+    change = (max(shares) - min(shares)) / sum(shares) if len(ends) > 1 else UNKNOWN_CHANGE
+    error = ROUGH_ERROR * (change**2 + max(turns) ** 2 / 2) + STREAK_ERROR_PX / min(lengths)
+    return travel.interval * sum(shares) / len(shares), SMOOTH_ERROR + error
+
+
+def _share_of(travel: Travel, end: Streaks) -> tuple[float, float, float]:
+    """The typical streak's share of the path travelled, its angle to the travel, and its length."""
+    both = end.good & travel.found
+    good = both if both.sum() >= LEAST_PATCHES else end.good
+    streaks = _complex(end.vectors[good])
+    ratios = streaks / (_complex(travel.moved[good]) + 1e-9)
     # On a curve, the travel is a chord, and a streak's angle to it is half the curve's.
-    turns = [median(np.angle(each)) for each in ratios]
-    shares = [
-        median(np.abs(each)) * np.sinc(turn / np.pi)
-        for each, turn in zip(ratios, turns, strict=True)
-    ]
-    change = (max(shares) - min(shares)) / sum(shares) if len(ends) > 1 else 0.7
-    error = SMOOTH_ERROR + ROUGH_ERROR * (change**2 + max(np.abs(turns)) ** 2 / 2)
-    return float(travel.interval * sum(shares) / len(shares)), float(error)
+    turn = min(abs(median(np.angle(ratios))), np.pi / 2)
+    return median(np.abs(ratios)) * float(np.sinc(turn / np.pi)), turn, median(np.abs(streaks))
 
 
-def _sweep(glimpse: Glimpse, patches: Patches, good: np.ndarray) -> tuple[float, float]:
-    """Fit the offsets with an alignment and each row's time. Returns the sweep and its error."""
-    centres, offsets, streaks = glimpse.centres[good], patches.offsets[good], patches.streaks[good]
-    x, y = (centres - glimpse.size / 2).T
-    rows = glimpse.rs_rows(centres + offsets) - 0.5
-    one, zero = np.ones_like(x), np.zeros_like(x)
-    alignment = np.array([[one, zero, -y, x, y], [zero, one, x, y, zero]]).transpose(2, 0, 1)
-    design = np.dstack([alignment, streaks, streaks * rows[:, None]])
+def _complex(vectors: np.ndarray) -> np.ndarray:
+    return vectors[:, 0] + 1j * vectors[:, 1]
 
-    floor = OFFSET_FLOOR_PX**2 + STREAK_FLOOR**2 * np.square(streaks).sum(axis=1)
-    covariance = patches.covariance[good]
-    covariance = covariance[:, :2, :2] + covariance[:, 2:, 2:] * np.square(rows)[:, None, None]
-    covariance += floor[:, None, None] * np.eye(2)
-    covariance[:, 0, 0] += PARALLAX_PX**2 * (glimpse.measurement.rig.stereo is not None)
-    fit = robust_fit(design, offsets, covariance, PRIOR)
-    return float(fit.values[-1]), float(fit.errors[-1])
+
+def _along_skew(glimpse: Glimpse, guess: np.ndarray) -> np.ndarray:
+    """Rough streaks, turned to a clear skew's direction. On a tight curve, the travel's is poor."""
+    offsets, found = glimpse.rs_offsets
+    if found.sum() < LEAST_PATCHES or glimpse.measurement.rig.stereo:
+        return guess
+    rows = glimpse.centres[found, 1] / glimpse.size[1]
+    rows = rows - rows.mean()
+    skew = complex(*rows @ offsets[found] / (rows @ rows + 1e-9))
+    vectors = _complex(guess)
+    mean = vectors.mean()
+    if abs(skew) < LEAST_SKEW_PX or abs(mean) < vectors.std():
+        return guess
+    vectors *= np.exp(0.5j * np.angle((skew / mean) ** 2))  # by less than a right angle
+    return np.c_[vectors.real, vectors.imag]
+
+
+def _error(fit: Fit) -> float:
+    return float(fit.errors[-1] / max(abs(fit.values[-1]), 1e-6))
