@@ -11,6 +11,7 @@ from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.reconstruct.devices import upload
 from dualbr_ros.reconstruct.measurement import Measurement
 from dualbr_ros.reconstruct.method import Estimate
+from dualbr_ros.reconstruct.physics.averaging import RsView
 from dualbr_ros.reconstruct.physics.estimate import Images, PhysicsEstimate
 from dualbr_ros.reconstruct.physics.level import Views
 from dualbr_ros.reconstruct.physics.motion import REST_GRID, Motion
@@ -46,7 +47,7 @@ class PhysicsMethod:
             rest, gyro_flow = replace(rest, gyro_shake=turned.gyro_shake), turned.field[:2]
         if images.gs is None:
             fit = _unchecked(turned, before.fit.photometry if before else rough)
-            return PhysicsEstimate(images, rig.gs.exposure, fit, gyro_flow, explained=True)
+            return self._estimate(measurement, images, fit, gyro_flow, before)
 
         with timed("shrink"):
             gs = (
@@ -60,7 +61,22 @@ class PhysicsMethod:
         fit = solve(
             problem, _predicted(before, rest, rig.gs.exposure, gyro_flow) if before else None
         )
-        return PhysicsEstimate(images, rig.gs.exposure, fit, gyro_flow, bool(fit.verdict.explained))
+        return self._estimate(measurement, images, fit, gyro_flow, before)
+
+    def _estimate(
+        self,
+        measurement: Measurement,
+        images: Images,
+        fit: Fit,
+        gyro_flow: Tensor | None,
+        before: PhysicsEstimate | None,
+    ) -> PhysicsEstimate:
+        exposure, explained = measurement.rig.gs.exposure, bool(fit.verdict.explained)
+        rs_flow = fit.motion.field[:2] / exposure
+        newest = RsView(images.rs, measurement.stamp_ns, fit.photometry, rs_flow)
+        views = (newest, *(before.rs_views if before else ()))[: self._preset.averaged]
+        steps = self._preset.deconvolve_steps * self._settings.deconvolve
+        return PhysicsEstimate(images, exposure, fit, gyro_flow, views, steps, explained)
 
     def _uploaded(self, measurement: Measurement) -> Images:
         gs, rs = measurement.gs, np.atleast_3d(np.asarray(measurement.rs))

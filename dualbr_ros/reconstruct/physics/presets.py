@@ -27,6 +27,8 @@ class Preset:
     search: Resolution
     tone: Resolution
     stages: tuple[Stage, ...]  # from coarse to fine
+    averaged: int  # how many RS images are averaged in low light
+    deconvolve_steps: int
     tolerance: float = 0.0  # search again once the misfit is this many times the last pair's
 
 
@@ -39,6 +41,8 @@ PRESETS = {
             Stage(side=144, samples=12, cell=3, steps=4, shake_terms=3, reaches=(0.04, 0.12)),
             Stage(side=224, samples=18, cell=4, steps=4, shake_terms=3, reaches=(0.04,)),
         ),
+        averaged=4,
+        deconvolve_steps=14,
     ),
     "realtime": Preset(
         search=Resolution(side=24, samples=4),
@@ -47,6 +51,8 @@ PRESETS = {
             Stage(side=56, samples=6, cell=2, steps=2, shake_terms=1, reaches=(0.15,)),
             Stage(side=128, samples=8, cell=4, steps=2, shake_terms=3),
         ),
+        averaged=2,
+        deconvolve_steps=6,
         tolerance=1.3,
     ),
 }

@@ -18,7 +18,6 @@ INSTANTS = 9  # in the re-blur that corrects the frames
 NOISE_SAMPLES = 48  # along each side of an image
 QUIET_HALF = 0.3247  # the mean of the smaller half of |x|, for a standard normal x
 RS_FAVOUR = 2.0  # what the re-blur lacks comes from errors of motion too, not from noise alone
-CLEAN = 2.5  # levels of noise below which filtering loses more than it gains
 MODEL_ERROR = 4.0  # levels; beside it, less noise than this makes no view the better one
 UNLIKE = 2.0  # what that adds to the variance ratio
 STILL, MOVING = 0.5, 6.0  # pixels of travel, between which the RS view takes over
@@ -36,15 +35,13 @@ class Renderer:
     variance_ratio: float
 
     @classmethod
-    def of(cls, gs: Tensor, rs: Tensor, fit: Fit, *, unlike: bool) -> Renderer:
+    def of(cls, gs: Tensor, rs: Tensor, rs_noise: float, fit: Fit, *, unlike: bool) -> Renderer:
         """From two H×W×C uint8 views, the RS one in the GS one's tone.
 
         `unlike` cameras, one mono and one colour, see different brightnesses in the same thing.
         """
         kernel, warp = kernels(gs), fit.motion.warp()
-        gs_noise, rs_noise = noise(gs), noise(rs)
-        if rs_noise > CLEAN:
-            rs = kernel.denoise(rs, rs_noise**2 - CLEAN**2)
+        gs_noise = noise(gs)
         ratio = (MODEL_ERROR**2 + rs_noise**2) / (RS_FAVOUR * (MODEL_ERROR**2 + gs_noise**2))
         ratio += UNLIKE * unlike
         pixels = kernel.frame(rs, (2, 2))

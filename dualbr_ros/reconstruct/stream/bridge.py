@@ -10,9 +10,9 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from dualbr_ros.reconstruct.optical_flow.fields import dominant, length, margin, resized, warped
+from dualbr_ros.reconstruct.optical_flow.matching import match
 from dualbr_ros.reconstruct.solution import Solution
-from dualbr_ros.reconstruct.stream import flow as optical_flow
-from dualbr_ros.reconstruct.stream.fields import dominant, length, margin, resized, warped
 from dualbr_ros.reconstruct.stream.splat import splat
 
 INSET = 1 / 18  # of an exposure: how far inside it a key frame lies
@@ -111,7 +111,7 @@ class Bridge:
         for i, (here, there, span) in enumerate(ends):
             own = cv2.GaussianBlur(here.velocity, (0, 0), SMOOTH) - usual[i]
             guess = (own + (usual[0] + usual[1]) / 2) * span
-            flows.append(optical_flow.match(here.grey, there.grey, guess, self._effort.rounds))
+            flows.append(match(here.grey, there.grey, guess, self._effort.rounds))
             guesses.append(own * span)
         paths = []
         for i, (here, there, span) in enumerate(ends):

@@ -9,12 +9,12 @@ from numbers import Real
 import numpy as np
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.reconstruct.measurement import follows
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.reconstruct.settings import MAX_OUTPUT_RATE
 from dualbr_ros.reconstruct.solution import Solution
 from dualbr_ros.reconstruct.stream.bridge import EFFORTS, Bridge
 from dualbr_ros.reconstruct.stream.frames import Frames, Run
-from dualbr_ros.reconstruct.tracker import follows
 
 MAX_BRIDGED_S = 0.5  # from one stamp to the next
 

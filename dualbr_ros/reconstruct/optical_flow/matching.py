@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from dualbr_ros.reconstruct.stream.fields import dominant, margin, warped
+from dualbr_ros.reconstruct.optical_flow.fields import dominant, margin, warped
 
 PATCH, STRIDE = 8, 3  # cells, for dense inverse search
 EDGE = 3.0  # cells; a match this near the border is not believed

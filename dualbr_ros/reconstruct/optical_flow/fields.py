@@ -1,10 +1,14 @@
 """Fields on a small grid: h×w×C float32 arrays, with positions in cells, x then y."""
 
+import math
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
+from dualbr_ros.imaging.pixels import grey
+
+LEAST_CELLS = 32  # along a side, for dense inverse search
 FIT_SAMPLES = 24  # along each side
 FIT_ROUNDS = 6
 FIT_FLOOR = 0.1  # cells; a residual below this is never an outlier
@@ -68,3 +72,17 @@ def dominant(flow: np.ndarray, weight: np.ndarray | None, degree: int) -> tuple[
 def _monomials(height: int, width: int, degree: int) -> np.ndarray:
     x, y = cv2.split(grid(height, width) / np.float32([width, height]) * 2 - 1)  # type: ignore[arg-type]
     return np.dstack([x**i * y**j for i in range(degree + 1) for j in range(degree + 1 - i)])
+
+
+def small_grey(image: np.ndarray, side: int) -> np.ndarray:
+    """A uint8 image in grey, on a grid with at most the area of a square of this side."""
+    scale = min(side / math.sqrt(image.shape[0] * image.shape[1]), 1)
+    return resized(grey(image), tuple(max(round(n * scale), LEAST_CELLS) for n in image.shape[:2]))
+
+
+def rescaled(flow: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The same flow on a grid of this height and width, and in its cells."""
+    scale = shape[1] / flow.shape[1], shape[0] / flow.shape[0]
+    if shape[0] < len(flow):
+        return cv2.transform(cv2.resize(flow, shape[1::-1]), np.diag(scale))
+    return cv2.resize(cv2.transform(flow, np.diag(scale)), shape[1::-1])

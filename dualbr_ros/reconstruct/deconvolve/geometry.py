@@ -1,0 +1,85 @@
+"""The solved motion as each block of the RS image saw it. The solver has it by GS pixel."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from dualbr_ros.imaging.forward import (
+    Warp,
+    in_view,
+    instants,
+    pixel_centres,
+    positions,
+    sample,
+    shake_at,
+)
+from dualbr_ros.reconstruct.deconvolve.blur import Blur, blocks
+from dualbr_ros.reconstruct.deconvolve.loops import BLOCK_HEIGHT, BLOCK_WIDTH, FUSED
+from dualbr_ros.reconstruct.resample import Size, resize, size_of
+
+INVERSE_STEPS = 5
+MAX_ROW_BLUR = (
+    64.0  # pixels. The cost grows with it, so from here to twice it, ever less is removed
+)
+MAX_GS_TAPS = 128
+FULL_TRUST = 0.5  # from here up, the whole blur is removed
+
+
+class Geometry:
+    def __init__(self, warp: Warp, trust: Tensor, rs_size: Size) -> None:
+        self._grid = grid = blocks(*rs_size)
+        self.size = grid[0] * BLOCK_HEIGHT, grid[1] * BLOCK_WIDTH  # the RS image in whole blocks
+        self._pixels = torch.tensor(rs_size[::-1])[:, None, None]
+        self._centres = pixel_centres(*grid) * torch.tensor(self.size[::-1])[:, None, None]
+        self._centres /= self._pixels
+        fields = (resize(f.cpu(), grid, extrapolate=True) for f in (warp.rs_flow, warp.offset))
+        self._warp = Warp(warp.scan, *fields, warp.shake.cpu())
+        self._mean_position = positions(self._warp, instants(8)).mean(dim=0)
+        self._in_gs = _inverse(self._mean_position, self._centres)
+        self._trust = sample(trust.cpu()[None], self._in_gs)
+
+    def row_blur(self) -> Blur:
+        """An RS row's own blur. Too short a kernel does not ring, so doubt shortens it."""
+        scan, shake = self._warp.scan, self._warp.shake
+        flow, time = (
+            sample(self._warp.rs_flow, self._in_gs),
+            scan.top + scan.sweep * self._centres[1:],
+        )
+        half = scan.row_exposure / 2
+        shaken = shake_at(scan, shake, time + half) - shake_at(scan, shake, time - half)
+        travel = (flow * (scan.row_exposure + scan.sweep * shaken[1]) + shaken) * self._pixels
+        too_long = (travel.norm(dim=0) / MAX_ROW_BLUR - 1).clamp(0, 1)
+        travel = travel * (1 - too_long) * (self._trust / FULL_TRUST).clamp(0, 1)
+        return Blur.straight(travel.permute(1, 2, 0).numpy())
+
+    def gs_blur(self) -> Blur:
+        """The blur of the GS image, once that is `aligned`."""
+        travel = float((self._warp.rs_flow * self._pixels).norm(dim=0).max())
+        taps = min(FUSED * (1 + int(travel / FUSED)), MAX_GS_TAPS)
+        path = (positions(self._warp, instants(taps)) - self._mean_position) * self._pixels
+        path = sample(path.flatten(0, 1), self._in_gs).unflatten(0, (taps, 2))
+        return Blur.along(path.permute(2, 3, 0, 1).numpy())
+
+    def aligned(self, gs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """An H×W×C GS image on the RS image's pixels, and how far to believe each, from 0 to 1."""
+        where = resize(self._in_gs, self.size, extrapolate=True)
+        believed = resize(self._trust, self.size)[0].clamp(0, 1) * in_view(where)[0]
+        x, y = (where * torch.tensor(gs.shape[1::-1])[:, None, None] - 0.5).numpy()
+        image = cv2.remap(gs, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        return np.atleast_3d(image), believed.numpy()
+
+
+def _inverse(mapping: Tensor, targets: Tensor) -> Tensor:
+    """The positions that a 2×h×w mapping takes to these. Beyond the image it goes on as affine."""
+    centres = pixel_centres(*size_of(mapping))
+    terms = torch.cat([centres, torch.ones_like(centres[:1])]).flatten(1)
+    affine = torch.linalg.lstsq(terms.T, mapping.flatten(1).T).solution.T
+    rest, undo = mapping - (affine @ terms).view_as(mapping), torch.linalg.pinv(affine[:, :2])
+    found = targets
+    for _ in range(INVERSE_STEPS):
+        moved = (targets - sample(rest, found)).flatten(1) - affine[:, 2:]
+        found = (undo @ moved).view_as(targets)
+    return found

@@ -1,0 +1,1 @@
+"""Matching the images of different pairs, on a small grid."""
