@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
+from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.parallax import Baseline
 from dualbr_ros.perception.segmentation.egomotion import EgoMotion
@@ -12,6 +14,10 @@ from dualbr_ros.perception.segmentation.steps import Step
 SAMPLES = 300  # matches that the camera's motion is fitted to
 LEAST_FREE = 1 / 3  # of the matches; with fewer outside the known objects, those are mistaken
 NEAREST = 6.0  # times nearer than most of the scene; what seems nearer still, moves
+NEAREST_IN_ROW = 3.0  # or than most of its row, as the ground is far nearer than a landscape
+# Optical flow strays on sky and along lines, so a match needs detail in its weaker direction too.
+MIN_CORNER = 2.0  # levels² a px²
+MIN_ISOTROPY = 0.08  # of the stronger direction's
 ODD_PX = 0.9  # a match that no depth brings closer than this is not of a still point
 
 
@@ -19,6 +25,7 @@ ODD_PX = 0.9  # a match that no depth brings closer than this is not of a still 
 class Background:
     turn: np.ndarray  # the homography of the camera's turn back to the earlier image
     odd: np.ndarray  # where a sound match fits no depth
+    corners: np.ndarray  # where the image has detail in both directions
     camera: Baseline | None = None  # its whole motion, unless it is at rest
     inverse: np.ndarray | None = None  # and then each pixel's inverse depth, if it stands still
 
@@ -27,19 +34,23 @@ class Background:
         cls, step: Step, known: np.ndarray, ego: EgoMotion, intrinsics: np.ndarray
     ) -> "Background":
         """Fit the matches that miss the `known` objects of the earlier image."""
-        pixels = flow.grid(step.sound.shape)
+        pixels, corners = flow.grid(step.sound.shape), _has_corners(step.image)
         if (shake := step.shake) is not None:
             turn = np.array([[1, 0, shake.real], [0, 1, shake.imag], [0, 0, 1]])
             miss_px = flow.distance(flow.move(turn, pixels), step.positions)
-            return cls(turn, step.sound & (miss_px > ODD_PX + NEAREST * abs(shake)))
+            return cls(turn, step.sound & (miss_px > ODD_PX + NEAREST * abs(shake)), corners)
         free = step.sound & ~flow.lands_in(known, step.positions)
         some = np.flatnonzero(free if free.sum() >= LEAST_FREE * step.sound.sum() else step.sound)
         some = some[:: max(len(some) // SAMPLES, 1)]
         camera = ego(intrinsics, pixels.reshape(-1, 2)[some], step.positions.reshape(-1, 2)[some])
         inverse = camera.triangulate(step.positions).inverse
-        inverse = inverse.clip(0, NEAREST * max(np.percentile(inverse.ravel()[some], 70), 0))
+        usual = max(np.percentile(inverse.ravel()[some], 70), 0)
+        ground = np.median(inverse[:, ::4], axis=1, keepdims=True)
+        inverse = inverse.clip(0, np.maximum(NEAREST * usual, NEAREST_IN_ROW * ground))
         miss_px = flow.distance(camera.predict(inverse), step.positions)
-        return cls(camera.homography, step.sound & (miss_px > ODD_PX), camera, inverse)
+        return cls(
+            camera.homography, step.sound & corners & (miss_px > ODD_PX), corners, camera, inverse
+        )
 
     def positions(self, trusted: np.ndarray) -> np.ndarray:
         """Where each pixel was, at the depth of the trusted ones around it."""
@@ -48,3 +59,10 @@ class Background:
         return self.camera.predict(
             flow.fill(self.inverse, (trusted & ~self.odd).astype(np.float32))
         )
+
+
+def _has_corners(image: np.ndarray) -> np.ndarray:
+    x, y = (cv2.Sobel(grey(image), cv2.CV_32F, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1)))
+    xx, xy, yy = (cv2.blur(each, flow.WINDOW) for each in (x * x, x * y, y * y))
+    mean, spread = (xx + yy) / 2, cv2.magnitude((xx - yy) / 2, xy)
+    return mean - spread > MIN_CORNER + MIN_ISOTROPY * (mean + spread)

@@ -19,7 +19,8 @@ MAX_LAYERS = 12
 CONFIRMATIONS = 2  # sightings, before a layer gets an id
 ODD_SHARE = 0.25  # of a layer's matches that have to fit no depth, for a sighting
 TIMEOUT_STEPS = 20  # that a well-known thing may stand still, or move as if it did
-GROWING_STEPS = 3  # after that many, it would spread over the scenery
+TIMEOUT_PER_SIGHTING = 2
+GROWING_STEPS = 3  # after that many quiet steps, it would spread over the scenery
 BLEED_PX = 3  # optical flow drags this much of the background along with a thing
 REACH_PX = 7  # around a layer's region, evidence is gathered too
 GAIN = 2.0  # from a difference of cost to belief
@@ -119,6 +120,7 @@ class MotionSegmenter:
             layer.belief[~own & (layer.belief > 0)] /= 2
             layer.mask = masks.solid(own, least_px / 2)
             moving = layer.mask & regions.moves_with(layer, step)
+            moving &= background.corners
             odd_px = np.count_nonzero(moving & background.odd)
             if odd_px > max(least_px, ODD_SHARE * np.count_nonzero(moving)):
                 layer.sightings, layer.quiet_steps = layer.sightings + 1, 0
@@ -128,7 +130,7 @@ class MotionSegmenter:
             layer
             for layer in self._layers
             if layer.area_px > least_px
-            and layer.quiet_steps <= min(TIMEOUT_STEPS, 4 * layer.sightings**2)
+            and layer.quiet_steps <= min(TIMEOUT_STEPS, TIMEOUT_PER_SIGHTING * layer.sightings + 1)
         ]
 
     def _labels(self, shape: tuple[int, ...]) -> np.ndarray:

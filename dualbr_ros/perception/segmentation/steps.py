@@ -15,6 +15,7 @@ from dualbr_ros.perception.segmentation.rest import Rest, RestDetector
 MAX_UNLIKENESS = 0.6  # of a match that can be trusted
 MIN_SOUND_SHARE = 0.2  # of the image; with less, it shows something else than the one before
 RETRY_SHARE = 0.15  # of the image; if more is left unmatched, a second motion is sought there
+RETRY_SHARE_AT_REST = 0.02
 MIN_CHANGED_SHARE = 0.002  # of the image; with less, a camera at rest needs no optical flow
 DECISIVE = 0.1  # of unlikeness. With a smaller lead, a plain pixel may as well move as not
 SAME_PX = 0.6
@@ -84,19 +85,24 @@ def _match(
         unlike = flow.unlikeness(now.grey, last.grey, positions)
         return positions, np.where(seen, unlike, np.float32(np.inf))
 
-    guesses = [by_velocity(now, last)]
+    def take_best(guesses: list[np.ndarray | None], mask: np.ndarray) -> np.ndarray:
+        given = [each for each in guesses if each is not None]
+        misfits = [flow.unlikeness(now.grey, last.grey, each)[mask].mean() for each in given]
+        best = given.pop(int(np.argmin(misfits)))
+        guesses[:] = given
+        return best
+
+    guesses = [by_velocity(now, last), flow.grid(where.shape)]
     if at_rest or guesses[0] is None:
         guesses.append(by_features(now, last, where, moving=at_rest))
-    positions, unlike = follow(
-        min(
-            (each for each in (*guesses, flow.grid(where.shape)) if each is not None),
-            key=lambda each: flow.unlikeness(now.grey, last.grey, each)[where].mean(),
-        )
-    )
+    positions, unlike = follow(take_best(guesses, where))
     failed = where & (unlike >= MAX_UNLIKENESS)
-    retry = (failed & np.isfinite(unlike)).mean() > RETRY_SHARE or failed.mean() > 1 / 2
-    if retry and (guess := by_features(now, last, failed, moving=at_rest)) is not None:
-        others, other_unlike = follow(guess)
+    retry_share = RETRY_SHARE_AT_REST if at_rest else RETRY_SHARE
+    if (failed & np.isfinite(unlike)).mean() > retry_share or failed.mean() > 1 / 2:
+        guesses.append(by_features(now, last, failed, moving=at_rest))
+        if all(each is None for each in guesses):
+            return positions, unlike
+        others, other_unlike = follow(take_best(guesses, failed))
         better = other_unlike < np.minimum(unlike, 1) - DECISIVE
         positions[better], unlike[better] = others[better], other_unlike[better]
     return positions, unlike
