@@ -101,17 +101,23 @@ def unlikeness(first: np.ndarray, second: np.ndarray, positions: np.ndarray) -> 
 
 
 def follow(
-    first: np.ndarray, second: np.ndarray, guess: np.ndarray, hidden: np.ndarray | None = None
+    first: np.ndarray,
+    second: np.ndarray,
+    guess: np.ndarray,
+    hidden: np.ndarray | None = None,
+    *,
+    coarse: bool = False,
 ) -> Match:
     """Improve a guess at the positions in `second`. Both images are small and grey.
 
     The guess takes out the swing and the change of perspective, and DIS flow finds the rest.
-    Pixels that are `hidden` in either image do not drag their neighbours along.
+    Pixels that are `hidden` in either image do not drag their neighbours along. `coarse` flow
+    has half the resolution, and a quarter of the cost.
     """
     seen = inside(guess) if hidden is None else inside(guess) & ~hidden
     warped = np.where(seen, sample(second, guess), first)
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    solver.setFinestScale(0)
+    solver.setFinestScale(int(coarse))
     solver.setPatchSize(PATCH_PX)
     solver.setPatchStride(PATCH_STRIDE_PX)
     solver.setGradientDescentIterations(DESCENT_ITERATIONS)

@@ -14,7 +14,7 @@ from dualbr_ros.perception.parallax import Baseline, intersect, project
 
 MATCH_ERROR_PX = 0.3
 MAX_ITERATIONS = 10  # of Levenberg-Marquardt, with Cauchy's loss
-MIN_PROGRESS = 0.5  # of that loss
+MIN_PROGRESS = 0.005  # as a share of that loss
 MAX_ZOOM = 1.2  # the log of how far the focal length may be from its guess
 ZOOM_STIFFNESS = 6.0  # holds the focal length where it was, when the motion says nothing of it
 SCALES = np.array([0.01] * 3 + [0.3] * 4)  # of a typical change in each unknown
@@ -45,7 +45,7 @@ class EgoMotion:
         best = trials[0]
         for _ in range(MAX_ITERATIONS):
             losses = np.log1p(residuals(trials) ** 2).sum(axis=1)
-            if not losses.min() < loss - MIN_PROGRESS:
+            if not losses.min() < loss * (1 - MIN_PROGRESS):
                 break
             best, loss = trials[losses.argmin()], losses.min()
             trials = best + _damped_steps(residuals(best + _PROBES)) * SCALES
@@ -63,7 +63,7 @@ class EgoMotion:
         left, _, right = np.linalg.svd(_bearings(there[usual]).T @ _bearings(here[usual]))
         poses = [(left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right, self._direction)]
         essential, _ = cv2.findEssentialMat(
-            here, there, np.eye(3), cv2.USAC_FAST, 0.99, tolerance, 50
+            here[::3], there[::3], np.eye(3), cv2.USAC_FAST, 0.99, tolerance, 30
         )
         if essential is not None:
             *turns, direction = cv2.decomposeEssentialMat(essential[:3])

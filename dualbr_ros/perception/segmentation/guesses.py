@@ -1,4 +1,7 @@
-"""First guesses at where each pixel of an image was in the one before, for optical flow."""
+"""First guesses at where each pixel of an image was in the one before, for optical flow.
+
+Each kind gives a list of one field of positions, or of none.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +15,7 @@ FEATURES, FEATURE_PATCH_PX, FEATURE_CONTRAST = 400, 15, 5
 MIN_MATCHES = 10
 MATCH_ERROR_PX = 2.5  # generous, as one homography has to stand for a scene with parallax
 STILL_PX = 1.5
+MAX_VELOCITY_GAP_S = 0.12  # over a longer step, a swinging camera goes anywhere
 
 
 @dataclass
@@ -38,20 +42,20 @@ class Shot:
         return cv2.KeyPoint.convert(keypoints) - rim, 2 * bits - 1
 
 
-def by_velocity(now: Shot, last: Shot) -> np.ndarray | None:
+def by_velocity(now: Shot, last: Shot) -> list[np.ndarray]:
     """Run each pixel back at the mean of its velocities now and then (Heun's method)."""
-    if now.velocity is None or last.velocity is None:
-        return None
     pixels, gap_s = flow.grid(now.grey.shape), np.float32((now.stamp_ns - last.stamp_ns) / 1e9)
+    if now.velocity is None or last.velocity is None or gap_s > MAX_VELOCITY_GAP_S:
+        return []
     then = flow.sample(last.velocity, pixels - now.velocity * gap_s)
-    return pixels - (now.velocity + then) * (gap_s / 2)
+    return [pixels - (now.velocity + then) * (gap_s / 2)]
 
 
-def by_features(now: Shot, last: Shot, where: np.ndarray, *, moving: bool) -> np.ndarray | None:
+def by_features(now: Shot, last: Shot, where: np.ndarray, *, moving: bool) -> list[np.ndarray]:
     """The homography of the most corners on a mask, or of the most that are `moving`."""
     (here, bits), (there, earlier_bits) = now.features, last.features
     if min(len(here), len(there)) < MIN_MATCHES:
-        return None
+        return []
     likeness = bits @ earlier_bits.T
     partners = likeness.argmax(axis=1)
     chosen = likeness.argmax(axis=0)[partners] == np.arange(len(here))
@@ -60,6 +64,8 @@ def by_features(now: Shot, last: Shot, where: np.ndarray, *, moving: bool) -> np
     if moving:
         chosen &= flow.distance(here, there) > STILL_PX
     if chosen.sum() < MIN_MATCHES:
-        return None
-    homography, _ = cv2.findHomography(here[chosen], there[chosen], cv2.USAC_FAST, MATCH_ERROR_PX)
-    return None if homography is None else flow.move(homography, flow.grid(where.shape))
+        return []
+    homography, _ = cv2.findHomography(
+        here[chosen], there[chosen], cv2.USAC_FAST, MATCH_ERROR_PX, None, 200
+    )
+    return [] if homography is None else [flow.move(homography, flow.grid(where.shape))]

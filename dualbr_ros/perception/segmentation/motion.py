@@ -66,7 +66,7 @@ class MotionSegmenter:
                 own &= background.odd  # scenery shows through windows, and around the outline
             layer.fit(own, unturned)
             layer.advance(turn)
-            if step.at_rest and any(regions.is_part(layer, area) for area in areas):
+            if any(regions.is_part(layer, area) for area in areas):
                 self._layers.remove(layer)
                 continue
             areas.append(regions.around(layer, layer.belief > 0, step))
@@ -130,6 +130,7 @@ class MotionSegmenter:
             layer
             for layer in self._layers
             if layer.area_px > least_px
+            and not (layer.quiet_steps and not step.at_rest and layer.mask.mean() > 1 / 2)
             and layer.quiet_steps <= min(TIMEOUT_STEPS, TIMEOUT_PER_SIGHTING * layer.sightings + 1)
         ]
 

@@ -16,6 +16,7 @@ MAX_UNLIKENESS = 0.6  # of a match that can be trusted
 MIN_SOUND_SHARE = 0.2  # of the image; with less, it shows something else than the one before
 RETRY_SHARE = 0.15  # of the image; if more is left unmatched, a second motion is sought there
 RETRY_SHARE_AT_REST = 0.02
+MAX_FINE_GAP_S = 0.12  # a longer step says that images are being dropped, so it gets less work
 MIN_CHANGED_SHARE = 0.002  # of the image; with less, a camera at rest needs no optical flow
 DECISIVE = 0.1  # of unlikeness. With a smaller lead, a plain pixel may as well move as not
 SAME_PX = 0.6
@@ -80,31 +81,27 @@ def _match(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Positions that suit the pixels `where`, and their unlikeness, which is inf out of view."""
 
-    def follow(guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        positions, seen = flow.follow(now.grey, last.grey, guess)
+    hurried = now.stamp_ns - last.stamp_ns > MAX_FINE_GAP_S * 1e9
+    guesses = [flow.grid(where.shape), *by_velocity(now, last)]
+    if at_rest or len(guesses) == 1:
+        guesses += by_features(now, last, where, moving=at_rest)
+
+    def follow_best(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        misfits = [flow.unlikeness(now.grey, last.grey, each)[mask].mean() for each in guesses]
+        guess = guesses.pop(int(np.argmin(misfits)))
+        positions, seen = flow.follow(now.grey, last.grey, guess, coarse=hurried)
         unlike = flow.unlikeness(now.grey, last.grey, positions)
         return positions, np.where(seen, unlike, np.float32(np.inf))
 
-    def take_best(guesses: list[np.ndarray | None], mask: np.ndarray) -> np.ndarray:
-        given = [each for each in guesses if each is not None]
-        misfits = [flow.unlikeness(now.grey, last.grey, each)[mask].mean() for each in given]
-        best = given.pop(int(np.argmin(misfits)))
-        guesses[:] = given
-        return best
-
-    guesses = [by_velocity(now, last), flow.grid(where.shape)]
-    if at_rest or guesses[0] is None:
-        guesses.append(by_features(now, last, where, moving=at_rest))
-    positions, unlike = follow(take_best(guesses, where))
+    positions, unlike = follow_best(where)
     failed = where & (unlike >= MAX_UNLIKENESS)
-    retry_share = RETRY_SHARE_AT_REST if at_rest else RETRY_SHARE
-    if (failed & np.isfinite(unlike)).mean() > retry_share or failed.mean() > 1 / 2:
-        guesses.append(by_features(now, last, failed, moving=at_rest))
-        if all(each is None for each in guesses):
-            return positions, unlike
-        others, other_unlike = follow(take_best(guesses, failed))
-        better = other_unlike < np.minimum(unlike, 1) - DECISIVE
-        positions[better], unlike[better] = others[better], other_unlike[better]
+    wrong = (failed & np.isfinite(unlike)).mean()
+    if wrong > RETRY_SHARE_AT_REST if at_rest else not hurried and wrong > RETRY_SHARE:
+        guesses += by_features(now, last, failed, moving=at_rest)
+        if guesses:
+            others, other_unlike = follow_best(failed)
+            better = other_unlike < np.minimum(unlike, 1) - DECISIVE
+            positions[better], unlike[better] = others[better], other_unlike[better]
     return positions, unlike
 
 
