@@ -8,6 +8,7 @@ from dualbr_ros.errors import InputError
 
 if TYPE_CHECKING:
     from dualbr_ros.imaging.rig import Rig
+    from dualbr_ros.pipeline.perceiver import Perceiver, Percept
     from dualbr_ros.reconstruct.moment import Moment
     from dualbr_ros.reconstruct.reconstructor import Reconstructor
     from dualbr_ros.reconstruct.stream import Stream
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 __all__ = [
     "InputError",
     "Moment",
+    "Perceiver",
+    "Percept",
     "Reconstructor",
     "Rig",
     "Stream",
@@ -25,6 +28,8 @@ __all__ = [
 ]
 _HOMES = {
     "Moment": "reconstruct.moment",
+    "Perceiver": "pipeline.perceiver",
+    "Percept": "pipeline.perceiver",
     "Reconstructor": "reconstruct.reconstructor",
     "Rig": "imaging.rig",
     "Stream": "reconstruct.stream",

@@ -15,6 +15,7 @@ COMMANDS = {
     "kalibr": "take a rig's lenses, mounting and line delay from a Kalibr camchain",
     "evaluate": "measure the quality of the frames from recordings, and write a report",
     "simulate": "write a bag or a data set, with truth",
+    "perceive": "find a recording's trajectory, depth, masks and dense cloud",
     "slam": "find a camera's trajectory from its frames",
     "train": "train the network from a recipe",
     "bench": "measure quality, speed and memory",

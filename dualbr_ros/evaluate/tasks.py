@@ -3,28 +3,20 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dualbr_ros.evaluate.scoring import TRUTH
 from dualbr_ros.evaluate.tally import Key, Means
-from dualbr_ros.perception.depth import DepthMap, score_depth
+from dualbr_ros.perception.depth import DepthPainter, score_depth
 from dualbr_ros.perception.segmentation import overlay, score_masks
+from dualbr_ros.perception.slam import Accuracy, Trajectory
+from dualbr_ros.pipeline.perceiver import Percept
 
 MAX_PATH_POINTS = 2000  # on the page
 
 Poses = dict[int, np.ndarray]  # 4×4, by the number of the pair
-
-
-@dataclass(frozen=True)
-class Percept:
-    """What was perceived in one image, or what there was to perceive. None is no result."""
-
-    depth: np.ndarray | None = None  # H×W, in any unit; NaN where unknown
-    labels: np.ndarray | None = None  # H×W: 0 for what stands still, and a number for each object
-    world_from_camera: np.ndarray | None = None  # 4×4, in a world that has z up
 
 
 class TaskTally:
@@ -34,7 +26,7 @@ class TaskTally:
         self.poses: dict[str, Poses] = defaultdict(dict)  # by source
         self._true_poses: Poses = {}
         self._images: dict[str, int] = defaultdict(int)
-        self._means = Means()
+        self._means, self._paint = Means(), DepthPainter()
 
     def add(self, number: int, seen: Mapping[str, Percept], true: Percept | None) -> None:
         """Take what each source gave for the pair with this number."""
@@ -49,6 +41,15 @@ class TaskTally:
                     self._means.add((source,), {("iou",): iou})
             if percept.world_from_camera is not None:
                 self.poses[source][number] = percept.world_from_camera
+
+    def previews(self, image: np.ndarray, percept: Percept) -> dict[str, np.ndarray]:
+        """BGR pictures of what was perceived in the next image of one source."""
+        pictures = {}
+        if percept.depth is not None:
+            pictures["depth"] = self._paint(percept.depth)
+        if percept.labels is not None:
+            pictures["masks"] = overlay(image, percept.labels)
+        return pictures
 
     def figures(self) -> dict[str, dict[str, float]]:
         """Each source's means over the recording, and the accuracy of its trajectory."""
@@ -76,12 +77,10 @@ class TaskTally:
             for source, own in positions.items()
         }
 
-    def _accuracy(self, source: str) -> Any:
+    def _accuracy(self, source: str) -> Accuracy | None:
         """A source's path against the true one, or None where the two cannot be aligned."""
         if not (self.poses[source] and self._true_poses):
             return None
-        from dualbr_ros.perception.slam import Trajectory  # its optimiser is not on every platform
-
         ours, true = (
             Trajectory(np.array(list(poses)), np.array(list(poses.values())))
             for poses in (self.poses[source], self._true_poses)
@@ -100,13 +99,7 @@ def mean_figures(tallies: Sequence[TaskTally]) -> dict[str, Any]:
 
 
 def previews(image: np.ndarray, percept: Percept) -> dict[str, np.ndarray]:
-    """BGR pictures of what was perceived in an image."""
-    pictures = {}
-    if percept.depth is not None:
-        pictures["depth"] = _depth_map(percept.depth).preview()
-    if percept.labels is not None:
-        pictures["masks"] = overlay(image, percept.labels)
-    return pictures
+    return TaskTally().previews(image, percept)
 
 
 def _score_depth(percept: Percept, true: Percept) -> dict[Key, float]:
@@ -115,12 +108,8 @@ def _score_depth(percept: Percept, true: Percept) -> dict[Key, float]:
         return {("coverage",): 0.0}
     if true.depth is None or true.labels is None:
         return {("coverage",): float(np.isfinite(percept.depth).mean())}
-    score = score_depth(_depth_map(percept.depth), true.depth, true.labels == 0)
+    score = score_depth(percept.depth, true.depth, true.labels == 0)
     return {(name,): value for name, value in score._asdict().items() if math.isfinite(value)}
-
-
-def _depth_map(depth: np.ndarray) -> DepthMap:
-    return DepthMap(1 / np.where(depth > 0, depth, np.float32(np.nan)), metric=False)
 
 
 def _positions(poses: Poses) -> dict[int, np.ndarray]:

@@ -10,14 +10,13 @@ from geometry_msgs.msg import PointStamped
 from pydantic import Field
 from std_srvs.srv import Trigger
 
-from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.nodes.base.companion import Companion, Frame, NetworkParameters, SyncedInput
 from dualbr_ros.nodes.base.diagnostics import Status
 from dualbr_ros.nodes.base.parameters import declare_parameters
 from dualbr_ros.nodes.messages import topics
-from dualbr_ros.perception.segmentation import MotionSegmenter, overlay
-from dualbr_ros.perception.segmentation.labels import new_ids
+from dualbr_ros.perception.segmentation import overlay
 from dualbr_ros.perception.segmentation.prompts import MAX_GRID, MAX_PROMPTS, Point, is_pixel
+from dualbr_ros.pipeline.stages import MaskStage, View
 from dualbr_ros.pipeline.troubles import OK
 
 if TYPE_CHECKING:
@@ -35,13 +34,12 @@ class SegmentationParameters(NetworkParameters):
 
 class Segmentation(Companion):
     _segment: Callable[[Frame, np.ndarray | None], np.ndarray]
-    _sam: "SamSegmenter"
+    _sam: "SamSegmenter | None" = None
 
     def __init__(self) -> None:
         super().__init__("segmentation")
         self._given = declare_parameters(self, SegmentationParameters)
-        self._motion: dict[Lens | None, MotionSegmenter] = {}  # for one lens
-        self._ids = new_ids()
+        self._stage = MaskStage()
         self._lock = threading.Lock()  # over the requests that wait for the next image
         self._prompts: deque[Point] = deque(maxlen=MAX_PROMPTS)
         self._clear = False
@@ -63,22 +61,24 @@ class Segmentation(Companion):
             self.create_service(Trigger, "segmentation/clear_prompts", self._on_clear)
         self.listen(given, [VELOCITY])
 
+    def cleanup(self) -> None:
+        self._stage, self._sam = MaskStage(), None
+
     def condition(self) -> Status:
         return Status(OK, "running", {"instances": self._instances})
 
     def process(self, frame: Frame) -> None:
         labels = self._segment(frame, frame.array(VELOCITY.topic, "32FC2"))
-        self._instances = int(np.count_nonzero(np.bincount(labels.ravel())[1:]))
+        self._instances = int(np.count_nonzero(np.bincount(labels[::4, ::4].ravel())[1:]))
         self._labels.publish(labels, frame.header)
-        if self._overlay.images.get_subscription_count():
+        if self._overlay.wanted:
             self._overlay.publish(overlay(frame.image, labels), frame.header)
 
     def _by_motion(self, frame: Frame, velocity: np.ndarray | None) -> np.ndarray:
-        if (lens := frame.lens) not in self._motion:
-            self._motion = {lens: MotionSegmenter(lens, self._ids)}
-        return self._motion[lens](frame.image, frame.stamp_ns, velocity)
+        return self._stage(View(frame.image, frame.stamp_ns, frame.lens, velocity))
 
     def _by_sam(self, frame: Frame, velocity: np.ndarray | None) -> np.ndarray:
+        assert self._sam
         with self._lock:
             if self._clear:
                 self._sam.prompts.clear()

@@ -15,7 +15,6 @@ def pose(number, scale=1):
 
 
 def test_each_source_is_scored_against_the_truth_at_any_scale():
-    pytest.importorskip("pycolmap")
     tally, half_the_object = TaskTally(), LABELS * (np.arange(10) < 5)
     for number in range(8):
         good = Percept(np.where(LABELS, 99, DEPTH / 7), LABELS, pose(number, 1 / 7))

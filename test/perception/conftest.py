@@ -1,3 +1,4 @@
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,7 @@ from dualbr_ros.simulate import Scenario, Simulator
 def drive():
     """Makes a lens, and the stamps and true instants of a drive."""
 
+    @cache
     def drive(count, size=(320, 240), **scenario):
         sim = Simulator(
             Rig.load(config_path("rigs/sim.yaml")), Scenario(**scenario), size=size, seed=6

@@ -6,7 +6,13 @@ import torch
 
 from dualbr_ros import InputError
 from dualbr_ros.imaging.lens import Lens
-from dualbr_ros.perception.depth import DepthMap, GeometricDepth, score_depth, stereo_depth
+from dualbr_ros.perception.depth import (
+    DepthMap,
+    DepthPainter,
+    GeometricDepth,
+    score_depth,
+    stereo_depth,
+)
 from dualbr_ros.perception.depth.anything import DepthAnything
 
 
@@ -15,10 +21,42 @@ def test_true_poses_give_true_metres(drive):
     depth = GeometricDepth(run.lens)
     maps = [depth(it.image, ns, it.world_from_camera, metric=True) for ns, it in run.frames]
     last = run.frames[-1][1]
-    score = score_depth(maps[-1], last.depth, last.labels == 0, rescale=False)
+    score = score_depth(maps[-1].depth, last.depth, last.labels == 0, rescale=False)
     assert score.abs_rel < 0.1
     assert score.coverage > 0.7
     assert np.isnan(maps[0].depth).all()
+
+
+def test_what_moves_has_no_depth(drive):
+    run = drive(16, yaw_rate=1.0, pitch_rate=0.5)
+    depth = GeometricDepth(run.lens)
+    for stamp_ns, it in run.frames[:6]:
+        found = depth(it.image, stamp_ns, it.world_from_camera, moving=it.labels)
+    assert np.isfinite(found.depth[it.labels > 0]).mean() < 0.05
+    assert np.isfinite(found.depth[it.labels == 0]).mean() > 0.5
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 50])
+def test_a_depth_keeps_its_colour_while_the_rest_of_the_view_changes(unit):
+    scene = np.tile(np.geomspace(2, 12, 64, dtype=np.float32), (48, 1)) * unit
+    scene[0, 0] = np.nan
+    paint = DepthPainter()
+    first = paint(scene)
+    for near in (0.5, 1, 30):
+        scene[32:] = near * unit
+        assert np.array_equal(paint(scene)[:32], first[:32])
+    assert not first[0, 0].any()
+    assert (first[1, 0].argmax(), first[1, -1].argmax()) == (2, 0)  # red, and blue
+
+
+def test_the_colours_follow_a_new_place_slowly_and_a_new_unit_at_once():
+    scene = np.tile(np.geomspace(2, 12, 64, dtype=np.float32), (48, 1))
+    paint = DepthPainter()
+    first = paint(scene).astype(int)
+    assert abs(paint(scene * 100) - first).max() <= 8
+    pictures = np.array([paint(scene * 500) for _ in range(40)], int)
+    assert abs(np.diff(pictures, axis=0)).max() < 30
+    assert abs(pictures[-1] - pictures[0]).max() > 100
 
 
 def test_a_camera_that_stands_still_knows_no_depth(drive):

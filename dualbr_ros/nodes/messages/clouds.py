@@ -4,14 +4,12 @@ import numpy as np
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
+from dualbr_ros.imaging.points import point_table
+
 
 def point_cloud(points: np.ndarray, header: Header, bgr: np.ndarray | None = None) -> PointCloud2:
-    """A message of N×3 finite points, with their N×3 uint8 colours packed as RViz reads them."""
-    names = ("x", "y", "z") if bgr is None else ("x", "y", "z", "rgb")
-    table = np.zeros((len(points), len(names)), "<f4")
-    table[:, :3] = points
-    if bgr is not None:
-        table.view(np.uint8)[:, 12:15] = bgr
+    """A message of N×3 finite points, with their N×3 uint8 colours."""
+    names, table = point_table(points, bgr)
     message = PointCloud2(
         header=header,
         height=1,

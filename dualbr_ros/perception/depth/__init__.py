@@ -1,7 +1,19 @@
 """Depth from geometry, or from the Depth Anything network (`anything`, which needs an extra)."""
 
+from dualbr_ros.perception.depth.cloud import Cloud
+from dualbr_ros.perception.depth.fusion import DepthFusion
 from dualbr_ros.perception.depth.geometric import GeometricDepth, stereo_depth
+from dualbr_ros.perception.depth.preview import DepthPainter
 from dualbr_ros.perception.depth.result import DepthMap
 from dualbr_ros.perception.depth.score import DepthScore, score_depth
 
-__all__ = ["DepthMap", "DepthScore", "GeometricDepth", "score_depth", "stereo_depth"]
+__all__ = [
+    "Cloud",
+    "DepthFusion",
+    "DepthMap",
+    "DepthPainter",
+    "DepthScore",
+    "GeometricDepth",
+    "score_depth",
+    "stereo_depth",
+]

@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-import cv2
 import numpy as np
 
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.pinhole import check_size
-
-PREVIEW_PERCENTILES = (2, 98)  # the colours span these, so that a few wild values do not dull them
 
 
 @dataclass(frozen=True)
@@ -34,16 +31,6 @@ class DepthMap:
         points = _rays(lens, stride) * self.depth[some][..., None]
         known = np.isfinite(points).all(axis=2)
         return points[known], flow.colour(image)[some][known]
-
-    def preview(self) -> np.ndarray:
-        """A BGR picture: red is near, blue is far and black is unknown."""
-        known = np.isfinite(self.inverse)
-        if not known.any():
-            return np.zeros((*known.shape, 3), np.uint8)
-        far, near = np.percentile(self.inverse[known], PREVIEW_PERCENTILES)
-        share = (np.where(known, self.inverse, far) - far) / max(near - far, 1e-9)
-        levels = (20 + 220 * share.clip(0, 1)).astype(np.uint8)  # the map's ends are nearly black
-        return cv2.applyColorMap(levels, cv2.COLORMAP_TURBO) * known[..., None]
 
 
 @lru_cache(maxsize=1)

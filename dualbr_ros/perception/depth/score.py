@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualbr_ros.perception.depth.result import DepthMap
-
 
 class DepthScore(NamedTuple):
     abs_rel: float  # the mean of |depth − truth| / truth where depth is known; NaN if nowhere
@@ -13,10 +11,10 @@ class DepthScore(NamedTuple):
 
 
 def score_depth(
-    found: DepthMap, true_m: np.ndarray, where: np.ndarray, *, rescale: bool = True
+    depth: np.ndarray, true_m: np.ndarray, where: np.ndarray, *, rescale: bool = True
 ) -> DepthScore:
     """Score the pixels `where`. To `rescale` is to multiply by the median ratio to the truth."""
-    ratios = (found.depth / true_m)[where]
+    ratios = (depth / true_m)[where]
     known = ratios[np.isfinite(ratios)]
     if not known.size:
         return DepthScore(float("nan"), 0.0)

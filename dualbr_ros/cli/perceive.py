@@ -1,0 +1,109 @@
+"""`dualbr perceive`: a recording in; its trajectory, depth, masks and dense cloud out."""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from dualbr_ros.cli import options
+from dualbr_ros.cli.reconstruct import OTHER_FORMATS
+from dualbr_ros.errors import InputError
+from dualbr_ros.files import written_whole
+from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.pipeline import percept_files
+from dualbr_ros.pipeline.perceiver import Maps, Perceiver
+from dualbr_ros.reconstruct.reconstructor import Reconstructor
+from dualbr_ros.recordings.camera import CameraImage
+from dualbr_ros.recordings.outputs import written_folder
+from dualbr_ros.recordings.recording import Recording
+from dualbr_ros.recordings.source import Source
+
+Frames = Iterable[tuple[CameraImage, Maps | None]]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_recordings(parser, camera_info=True)
+    options.add_rig(parser, "without it, RECORDING is one camera's; the rig file", required=False)
+    options.add_camera_options(parser)
+    options.add_output(parser, "OUT", "a folder, or OUT.mcap for the live graph's topics")
+    parser.add_argument("--map", type=Path, metavar="FILE", help="a saved SLAM map to start from")
+    options.add_reconstructor(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    rig = Rig.load(args.rig) if args.rig else None
+    source, frames = _open(args, rig)
+    is_bag = _is_bag_output(args)
+    perceiver, counts = Perceiver(rig, map_path=args.map), Counter[str]()
+    seen = _perceived(frames, perceiver, counts)
+    if is_bag:
+        with written_whole(args.out, overwrite=args.overwrite) as draft:
+            cloud = percept_files.write_bag(draft, seen, perceiver)
+    else:
+        with written_folder(args.out, args.overwrite, percept_files.FOLDER.__eq__) as draft:
+            cloud = percept_files.write_folder(draft, seen, perceiver)
+    path = perceiver.trajectory()
+    if not counts["calibrated"]:
+        source.warn(
+            "there are only masks, as poses and depth need a calibration: give --camera-info"
+        )
+    elif not len(path):
+        source.warn("no map: the camera has to move, not only turn, in a scene with texture")
+    scale = f"; the scale is {'metric' if path.metric else 'arbitrary'}" * bool(len(path))
+    print(
+        f"{args.out}: of {counts['frames']} frames, {len(path)} have a pose, {counts['depth']} "
+        f"depth and {counts['moving']} moving things; the cloud has {len(cloud)} points{scale}"
+    )
+
+
+def _open(args: argparse.Namespace, rig: Rig | None) -> tuple[Source, Frames]:
+    if rig:
+        if args.topic or args.fps:
+            raise InputError("--topic and --fps are for one camera: leave out them or --rig")
+        recording = options.open_recording(args, rig)
+        return recording, _middle_frames(recording, options.make_reconstructor(args, rig))
+    if len(args.paths) > 1 or args.gs_topic or args.rs_topic:
+        raise InputError("a GS and an RS camera need --rig; without it, give one camera's frames")
+    camera = options.open_camera(args, args.paths[0])
+    return camera, ((frame, None) for frame in camera.with_progress())
+
+
+def _is_bag_output(args: argparse.Namespace) -> bool:
+    """Whether --out is an MCAP file, once it is clear that it can be written."""
+    out, kind = args.out.resolve(), args.out.suffix.lower()
+    if kind in {*OTHER_FORMATS, ".mp4", ".ply"}:
+        raise InputError(f"cannot write {kind}: --out should be a folder or an .mcap")
+    if kind == ".mcap" and out.is_dir():
+        raise InputError(f"{args.out} is a folder: choose another name")
+    for path in (path.resolve() for path in args.paths):
+        if path.is_relative_to(out) or (path == out.parent and kind == ".mcap"):
+            raise InputError(f"{args.out} would be part of the recording: choose another name")
+    return bool(kind == ".mcap")
+
+
+def _middle_frames(recording: Recording, reconstruct: Reconstructor) -> Frames:
+    """What the live graph publishes as `mid`."""
+    for pair in recording.with_progress():
+        for sample in pair.gyro:
+            reconstruct.add_gyro(*sample)
+        solution = reconstruct.estimate(pair.gs, pair.rs, pair.stamp_ns)
+        for finding in solution.findings:
+            recording.warn(finding.text)
+        (stamp_ns,) = solution.frame_times_ns(1)
+        recorded_ns = pair.recorded_ns and pair.recorded_ns + stamp_ns - pair.stamp_ns
+        about = pair.frame_id, pair.camera_info, recorded_ns, pair.gyro
+        yield CameraImage(solution.render([stamp_ns])[0], stamp_ns, *about), solution
+
+
+def _perceived(frames: Frames, perceiver: Perceiver, counts: Counter[str]) -> percept_files.Seen:
+    for frame, maps in frames:
+        for sample in frame.gyro:
+            perceiver.add_gyro(*sample)
+        percept = perceiver(frame.image, frame.stamp_ns, frame.camera_info, maps)
+        counts.update(
+            frames=1,
+            calibrated=percept.estimate is not None,
+            depth=percept.depth is not None and bool((percept.depth > 0).any()),
+            moving=percept.labels is not None and bool(percept.labels.any()),
+        )
+        yield frame, percept

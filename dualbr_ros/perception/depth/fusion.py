@@ -1,0 +1,145 @@
+"""One dense cloud of a place, from the depth maps of a camera that moves through it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.perception import flow
+from dualbr_ros.perception.depth.cloud import Cloud
+from dualbr_ros.perception.depth.result import DepthMap
+from dualbr_ros.perception.parallax import Baseline
+from dualbr_ros.perception.pinhole import Pinhole
+from dualbr_ros.perception.slam.trajectory import Trajectory
+
+MAX_VIEWS = 1000  # of 0.2 MB each. Beyond it, every other one is forgotten
+MIN_KNOWN = 0.1  # of a depth map that is worth keeping
+MIN_STEP = 0.03  # between kept views, as a share of the scene's depth
+TURN_WEIGHT = 0.1  # a radian counts as this much of a step
+MOVING_RIM_PX = 3  # around a moving thing, depth may be that thing's
+FARTHEST = 2.0  # times a view's median depth; what is farther waits for a nearer view
+MAX_JUMP = 0.25  # of the depth across three pixels; a point on such an edge hangs in the air
+WITNESSES = (-5, -3, -1, 1, 3, 5)  # the views before and after one, that check its points
+MIN_AGREEING = 2
+AGREEMENT = 0.04  # of the depth
+VOXEL = 0.008  # of the scene's depth
+SCALE_VIEWS = 10  # on each side of a view, over which the units of two paths are compared
+
+
+@dataclass(frozen=True)
+class _View:
+    inverse: np.ndarray  # small; NaN where unknown
+    colour: np.ndarray
+    intrinsics: np.ndarray
+    typical: float  # the median depth
+    stamp_ns: int
+    world_from_camera: np.ndarray
+    epoch: object
+    metric: bool
+
+
+class DepthFusion:
+    """Keeps a depth map now and then, and fuses them when asked. Memory is bounded."""
+
+    def __init__(self) -> None:
+        self._views: list[_View] = []
+        self._camera: Pinhole | None = None
+        self._min_step = MIN_STEP
+
+    def add(
+        self,
+        image: np.ndarray,
+        stamp_ns: int,
+        lens: Lens,
+        depth: DepthMap,
+        world_from_camera: np.ndarray,
+        epoch: object = None,
+        moving: np.ndarray | None = None,
+    ) -> None:
+        """Take an image, its depth, and its pose in that unit. Poses of an `epoch` fit together."""
+        if self._views and not self._is_new(world_from_camera, epoch):
+            return
+        if not (self._camera and self._camera.lens == lens):
+            self._camera = Pinhole(lens)
+        camera = self._camera
+        inverse = camera.pick(depth.inverse)
+        if moving is not None:
+            rim = np.ones((2 * MOVING_RIM_PX + 1,) * 2, np.uint8)
+            inverse[cv2.dilate(camera.pick(moving), rim) > 0] = np.nan
+        if (known := inverse > 0).mean() < MIN_KNOWN:
+            return
+        colour, typical = flow.colour(camera.shrink(image)), 1 / float(np.median(inverse[known]))
+        view = _View(
+            inverse,
+            colour,
+            camera.intrinsics,
+            typical,
+            stamp_ns,
+            world_from_camera,
+            epoch,
+            depth.metric,
+        )
+        self._views = [*self._views, view]  # a new list, so another thread may fuse the old one
+        if len(self._views) > MAX_VIEWS:
+            self._views, self._min_step = self._views[::-2][::-1], 2 * self._min_step
+
+    def cloud(self, corrected: Trajectory | None = None) -> Cloud:
+        """In the frame of the poses that were given, or of better ones.
+
+        Of the given poses, only those of the latest epoch are used. A point has to be seen in the
+        same place by several views, which leaves out wrong depth and most of what moves.
+        """
+        views = self._views
+        if corrected is None:
+            views = [view for view in views if view.epoch == views[-1].epoch]
+            metric = any(view.metric for view in views)
+        else:
+            poses = dict(zip(corrected.stamps_ns.tolist(), corrected.map_from_camera, strict=True))
+            views = _moved([view for view in views if view.stamp_ns in poses], poses)
+            metric = corrected.metric
+        voxel = VOXEL * float(np.median([view.typical for view in views] or [1]))
+        return Cloud.merged((_confirmed(views, i) for i in range(len(views))), voxel, metric)
+
+    def _is_new(self, world_from_camera: np.ndarray, epoch: object) -> bool:
+        last = self._views[-1]
+        step = np.linalg.solve(last.world_from_camera, world_from_camera)
+        turn, travel = np.linalg.norm(cv2.Rodrigues(step[:3, :3])[0]), np.linalg.norm(step[:3, 3])
+        return epoch != last.epoch or travel / last.typical + TURN_WEIGHT * turn > self._min_step
+
+
+def _moved(views: Sequence[_View], corrected: Mapping[int, np.ndarray]) -> list[_View]:
+    """At their better poses, with depth in the unit that those have around each."""
+    if len(views) < 2:
+        return []
+    poses = np.array([(view.world_from_camera, corrected[view.stamp_ns]) for view in views])
+    steps = np.linalg.norm(np.diff(poses[..., :3, 3], axis=0), axis=2)
+    moved = []
+    for index, view in enumerate(views):
+        near = range(max(index - SCALE_VIEWS, 0), min(index + SCALE_VIEWS, len(steps)))
+        own = [i for i in near if views[i].epoch == views[i + 1].epoch == view.epoch]
+        old, new = steps[own].sum(axis=0).tolist()
+        if old and new:
+            scaled = {"inverse": view.inverse * (old / new), "typical": view.typical * new / old}
+            moved.append(replace(view, world_from_camera=poses[index, 1], **scaled))
+    return moved
+
+
+def _confirmed(views: Sequence[_View], index: int) -> Cloud:
+    """The points of one view that its neighbours agree with."""
+    view, square = views[index], np.ones((3, 3), np.uint8)
+    inverse = np.nan_to_num(view.inverse)
+    agreeing = np.zeros(inverse.shape, np.uint8)
+    for other in (views[index + each] for each in WITNESSES if 0 <= index + each < len(views)):
+        other_from_view = np.linalg.solve(other.world_from_camera, view.world_from_camera)
+        baseline = Baseline(view.intrinsics, other_from_view)
+        positions = baseline.predict(inverse)
+        theirs = baseline.bring_back(flow.sample(other.inverse, positions, cv2.INTER_NEAREST))
+        agreeing += flow.inside(positions) & (abs(theirs - inverse) < AGREEMENT * inverse)
+    smooth = cv2.morphologyEx(inverse, cv2.MORPH_GRADIENT, square) < MAX_JUMP * inverse
+    kept = smooth & (agreeing >= MIN_AGREEING) & (inverse * view.typical * FARTHEST > 1)
+    pixels = np.column_stack([flow.grid(inverse.shape)[kept], np.ones(np.count_nonzero(kept))])
+    rotation, centre = view.world_from_camera[:3, :3], view.world_from_camera[:3, 3]
+    points = pixels / inverse[kept, None] @ (rotation @ np.linalg.inv(view.intrinsics)).T + centre
+    return Cloud(points.astype(np.float32), view.colour[kept])

@@ -1,0 +1,106 @@
+"""The live graph's default companions, without ROS: images in; masks, poses and depth out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from dualbr_ros.imaging.camera_info import CameraInfo
+from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.perception import flow
+from dualbr_ros.perception.depth import Cloud, DepthFusion
+from dualbr_ros.perception.slam import Estimate, Slam, Trajectory
+from dualbr_ros.pipeline.stages import DepthStage, MaskStage, Pose, View, locate
+
+
+class Maps(Protocol):
+    """What a `Moment` and a `Solution` both have."""
+
+    @property
+    def velocity(self) -> np.ndarray: ...
+
+    @property
+    def confidence(self) -> np.ndarray: ...
+
+    @property
+    def disparity(self) -> np.ndarray | None: ...
+
+
+@dataclass(frozen=True)
+class Percept:
+    """What was perceived in one image, or what there was to perceive. None is no result."""
+
+    depth: np.ndarray | None = None  # H×W float32, along the optical axis; NaN where unknown
+    labels: np.ndarray | None = None  # H×W uint16: 0 for what stands still, or a lasting id
+    world_from_camera: np.ndarray | None = None  # 4×4, of the optical frame; the world has z up
+    metric: bool = False  # whether depth is in metres
+    estimate: Estimate | None = None  # all that SLAM said
+
+
+class Perceiver:
+    """Takes one camera's images in order, from one thread.
+
+    `rig` gives a stereo baseline and the IMU's mounting. `map_path` is a saved map to start from.
+    Without `fuse`, no depth maps are kept, and the cloud stays empty.
+    """
+
+    def __init__(
+        self, rig: Rig | None = None, *, map_path: str | Path | None = None, fuse: bool = True
+    ) -> None:
+        self._stereo, self._masks, self._fusion = (
+            rig.stereo if rig else None,
+            MaskStage(),
+            DepthFusion(),
+        )
+        self.slam = Slam(None, map_path, imu=rig.imu if rig else None)
+        self._depth = DepthStage(self._stereo, self._fusion if fuse else None)
+
+    def add_gyro(self, stamp_ns: int, rate: Sequence[float]) -> None:
+        """Take rad/s about the IMU's axes, before the image that they cover."""
+        self.slam.add_gyro(stamp_ns, rate)
+
+    def __call__(
+        self,
+        image: np.ndarray,
+        stamp_ns: int,
+        camera_info: CameraInfo | None = None,
+        maps: Maps | None = None,
+    ) -> Percept:
+        """Perceive a uint8 image, BGR or grey. Without a calibration there are only labels.
+
+        `maps` is the `Moment` or the `Solution` that the image was drawn from.
+        """
+        flow.check_image(image)
+        lens = None
+        if camera_info and camera_info.calibrated:
+            lens = Lens.from_info(camera_info.fitted((image.shape[1], image.shape[0])))
+        given = (maps.velocity, maps.confidence, maps.disparity) if maps else ()
+        view = View(image, int(stamp_ns), lens, *given)
+        labels = self._masks(view)
+        if lens is None:
+            return Percept(labels=labels)
+        estimate, pose = locate(self.slam, view, labels, self._stereo), None
+        if estimate.odom_from_camera is not None:
+            pose = Pose(estimate.odom_from_camera, estimate.metric, estimate.epoch)
+        found = self._depth(view, pose, labels)
+        depth, metric = (found.depth, found.metric) if found else (None, False)
+        return Percept(depth, labels, estimate.map_from_camera, metric, estimate)
+
+    def trajectory(self) -> Trajectory:
+        """Every tracked image's pose, with all corrections since."""
+        return self.slam.trajectory()
+
+    def cloud(self) -> Cloud:
+        """The place without its moving things, in the trajectory's frame and unit.
+
+        If SLAM has made several maps that never met, it is of the one with the most poses.
+        """
+        path = self.trajectory()
+        submaps = np.zeros(len(path), int) if path.submaps is None else path.submaps
+        main = submaps == np.bincount(submaps, minlength=1).argmax()
+        return self._fusion.cloud(
+            Trajectory(path.stamps_ns[main], path.map_from_camera[main], path.metric)
+        )

@@ -1,0 +1,117 @@
+"""Where a recording's percepts go: a folder of files, or a bag with the live graph's topics."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.perception.depth import Cloud, DepthMap, DepthPainter
+from dualbr_ros.perception.segmentation import overlay
+from dualbr_ros.perception.slam import Estimate
+from dualbr_ros.pipeline.perceiver import Perceiver, Percept
+from dualbr_ros.pipeline.stages import UNSCALED
+from dualbr_ros.recordings.bags import BagWriter, geometry
+from dualbr_ros.recordings.bags.messages import header
+from dualbr_ros.recordings.bags.writer import GS_FRAME
+from dualbr_ros.recordings.camera import CameraImage
+
+FOLDER = {"labels", "depth", "trajectory.txt", "cloud.ply", "frames.csv"}
+POINT_STRIDE = 4  # pixels from one of `depth/points` to the next
+UNKNOWN_VARIANCE = 1e6
+
+Seen = Iterable[tuple[CameraImage, Percept]]
+
+
+def write_folder(path: Path, seen: Seen, perceiver: Perceiver) -> Cloud:
+    """Fill an empty folder, and return the cloud that went into it."""
+    for name in ("labels", "depth"):
+        (path / name).mkdir()
+    with (path / "frames.csv").open("w") as table:
+        print("name,stamp_ns,depth_unit", file=table)
+        for number, (frame, percept) in enumerate(seen):
+            name, unit = f"{number:09d}", "m" if percept.metric else "arbitrary"
+            files = {f"labels/{name}.png": percept.labels, f"depth/{name}.tiff": _depth(percept)}
+            for file, values in files.items():
+                (path / file).write_bytes(cv2.imencode(Path(file).suffix, values)[1].tobytes())
+            print(name, frame.stamp_ns, unit * (percept.depth is not None), sep=",", file=table)
+    perceiver.trajectory().write_tum(path / "trajectory.txt")
+    cloud = perceiver.cloud()
+    cloud.save(path / "cloud.ply")
+    return cloud
+
+
+def write_bag(path: Path, seen: Seen, perceiver: Perceiver) -> Cloud:
+    """Write an MCAP file that ends with the path and both clouds, and return the dense one."""
+    paint, stamp_ns, recorded_ns = DepthPainter(), 0, 0
+    with BagWriter(path) as bag:
+        for frame, percept in seen:
+            stamp_ns, camera = frame.stamp_ns, frame.frame_id.lstrip("/") or GS_FRAME
+            recorded_ns = stamp_ns if frame.recorded_ns is None else frame.recorded_ns
+            bag.write_image("mid", frame.image, stamp_ns, camera, frame.camera_info, recorded_ns)
+            _write_maps(bag, frame, percept, paint, camera, recorded_ns)
+            if percept.estimate:
+                _write_pose(bag, percept.estimate, stamp_ns, camera, recorded_ns)
+        trajectory, cloud = perceiver.trajectory(), perceiver.cloud()
+        head = header(stamp_ns, "map" + UNSCALED * (not trajectory.metric))
+        if len(trajectory):
+            for topic, message in {
+                "slam/path": geometry.path(head, trajectory.stamps_ns, trajectory.map_from_camera),
+                "slam/points": geometry.point_cloud(head, perceiver.slam.points()),
+                "depth/cloud": geometry.point_cloud(head, cloud.points, cloud.colours),
+            }.items():
+                bag.write_message(f"/dualbr/{topic}", message, recorded_ns)
+    return cloud
+
+
+def _depth(percept: Percept) -> np.ndarray:
+    assert percept.labels is not None
+    unknown = percept.depth is None
+    return np.full(percept.labels.shape, np.nan, np.float32) if unknown else percept.depth
+
+
+def _write_maps(
+    bag: BagWriter,
+    frame: CameraImage,
+    percept: Percept,
+    paint: DepthPainter,
+    camera: str,
+    recorded_ns: int,
+) -> None:
+    assert percept.labels is not None
+    head, depth, info = header(frame.stamp_ns, camera), _depth(percept), frame.camera_info
+    found = DepthMap(1 / depth, percept.metric)
+    for topic, values in {
+        "segmentation/labels": percept.labels,
+        "segmentation/overlay": overlay(frame.image, percept.labels),
+        "depth/relative": found.inverse,
+        "depth/preview": paint(depth),
+        **({"depth/image": depth} if percept.metric else {}),
+    }.items():
+        bag.write_array(f"/dualbr/{topic}", values, head, recorded_ns)
+    if info and info.calibrated:
+        bag.write_info("/dualbr/depth/camera_info", info, head, recorded_ns)
+        points = found.points(frame.image, Lens.from_info(info), POINT_STRIDE)
+        head = header(frame.stamp_ns, camera + UNSCALED * (not percept.metric))
+        bag.write_message("/dualbr/depth/points", geometry.point_cloud(head, *points), recorded_ns)
+
+
+def _write_pose(
+    bag: BagWriter, estimate: Estimate, stamp_ns: int, camera: str, recorded_ns: int
+) -> None:
+    in_map, in_odom, twist = estimate.map_from_camera, estimate.odom_from_camera, estimate.twist
+    if in_map is None or in_odom is None or estimate.covariance is None:
+        return
+    map_, odom, child = (
+        name + UNSCALED * (not estimate.metric) for name in ("map", "odom", camera)
+    )
+    rates = (
+        (twist.rates, twist.covariance) if twist else (np.zeros(6), UNKNOWN_VARIANCE * np.eye(6))
+    )
+    message = geometry.odometry(
+        header(stamp_ns, odom), camera, in_odom, estimate.covariance, *rates
+    )
+    bag.write_message("/dualbr/slam/odometry", message, recorded_ns)
+    links = (map_, odom, in_map @ np.linalg.inv(in_odom)), (odom, child, in_odom)
+    bag.write_message("/tf", geometry.transforms(stamp_ns, links), recorded_ns)

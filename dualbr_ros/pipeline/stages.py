@@ -1,0 +1,104 @@
+"""The stages of perception: masks, then SLAM on what stands still, then depth from its poses.
+
+Each live node runs one of them, and `Perceiver` runs all three.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.imaging.rig import Stereo
+from dualbr_ros.perception.depth import DepthFusion, DepthMap, GeometricDepth, stereo_depth
+from dualbr_ros.perception.segmentation import MotionSegmenter
+from dualbr_ros.perception.segmentation.labels import new_ids
+from dualbr_ros.perception.slam import Estimate, Slam
+
+UNSCALED = "_unscaled"  # ends the name of each frame whose lengths are not metres
+
+
+@dataclass(frozen=True)
+class View:
+    """One uint8 image, BGR or grey, and the maps that its reconstruction gave, if any."""
+
+    image: np.ndarray
+    stamp_ns: int
+    lens: Lens | None = None
+    velocity: np.ndarray | None = None
+    confidence: np.ndarray | None = None
+    disparity: np.ndarray | None = None
+
+
+class Pose(NamedTuple):
+    """Where odometry has the optical frame. Poses of one `epoch` share an origin and a unit."""
+
+    odom_from_camera: np.ndarray
+    metric: bool
+    epoch: Hashable
+
+
+class MaskStage:
+    """Labels whose ids are not used again when the lens changes."""
+
+    def __init__(self) -> None:
+        self._ids, self._lens = new_ids(), None
+        self._segment = MotionSegmenter(None, self._ids)
+
+    def __call__(self, view: View) -> np.ndarray:
+        if view.lens != self._lens:
+            self._segment, self._lens = MotionSegmenter(view.lens, self._ids), view.lens
+        return self._segment(view.image, view.stamp_ns, view.velocity)
+
+
+def locate(
+    slam: Slam,
+    view: View,
+    labels: np.ndarray | None,
+    stereo: Stereo | None,
+    **odometry: np.ndarray | None,
+) -> Estimate:
+    """Track a view. Its disparity gives the scale, or the robot's `odometry` for `Slam.track`."""
+    slam.lens, measured = view.lens, _from_disparity(view, stereo)
+    return slam.track(
+        view.image,
+        view.stamp_ns,
+        confidence=view.confidence,
+        moving=labels,
+        velocity=view.velocity,
+        depth_m=measured.depth if measured else None,
+        **odometry,
+    )
+
+
+class DepthStage:
+    """Depth from disparity on a stereo rig, or else from poses. `fusion` is given each map."""
+
+    def __init__(self, stereo: Stereo | None, fusion: DepthFusion | None = None) -> None:
+        self._stereo, self._fusion = stereo, fusion
+        self._geometric: dict[Hashable, GeometricDepth] = {}  # for one lens, epoch and unit
+
+    def __call__(self, view: View, pose: Pose | None, labels: np.ndarray | None) -> DepthMap | None:
+        """None without a lens, or without both a disparity and a pose."""
+        found = _from_disparity(view, self._stereo)
+        if not (pose and view.lens):
+            return found
+        epoch = view.lens, pose.epoch, pose.metric
+        if not found:
+            if epoch not in self._geometric:
+                self._geometric = {epoch: GeometricDepth(view.lens)}
+            found = self._geometric[epoch](
+                view.image, view.stamp_ns, pose.odom_from_camera, pose.metric, labels
+            )
+        if self._fusion and found.metric == pose.metric:
+            self._fusion.add(
+                view.image, view.stamp_ns, view.lens, found, pose.odom_from_camera, epoch, labels
+            )
+        return found
+
+
+def _from_disparity(view: View, stereo: Stereo | None) -> DepthMap | None:
+    if not (stereo and view.lens) or view.disparity is None:
+        return None
+    return stereo_depth(view.disparity, view.lens.k[0], stereo.baseline)

@@ -1,0 +1,71 @@
+"""Poses and points as messages for a `BagWriter`. Poses are 4×4."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from dualbr_ros.imaging.points import point_table
+from dualbr_ros.recordings.bags.messages import build, header
+
+FLOAT32 = 7  # as `sensor_msgs/PointField` numbers it
+
+
+def odometry(
+    head: Any,
+    child_frame_id: str,
+    pose: np.ndarray,
+    covariance: np.ndarray,
+    rates: np.ndarray,
+    rate_covariance: np.ndarray,
+) -> Any:
+    """`rates` are three linear and then three angular ones, and both covariances are 6×6."""
+    twist = _part("Twist", _part("Vector3", *rates[:3]), _part("Vector3", *rates[3:]))
+    return build(
+        "nav_msgs/msg/Odometry",
+        *(head, child_frame_id),
+        _part("PoseWithCovariance", _pose(pose), covariance.astype(float).ravel()),
+        _part("TwistWithCovariance", twist, rate_covariance.astype(float).ravel()),
+    )
+
+
+def path(head: Any, stamps_ns: np.ndarray, poses: np.ndarray) -> Any:
+    steps = zip(stamps_ns.tolist(), poses, strict=True)
+    stamped = [_part("PoseStamped", header(ns, head.frame_id), _pose(pose)) for ns, pose in steps]
+    return build("nav_msgs/msg/Path", head, stamped)
+
+
+def transforms(stamp_ns: int, links: Iterable[tuple[str, str, np.ndarray]]) -> Any:
+    """For `/tf`, from each link's parent, child and parent_from_child."""
+    stamped = [
+        _part(
+            "TransformStamped",
+            *(header(stamp_ns, parent), child),
+            _part("Transform", _part("Vector3", *pose[:3, 3]), _quaternion(pose)),
+        )
+        for parent, child, pose in links
+    ]
+    return build("tf2_msgs/msg/TFMessage", stamped)
+
+
+def point_cloud(head: Any, points: np.ndarray, bgr: np.ndarray | None = None) -> Any:
+    names, table = point_table(points, bgr)
+    fields = [
+        build("sensor_msgs/msg/PointField", name, 4 * column, FLOAT32, 1)
+        for column, name in enumerate(names)
+    ]
+    layout = 1, len(table), fields, False, 4 * len(names), table.nbytes
+    return build("sensor_msgs/msg/PointCloud2", head, *layout, table.view(np.uint8).ravel(), True)
+
+
+def _part(name: str, *values: Any) -> Any:
+    return build(f"geometry_msgs/msg/{name}", *values)
+
+
+def _pose(pose: np.ndarray) -> Any:
+    return _part("Pose", _part("Point", *pose[:3, 3]), _quaternion(pose))
+
+
+def _quaternion(pose: np.ndarray) -> Any:
+    return _part("Quaternion", *Rotation.from_matrix(pose[:3, :3]).as_quat())
