@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import ValidationError
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
@@ -20,7 +20,7 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.network.model import Network
-from dualbr_ros.reconstruct.network.weights import HEADER_KEY, save_weights, write_tensors
+from dualbr_ros.reconstruct.network.weights import read_tensors, save_weights, write_tensors
 from dualbr_ros.training.losses import Losses
 from dualbr_ros.training.recipe import Recipe
 
@@ -133,10 +133,8 @@ class Run:
     def _read_checkpoint(self) -> None:
         path, advice = self._folder / CHECKPOINT, "choose another folder, or pass --overwrite"
         try:
-            with safe_open(path, "pt") as file:
-                saved = Header.model_validate_json((file.metadata() or {}).get(HEADER_KEY, ""))
-                names = file.keys()
-                self._state = {name: file.get_tensor(name) for name in names}
+            header, self._state = read_tensors(path)
+            saved = Header.model_validate_json(header)
         except (SafetensorError, ValidationError):
             raise InputError(f"{path} is damaged, or of another version: {advice}") from None
         if changed := self._header.plan.differences(saved.plan):

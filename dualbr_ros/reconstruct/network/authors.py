@@ -10,6 +10,7 @@ from torch import Tensor
 
 from dualbr_ros.errors import InputError
 
+SAFE_TORCH = "2.6"  # where `weights_only` holds (CVE-2025-32434); a Jetson may have 2.5
 # Applied in order, to each tensor's name.
 RENAMES = (
     (r"^module\.", ""),
@@ -69,6 +70,11 @@ def read(path: Path) -> tuple[dict[str, object], dict[str, Tensor]]:
 
 
 def _state_dict(path: Path) -> dict[str, Tensor]:
+    if torch.__version__ < SAFE_TORCH:
+        raise InputError(
+            f"{path} is a pickle, from which torch before {SAFE_TORCH} may run code: use a newer "
+            "torch, or weights that `dualbr train` wrote"
+        )
     stand_ins = [(_Ignored, name) for name in _NUMPY_NAMES]
     try:
         with torch.serialization.safe_globals([*stand_ins]), warnings.catch_warnings():

@@ -1,6 +1,7 @@
 """Files of weights. Ours are safetensors, with the configuration in the header."""
 
 import os
+import zlib
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +19,8 @@ from dualbr_ros.reconstruct.network.model import Network
 
 SHIPPED = Path(__file__).with_name("tiny.safetensors")
 HEADER_KEY = "dualbr_ros"
+CHECKSUM_KEY = "crc32"  # of the header and the tensors; the first release wrote none
+MAX_WEIGHT = 1e6  # far above what training gives, and far below what a flipped exponent does
 PYTORCH_SIGNATURES = (b"PK\x03\x04", b"\x80\x02")  # a zip archive, or a pickle before PyTorch 1.6
 
 
@@ -37,10 +40,30 @@ def save_weights(network: Network, path: str | Path, origin: str) -> None:
 def write_tensors(path: str | Path, tensors: dict[str, Tensor], header: Settings) -> None:
     """Write a safetensors file that is whole, or still the old one, even after a power cut."""
     tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    text = header.model_dump_json()
     with written_whole(path, overwrite=True) as draft, open(draft, "wb") as file:
-        file.write(save(tensors, {HEADER_KEY: header.model_dump_json()}))
+        file.write(save(tensors, {HEADER_KEY: text, CHECKSUM_KEY: _checksum(text, tensors)}))
         file.flush()
         os.fsync(file)
+
+
+def read_tensors(path: Path) -> tuple[str, dict[str, Tensor]]:
+    """The header, empty if we did not write it, and the tensors. Damage is a `SafetensorError`."""
+    with safe_open(path, "pt") as file:
+        about, names = file.metadata() or {}, file.keys()
+        text, tensors = about.get(HEADER_KEY, ""), {name: file.get_tensor(name) for name in names}
+    if CHECKSUM_KEY in about and about[CHECKSUM_KEY] != _checksum(text, tensors):
+        raise SafetensorError("the checksum is wrong")
+    return text, tensors
+
+
+def _checksum(header: str, tensors: dict[str, Tensor]) -> str:
+    checksum = zlib.crc32(header.encode())
+    for name in sorted(tensors):
+        checksum = zlib.crc32(
+            tensors[name].detach().reshape(-1).view(torch.uint8).numpy(), checksum
+        )
+    return f"{checksum:08x}"
 
 
 def save_untrained(path: str | Path, variant: str = "full") -> None:
@@ -88,12 +111,10 @@ def _read(path: Path) -> tuple[Header, dict[str, Tensor]]:
 
 
 def _read_ours(path: Path) -> tuple[Header, dict[str, Tensor]]:
-    with safe_open(path, "pt") as file:
-        header = (file.metadata() or {}).get(HEADER_KEY)
-        if header is None:
-            raise InputError(f"{path} holds another model: dualbr train did not write it")
-        names = file.keys()
-        return Header.model_validate_json(header), {name: file.get_tensor(name) for name in names}
+    header, tensors = read_tensors(path)
+    if not header:
+        raise InputError(f"{path} holds another model: dualbr train did not write it")
+    return Header.model_validate_json(header), tensors
 
 
 def _mismatch(found: dict[str, Tensor], wanted: dict[str, Tensor]) -> str | None:
@@ -105,4 +126,6 @@ def _mismatch(found: dict[str, Tensor], wanted: dict[str, Tensor]) -> str | None
             return f"{name} has the shape {[*tensor.shape]}, not {[*wanted[name].shape]}"
         if not tensor.isfinite().all():
             return f"{name} holds values that are not finite"
+        if tensor.is_floating_point() and tensor.abs().max() > MAX_WEIGHT:
+            return f"{name} is damaged, as it holds values over {MAX_WEIGHT:g}"
     return None

@@ -83,6 +83,25 @@ def test_pickled_code_is_refused_and_not_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_torch_that_cannot_keep_code_out_of_a_pickle_opens_none(tmp_path, monkeypatch):
+    torch.save({"model": {}}, tmp_path / "best.ckpt")
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.5.0a0+872d972e41.nv24.08"))
+    with pytest.raises(InputError, match=r"torch before 2\.6 may run code"):
+        load_weights(tmp_path / "best.ckpt")
+    assert load_weights(SHIPPED)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.99])
+def test_one_flipped_bit_in_our_weights_is_noticed(narrow, tmp_path, share):
+    save_weights(narrow("tiny"), tmp_path / "weights", "a test")
+    for content in map(bytearray, (SHIPPED.read_bytes(), (tmp_path / "weights").read_bytes())):
+        start = 8 + int.from_bytes(content[:8], "little")
+        content[start + int(share * (len(content) - start)) // 4 * 4] ^= 1
+        (tmp_path / "damaged").write_bytes(content)
+        with pytest.raises(InputError, match="damaged"):
+            load_weights(tmp_path / "damaged")
+
+
 def cut_off_pytorch(path):
     torch.save({"model": {"weight": torch.zeros(1000)}}, path)
     path.write_bytes(path.read_bytes()[:2000])
@@ -116,6 +135,7 @@ def test_a_wrong_file_names_its_problem(tmp_path, write, problem):
         ({"extra": torch.ones(1)}, "extra is unknown"),
         ({"blocks.0.mask_head.bias": torch.ones(5)}, r"shape \[5\], not \[3\]"),
         ({"blocks.0.mask_head.bias": torch.full([3], math.nan)}, "not finite"),
+        ({"blocks.0.mask_head.bias": torch.full([3], 3e37)}, "bias is damaged"),
     ],
 )
 def test_a_mismatched_file_names_the_tensor(narrow, tmp_path, change, problem):
