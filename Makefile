@@ -4,6 +4,9 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
+# Ubuntu 22.04's pip builds with the system's old setuptools, which leaves no `dualbr` in bin/.
+PIP := pip>=23.1
+
 # With a sourced ROS, .venv sits on top of it. Without one, it gets rclpy and Fast DDS as wheels.
 ifdef ROS_DISTRO
   RUNTIME := $(ROS_DISTRO)
@@ -56,6 +59,7 @@ lock:
 $(INSTALLED): setup.py constraints.txt
 	$(if $(OTHER_RUNTIME),$(error $(OTHER_RUNTIME) is for another ROS: remove $(VENV) first))
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
+	$(BIN)/pip install "$(PIP)"
 	$(BIN)/pip install --constraint constraints.txt --editable ".[$(EXTRAS)]"
 	touch $@
 

@@ -29,15 +29,12 @@ setup(
         "opencv-python-headless>=4.8",
         "pillow>=10",
         "psutil>=5.9",
-        # SLAM's optimiser. ARM Linux has no wheels, and the rest should still install there.
-        "pyceres>=2.6; platform_machine != 'aarch64'",
-        "pycolmap>=4.2; platform_machine != 'aarch64'",
         "pydantic>=2.5",
         "rosbags>=0.11",
         "ruamel.yaml>=0.18",
         "safetensors>=0.4",
         "scipy>=1.11",
-        "torch>=2.6",
+        "torch>=2.5.0a0",  # NVIDIA's build for JetPack 6, which pip must not replace
         "tqdm>=4.60",
         "zstandard>=0.19",
     ],
