@@ -2,9 +2,12 @@
 
 import argparse
 import importlib
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from dualbr_ros.errors import BAD_INPUT, InputError
+from dualbr_ros.errors import BAD_INPUT, InputError, is_out_of_memory
 
 # Each is a module here with `configure(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {
@@ -12,7 +15,7 @@ COMMANDS = {
     "run": "run the live graph, with the launch file's arguments",
     "reconstruct": "turn a recording into sharp frames",
     "calibrate": "fit a rig file to ordinary moving footage",
-    "kalibr": "take a rig's lenses, mounting and line delay from a Kalibr camchain",
+    "kalibr": "take a rig's lenses, mounting, line delay and IMU from a Kalibr camchain",
     "evaluate": "measure the quality of the frames from recordings, and write a report",
     "simulate": "write a bag or a data set, with truth",
     "perceive": "find a recording's trajectory, depth, masks and dense cloud",
@@ -21,12 +24,29 @@ COMMANDS = {
     "bench": "measure quality, speed and memory",
     "soak": "overload the live graph for a long time, and check that it lasts",
 }
-INTERRUPTED = 130
+SIGNALLED = 128  # plus the signal's number, as a shell reports it
 
 
 def main(argv: list[str] | None = None) -> int:
     """Run `dualbr`, and return its exit status."""
     argv = sys.argv[1:] if argv is None else argv
+    try:
+        with _cleaning_up_on_signals():
+            args = _parser(argv).parse_args(argv)
+            return args.run(args) or 0
+    except (InputError, OSError) as error:
+        cause = str(error)
+    except KeyboardInterrupt:
+        return SIGNALLED + signal.SIGINT
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        cause = "out of memory: use smaller images, fewer frames, or a machine or GPU with more"
+    print(f"dualbr {argv[0]}: {cause}", file=sys.stderr)
+    return BAD_INPUT
+
+
+def _parser(argv: list[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dualbr", description="Sharp frames from a global and a rolling shutter."
     )
@@ -37,11 +57,17 @@ def main(argv: list[str] | None = None) -> int:
             command = importlib.import_module(f"dualbr_ros.cli.{name}")
             command.configure(subparser)
             subparser.set_defaults(run=command.run)
-    args = parser.parse_args(argv)
+    return parser
+
+
+@contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """End by an exception, as for Ctrl-C, so that no partial output stays. `nohup` still holds."""
+    ending = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    for number in ending:
+        signal.signal(number, lambda number, _: sys.exit(SIGNALLED + number))
     try:
-        return args.run(args) or 0
-    except (InputError, OSError) as error:
-        print(f"dualbr {args.command}: {error}", file=sys.stderr)
-        return BAD_INPUT
-    except KeyboardInterrupt:
-        return INTERRUPTED
+        yield
+    finally:
+        for number in ending:
+            signal.signal(number, signal.SIG_DFL)

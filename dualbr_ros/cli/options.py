@@ -212,10 +212,14 @@ def add_reconstructor(parser: argparse.ArgumentParser, *, several: bool = False)
             )
 
 
-def make_reconstructor(args: argparse.Namespace, rig: Rig, **changes: Any) -> Reconstructor:
-    """The `Reconstructor` on the command line, but for `changes`."""
+def reconstruct_settings(args: argparse.Namespace, **changes: Any) -> ReconstructSettings:
+    """Those on the command line, but for `changes`."""
     given = {setting.name: getattr(args, setting.name) for setting in fields(ReconstructSettings)}
-    return Reconstructor.of(rig, ReconstructSettings(**given | changes))
+    return ReconstructSettings(**given | changes)
+
+
+def make_reconstructor(args: argparse.Namespace, rig: Rig, **changes: Any) -> Reconstructor:
+    return Reconstructor.of(rig, reconstruct_settings(args, **changes))
 
 
 def add_output(parser: argparse.ArgumentParser, metavar: str, meaning: str) -> None:

@@ -1,19 +1,26 @@
 """`dualbr reconstruct`: a recording in, sharp frames out."""
 
 import argparse
+from collections import Counter
 from collections.abc import Iterator
+
+import cv2
+import numpy as np
 
 from dualbr_ros.cli import options
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import written_whole
-from dualbr_ros.reconstruct.reconstructor import Reconstructor
+from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.pipeline.reconstruction import Reconstruction, Result
 from dualbr_ros.recordings import outputs
 from dualbr_ros.recordings.bags import BagRecording
 from dualbr_ros.recordings.image_files import IMAGE_SUFFIXES
+from dualbr_ros.recordings.outputs import OutputFrame, PairOutput
 from dualbr_ros.recordings.recording import Recording
 
 # Someone who types one of these wants a file, and would be surprised by a folder of that name.
 OTHER_FORMATS = {".avi", ".mkv", ".mov", ".webm", ".gif", ".bag", ".db3", *IMAGE_SUFFIXES}
+ORIGINS = {"exposure": "measured", "between": "interpolated", "fallback": "fallback"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,25 +37,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--carry", action="store_true", help="copy the bag's other topics into OUT.mcap"
     )
+    parser.add_argument(
+        "--velocity", action="store_true", help="also write each pair's velocity into OUT.mcap"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    rig = options.load_rig(args.rig)
+    rig, settings = Rig.load(args.rig), options.reconstruct_settings(args)
     recording = options.open_recording(args, rig)
     kind = _kind_of_output(args, recording)
-    frames = _sharp_frames(recording, options.make_reconstructor(args, rig))
+    maps = ["confidence"] * (kind == ".mcap") + ["velocity"] * args.velocity
+    origins: Counter[str] = Counter()
+    made = _outputs(recording, Reconstruction(rig, settings), maps, origins)
     if kind == ".mp4":
         with written_whole(args.out, overwrite=args.overwrite) as draft:
-            outputs.write_video(draft, frames, args.fps)
+            outputs.write_video(draft, made, args.fps)
     elif kind == ".mcap":
         carried = recording.other_messages() if isinstance(recording, BagRecording) else ()
+        camera = "uniform" if settings.output_rate else "sharp"
         with written_whole(args.out, overwrite=args.overwrite) as draft:
-            outputs.write_bag(draft, frames, carried if args.carry else ())
+            outputs.write_bag(draft, made, camera, carried if args.carry else ())
     else:
         with outputs.written_folder(args.out, args.overwrite, outputs.is_frame_folder) as draft:
-            outputs.write_folder(draft, frames)
+            outputs.write_folder(draft, made)
     pairs = recording.health.pairs
-    print(f"{args.out}: {pairs * args.frames} frames from {pairs} pair{'s' * (pairs != 1)}")
+    summary = f"{args.out}: {origins.total()} frames from {pairs} pair{'s' * (pairs != 1)}"
+    kinds = [f"{origins[origin]} {word}" for origin, word in ORIGINS.items() if origins[origin]]
+    print(f"{summary}: {', '.join(kinds)}" if kinds else summary)
 
 
 def _kind_of_output(args: argparse.Namespace, recording: Recording) -> str:
@@ -63,15 +78,47 @@ def _kind_of_output(args: argparse.Namespace, recording: Recording) -> str:
             raise InputError(f"{args.out} would be part of the recording: choose another name")
     if args.carry and not (kind == ".mcap" and isinstance(recording, BagRecording)):
         raise InputError("--carry copies topics from a bag to a bag: it needs one, and OUT.mcap")
+    if args.velocity and kind != ".mcap":
+        raise InputError("--velocity is a topic of a bag: it needs OUT.mcap")
     return str(kind)
 
 
-def _sharp_frames(recording: Recording, reconstruct: Reconstructor) -> Iterator[outputs.SharpFrame]:
-    unexplained = 0
+def _outputs(
+    recording: Recording, reconstruction: Reconstruction, maps: list[str], origins: Counter[str]
+) -> Iterator[PairOutput]:
+    """Each pair's output. Counts the frames by origin, and warns of each cause once."""
+    unexplained, said = 0, set()
     for pair in recording.with_progress():
-        moment = reconstruct(pair.gs, pair.rs, pair.stamp_ns)
-        unexplained += not moment.explained
-        for image, stamp_ns in zip(moment.frames, moment.times, strict=True):
-            yield outputs.SharpFrame(image, stamp_ns, pair)
+        for sample in pair.gyro:
+            reconstruction.reconstructor.add_gyro(*sample)
+        result = reconstruction.step(pair.gs, pair.rs, pair.stamp_ns)
+        unexplained += not result.solution.explained
+        for finding in result.solution.findings:
+            if finding.cause not in said:  # its figures change from pair to pair
+                said.add(finding.cause)
+                recording.warn(finding.text)
+        frames = _frames(result, bool(reconstruction.settings.output_rate), origins)
+        images = {name: _map(result, name) for name in maps}
+        status = result.status
+        about = ord(status.level), status.message, status.values
+        yield PairOutput(pair, frames, result.mid_ns, about, images)
     if unexplained:
-        recording.warn(f"the views disagree in {unexplained} of the pairs, which stay blurred")
+        fate = "are left out" if reconstruction.settings.skip_unexplained else "stay blurred"
+        recording.warn(f"the views disagree in {unexplained} of the pairs, which {fate}")
+    if not (origins or maps):
+        raise InputError(
+            "there is no frame to write: --skip-unexplained or a low --output-rate has left none"
+        )
+
+
+def _frames(result: Result, uniform: bool, origins: Counter[str]) -> Iterator[OutputFrame]:
+    sharp = (OutputFrame(image, stamp_ns) for stamp_ns, image in result.sharp())
+    even = (OutputFrame(each.image, each.stamp_ns, each.origin) for each in result.uniform)
+    for frame in even if uniform else sharp:
+        origins[frame.origin] += 1
+        yield frame
+
+
+def _map(result: Result, name: str) -> np.ndarray:
+    values = getattr(result.solution, name)
+    return cv2.convertScaleAbs(values, alpha=255) if name == "confidence" else values

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -6,11 +7,13 @@ import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
 
-from dualbr_ros import Reconstructor, Rig
+from dualbr_ros import Reconstructor, Rig, Stream
 from dualbr_ros.cli import reconstruct as command
 from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
+from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
+from dualbr_ros.reconstruct.findings import Cause, Finding
 from dualbr_ros.recordings.bags import write_pairs
 from dualbr_ros.recordings.clips import Clip
 from dualbr_ros.recordings.recording import Pair, Truth
@@ -72,13 +75,76 @@ def test_a_folder_holds_the_librarys_frames_and_their_times(recording, expected,
 
 def test_a_bag_holds_them_too_and_the_other_topics_if_asked(expected):
     assert reconstruct("run.mcap --out plain.mcap") == 0
-    assert read_bag("plain.mcap").keys() == {"sharp/image_raw", "sharp/camera_info"}
+    assert read_bag("plain.mcap").keys() == {
+        *("sharp/image_raw", "sharp/camera_info", "reconstruct/status", "confidence")
+    }
     assert reconstruct("run.mcap --out full.mcap --carry") == 0
     full = read_bag("full.mcap")
     assert len(full["truth/image_raw"]) == 2
     assert "gs/image_raw" not in full
     assert list(map(header_stamp_ns, full["sharp/image_raw"])) == list(expected)
     assert np.array_equal(list(map(image_array, full["sharp/image_raw"])), list(expected.values()))
+
+
+def test_a_bag_says_how_each_pair_was_made_and_can_hold_its_velocity(pairs):
+    assert reconstruct("run.mcap --out a.mcap --velocity") == 0
+    bag = read_bag("a.mcap")
+    first = Reconstructor(RIG, preset="realtime", frames=3)(pairs[0].gs, pairs[0].rs)
+    status, confidence, velocity = (
+        bag[name][0] for name in ("reconstruct/status", "confidence", "velocity")
+    )
+    assert set(map(header_stamp_ns, (status, confidence, velocity))) == {first.times[1]}
+    values = {each.key: each.value for each in status.status[0].values}
+    assert (values["sensors"], values["explained"], values["exposure"]) == (
+        "gs rs",
+        "true",
+        "0.018",
+    )
+    assert image_array(confidence) == pytest.approx(first.confidence * 255, abs=0.51)
+    assert np.array_equal(image_array(velocity), first.velocity)
+
+
+def test_an_output_rate_gives_the_streams_frames_and_says_which_are_measured(pairs, capsys):
+    stream = Stream(Reconstructor(RIG, preset="realtime", frames=3), 100)
+    frames = [frame for pair in pairs for frame in stream.push(pair.gs, pair.rs, pair.stamp_ns)]
+    for out in ("even", "even.mcap", "even.mp4"):
+        assert reconstruct(f"run.mcap --out {out} --output-rate 100") == 0
+        assert "7 frames from 2 pairs: 4 measured, 3 interpolated" in capsys.readouterr().out
+    rows = list(csv.DictReader(Path("even/times.csv").read_text().splitlines()))
+    assert [(int(row["stamp_ns"]), row["origin"]) for row in rows] == [
+        (frame.stamp_ns, frame.origin) for frame in frames
+    ]
+    messages, images = read_bag("even.mcap")["uniform/image_raw"], [f.image for f in frames]
+    assert list(map(header_stamp_ns, messages)) == [frame.stamp_ns for frame in frames]
+    assert np.array_equal(list(map(image_array, messages)), images)
+    assert np.array_equal(list(Clip("even")), images)
+    assert np.shape(list(Clip("even.mp4"))) == np.shape(images)
+
+
+def test_an_unexplained_pair_can_be_left_out(caplog):
+    cv2.imwrite("rs/1.png", np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8))
+    assert reconstruct("gs rs --out out --skip-unexplained") == 0
+    assert Clip("out").count == 3
+    assert "1 of the pairs, which are left out" in caplog.text
+
+
+def test_the_gyro_goes_in_before_its_pair_and_a_finding_is_said_once(pairs, monkeypatch, caplog):
+    def gyro(pair):
+        return (GyroSample(pair.stamp_ns + 30_000_000, (0, 0, 0)),)
+
+    write_pairs(Path("imu.mcap"), [replace(pair, gyro=gyro(pair)) for pair in pairs], RIG)
+    calls, estimate = [], Reconstructor.estimate
+
+    def with_a_finding(self, gs, rs, stamp_ns):
+        calls.append("pair")
+        finding = Finding(Cause.IMU_LATE, f"the IMU is {len(calls) / 7:.3f} s late")
+        return replace(estimate(self, gs, rs, stamp_ns), findings=(finding,))
+
+    monkeypatch.setattr(Reconstructor, "estimate", with_a_finding)
+    monkeypatch.setattr(Reconstructor, "add_gyro", lambda _, ns, rate: calls.append(ns))
+    assert reconstruct("imu.mcap --out out") == 0
+    assert calls == [30_000_000, "pair", 80_000_000, "pair"]
+    assert caplog.messages == ["warning: imu.mcap: the IMU is 0.286 s late"]
 
 
 def test_a_calibration_file_becomes_camera_info_if_it_fits(capsys):
@@ -104,7 +170,7 @@ def test_an_earlier_output_survives_both_a_rerun_and_an_interrupted_overwrite(
     out, monkeypatch, capsys
 ):
     assert reconstruct(f"gs/0.png rs/0.png --out {out}") == 0
-    before, whole = files(), command._sharp_frames
+    before, whole = files(), command._outputs
     assert reconstruct(f"run.mcap --out {out}") == 2
     assert "pass --overwrite" in capsys.readouterr().err
 
@@ -112,7 +178,7 @@ def test_an_earlier_output_survives_both_a_rerun_and_an_interrupted_overwrite(
         yield next(whole(*arguments))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(command, "_sharp_frames", interrupted)
+    monkeypatch.setattr(command, "_outputs", interrupted)
     assert reconstruct(f"run.mcap --out {out} --overwrite") == 130
     assert files() == before
 
@@ -128,6 +194,9 @@ def test_an_earlier_output_survives_both_a_rerun_and_an_interrupted_overwrite(
         ("gs rs --out rs --overwrite", "would be part of the recording"),
         ("run.mcap --out gs --overwrite", "holds files that this command did not write"),
         ("gs rs --out out.mcap --carry", "--carry copies topics from a bag to a bag"),
+        ("gs rs --out out --velocity", "it needs OUT.mcap"),
+        ("gs rs --out out --output-rate 2000", "output_rate should be a number from 0 to 1000"),
+        ("gs rs --out out.mp4 --output-rate 1", "there is no frame to write"),
         ("run.mcap --out out --gs-topic /typo", "the image topics are /dualbr/gs/image_raw"),
     ],
 )

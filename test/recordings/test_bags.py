@@ -20,7 +20,7 @@ from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.imaging.pixels import image_array, image_fields
 from dualbr_ros.recordings.bags import BagRecording, is_bag, write_pairs
-from dualbr_ros.recordings.outputs import SharpFrame, write_bag
+from dualbr_ros.recordings.outputs import OutputFrame, PairOutput, write_bag
 from dualbr_ros.recordings.recording import Pair
 
 MS = 1_000_000
@@ -411,13 +411,20 @@ def test_sharp_frames_are_written_with_camera_info_among_the_other_topics(
     others = [("/gs/camera_info", 0, INFO), ("/chatter", 0, "first")], [("/chatter", 0, "last")]
     source = record(tmp_path / "run", chain(others[0], drive(range(2)), others[1]), kind)
     recording = BagRecording(source, rig)
-    frames = [SharpFrame(picture(n), pair.stamp_ns + 9, pair) for n, pair in enumerate(recording)]
-    write_bag(tmp_path / "out.mcap", frames, recording.other_messages())
+    pairs = list(recording)
+    frames = [OutputFrame(picture(n), pair.stamp_ns + 9) for n, pair in enumerate(pairs)]
+    made = [
+        PairOutput(pair, [frame], frame.stamp_ns, (1, "blurred", {"explained": "false"}), {})
+        for pair, frame in zip(pairs, frames, strict=True)
+    ]
+    write_bag(tmp_path / "out.mcap", made, "sharp", recording.other_messages())
 
     found = read_back(tmp_path / "out.mcap")
     assert [message.data for message in found.pop("/chatter")] == ["first", "last"]
     assert CameraInfo.from_message(*found.pop("/gs/camera_info")) == INFO
     images, infos = found.pop("/dualbr/sharp/image_raw"), found.pop("/dualbr/sharp/camera_info")
+    (status,) = found.pop("/dualbr/reconstruct/status")[1].status
+    assert (status.level, status.values[0].key, status.values[0].value) == (1, "explained", "false")
     assert not found
     for frame, image, info in zip(frames, images, infos, strict=True):
         assert np.array_equal(image_array(image), frame.image)

@@ -144,8 +144,8 @@ class BagRecording(Recording):
         bits: int | None = None,
     ) -> None:
         super().__init__(str(path), rig)
-        self._bag, self._bits = Bag(path, self.warn), bits
-        topics = Topics(self.name, self._bag.counts)
+        self.bag, self._bits = Bag(path, self.warn), bits
+        topics = Topics(self.name, self.bag.counts)
         given: dict[Role, str | None] = {"gs": gs_topic, "rs": rs_topic}
         if truth or truth_topic:
             given["truth"] = truth_topic
@@ -153,7 +153,7 @@ class BagRecording(Recording):
         self.has_truth, self.has_gyro = "truth" in self.topics, bool(self.imu_topic)
         self.expected_pairs = topics.counts[self.topics["gs"]]
         self._others = topics.types.keys() - {self.topics["gs"], self.topics["rs"]}
-        self._images = BagImages(self._bag, topics, self.topics, self.imu_topic)
+        self._images = BagImages(self.bag, topics, self.topics, self.imu_topic)
 
     def frames(self) -> Iterator[Frame | GyroSample]:
         """Every image and gyro sample, in the order of recording."""
@@ -161,4 +161,4 @@ class BagRecording(Recording):
 
     def other_messages(self) -> Iterator[Message]:
         """Everything but the GS and RS images."""
-        return self._bag.messages(self._others)
+        return self.bag.messages(self._others)

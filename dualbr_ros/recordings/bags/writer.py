@@ -30,10 +30,11 @@ from dualbr_ros.recordings.bags.messages import (
 )
 from dualbr_ros.recordings.recording import Pair
 
+NAMESPACE = "/dualbr"  # the live graph's default
 GS_FRAME = "gs_optical_frame"
 RS_FRAME = "rs_optical_frame"
 IMU_FRAME = "imu_link"
-IMU_TOPIC = "/dualbr/imu"
+IMU_TOPIC = f"{NAMESPACE}/imu"
 
 
 class BagWriter:
@@ -109,7 +110,7 @@ class BagWriter:
 
 def image_topic(camera: str) -> str:
     """The name that the live graph gives to this camera's images by default."""
-    return f"/dualbr/{camera}/image_raw"
+    return f"{NAMESPACE}/{camera}/image_raw"
 
 
 def write_pairs(path: Path, pairs: Iterable[Pair], rig: Rig) -> None:
