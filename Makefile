@@ -16,6 +16,11 @@ else
   RUNTIME := wheels
   EXTRAS := train,models,dev,ros
 endif
+# The fused GPU kernels, where NVIDIA's driver is. CI sets CUDA=1, to simulate and compile them.
+CUDA ?= $(wildcard /dev/nvidiactl /dev/nvgpu /dev/dxg)
+ifneq ($(CUDA),)
+  EXTRAS := $(EXTRAS),cuda
+endif
 INSTALLED := $(VENV)/installed-with-$(RUNTIME)
 COMPILED := $(VENV)/kernels-compiled
 OTHER_RUNTIME := $(filter-out $(INSTALLED),$(wildcard $(VENV)/installed-with-*))
@@ -29,7 +34,7 @@ COMPILE_KERNELS := from dualbr_ros import Reconstructor, Rig; \
 # A sourced ROS brings pytest plugins that do not load in a current pytest.
 PYTEST := OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest
 
-.PHONY: install packages demo test lint pytest pytest-system lock
+.PHONY: install packages demo test lint pytest pytest-system gpu-check lock
 install: $(COMPILED)
 packages: $(INSTALLED)
 
@@ -50,6 +55,10 @@ pytest: install
 # Only the tests that need Chromium, GStreamer or cv_bridge, and that skip without them.
 pytest-system: packages
 	$(PYTEST) -m system
+
+# The CUDA tests and the benchmark, against the targets. See docs/gpu.md.
+gpu-check: packages
+	$(BIN)/python -m dualbr_ros.cli.gpu_check --out out/gpu-check.json
 
 # Pin what setup.py has gained, and keep the other pins. Needs uv.
 lock:

@@ -47,6 +47,8 @@ setup(
             "ros-jazzy-sensor-msgs==5.3.6",
             "ros-jazzy-std-srvs==5.3.6",
         ],
+        # The fused GPU kernels, for torch's CUDA 13. numba-cuda 0.30 still uses `np.row_stack`.
+        "cuda": ["numba-cuda[cu13]>=0.30.4; sys_platform == 'linux'", "numpy<2.5"],
         "lpips": ["lpips>=0.1.4"],
         "models": ["transformers>=5"],
         "train": ["tensorboard>=2.14"],
