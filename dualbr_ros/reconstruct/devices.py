@@ -8,6 +8,10 @@ import torch
 from torch import Tensor
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.reconstruct.findings import Cause, Finding
+from dualbr_ros.reconstruct.physics.kernels import for_gpu
+
+LEAST_DRIVER = {"11": 450, "12": 525, "13": 580}  # for each major version of CUDA
 
 
 def limit_threads(threads: int) -> None:
@@ -39,10 +43,27 @@ def driver_trouble() -> str:
     """
     if _cuda_starts() or not torch.cuda.device_count():
         return ""
+    major = str(torch.version.cuda).partition(".")[0]
+    driver = f"driver {LEAST_DRIVER[major]} or later" if major in LEAST_DRIVER else "a driver"
     return (
-        f"NVIDIA's driver cannot run this torch: install a driver for CUDA {torch.version.cuda} "
-        "or later, or a torch for the CUDA that nvidia-smi shows"
+        f"NVIDIA's driver cannot run this torch: install {driver} for CUDA {major}, "
+        "or a torch for the CUDA that nvidia-smi shows"
     )
+
+
+def gpu_findings(name: str, device: torch.device, method: str) -> tuple[Finding, ...]:
+    """Why the device that was chosen for this name is slower than the machine could be."""
+    if name == "auto" and (trouble := driver_trouble()):
+        return (Finding(Cause.GPU, f"the CPU is in use, as {trouble}"),)
+    if device.type == "cuda" and method == "physics" and (trouble := _kernel_trouble(device)):
+        text = f"the GPU runs plain torch, as the fused kernels did not load ({trouble})"
+        return (Finding(Cause.GPU, f"{text}: install the `cuda` extra, as docs/gpu.md says"),)
+    return ()
+
+
+def _kernel_trouble(device: torch.device) -> str:
+    index = torch.cuda.current_device() if device.index is None else device.index
+    return for_gpu(torch.device("cuda", index))[1]
 
 
 def _cuda_starts() -> bool:

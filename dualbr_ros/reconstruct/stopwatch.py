@@ -22,6 +22,11 @@ def stopwatch() -> Iterator[dict[str, float]]:
         _totals.reset(token)
 
 
+def running() -> bool:
+    """Whether this thread's stages are being timed."""
+    return _totals.get() is not None
+
+
 @contextmanager
 def timed(stage: str) -> Iterator[None]:
     """Count a block towards a stage. Stages do not nest."""
@@ -34,6 +39,6 @@ def timed(stage: str) -> Iterator[None]:
 
 
 def _now() -> float:
-    if torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing():
-        torch.cuda.synchronize()
+    if torch.cuda.is_initialized():  # waiting for the whole GPU would spoil another's capture
+        torch.cuda.current_stream().synchronize()
     return time.perf_counter()

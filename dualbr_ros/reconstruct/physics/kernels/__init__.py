@@ -1,7 +1,10 @@
-"""The solver's inner loops, twice: in plain torch, and tuned for the CPU."""
+"""The solver's inner loops: in plain torch, tuned for the CPU, and fused for NVIDIA GPUs."""
 
+from functools import cache
+from importlib import import_module
 from types import ModuleType
 
+import torch
 from torch import Tensor
 
 from dualbr_ros.reconstruct.physics.kernels import cpu, plain
@@ -9,4 +12,17 @@ from dualbr_ros.reconstruct.physics.kernels import cpu, plain
 
 def kernels(tensor: Tensor) -> ModuleType:
     """The kernels for the device that holds this tensor."""
+    if tensor.is_cuda:
+        return for_gpu(tensor.device)[0]
     return cpu if tensor.is_cpu else plain
+
+
+@cache
+def for_gpu(device: torch.device) -> tuple[ModuleType, str]:
+    """The fused kernels, or else the plain ones and the reason."""
+    try:
+        gpu = import_module(f"{__name__}.gpu")
+        gpu.load(device)
+    except Exception as error:  # the compiler, the linker and the driver share no class of errors
+        return plain, f"{type(error).__name__}: {error}".splitlines()[0]
+    return gpu, ""
