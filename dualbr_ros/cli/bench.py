@@ -16,12 +16,12 @@ from dualbr_ros.evaluate.bench.methods import METHODS, Setup, run_benchmark
 from dualbr_ros.evaluate.bench.rivals import LIGHTS, SPEEDS, Sweep, run_sweep
 from dualbr_ros.evaluate.bench.tables import as_text
 from dualbr_ros.files import written_whole
-from dualbr_ros.graph import COMPANIONS
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.devices import choose_device, limit_threads
 
 VERSION = 1
 LIVE_METHOD = "physics:realtime"
+LIVE_PAIRS = 40  # at least, in the loop that the live graph plays, so that SLAM gets to start
 SIZE, SEEDS, PAIRS = (640, 480), 5, 10
 
 
@@ -105,13 +105,16 @@ def _machine(device: torch.device) -> dict[str, Any]:
 
 
 def _live(setup: Setup, seconds: float, bare_ms: float) -> dict[str, Any]:
-    """Reconstruction alone, at the rig's rate, with a subscriber to `sharp` and `mid`."""
-    from dualbr_ros.harness.load_test import run_under_load
+    """The figures of each run, and on top those of `sharp`, which draws what the bare one did."""
+    from dualbr_ros.harness.benchmark import measure_live
 
-    arguments = dict.fromkeys(COMPANIONS, "off")
-    arguments |= {"preset": "realtime", "device": setup.device, "threads": str(setup.threads)}
-    width, height = setup.size
-    player = {"scenario": setup.scenario, "width": width, "height": height, "pairs": setup.pairs}
-    figures = run_under_load(arguments, player, seconds).part(1 / 3, 1)  # once it has settled
-    figures |= {"over_bare": figures["ms_per_pair"] / bare_ms}
-    return figures | {"runs": {"sharp": figures}}
+    runs = measure_live(
+        scenario=setup.scenario,
+        size=setup.size,
+        pairs=max(setup.pairs, LIVE_PAIRS),
+        device=setup.device,
+        threads=setup.threads,
+        seconds=seconds,
+    )
+    runs["sharp"]["over_bare"] = runs["sharp"]["ms_per_pair"] / bare_ms
+    return runs["sharp"] | {"runs": runs}

@@ -4,7 +4,6 @@ import argparse
 import logging
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -96,7 +95,7 @@ def _plan(args: argparse.Namespace) -> Plan:
         except InputError as error:
             log.warning("LPIPS and tLP are unavailable: %s", error)
     sweeps = list(SWEEPS) if "all" in args.sweep else args.sweep
-    plan = Plan(
+    return Plan(
         recordings,
         methods,
         metrics=metrics,
@@ -107,12 +106,8 @@ def _plan(args: argparse.Namespace) -> Plan:
         output_rate=args.output_rate,
         gyro=not args.no_gyro,
         show=args.show,
+        tasks=args.tasks,
     )
-    if args.tasks:
-        from dualbr_ros.evaluate.perceive import Perception  # not on every platform
-
-        return replace(plan, perception=Perception)
-    return plan
 
 
 def _open(args: argparse.Namespace, rig: Rig) -> list[Recording]:

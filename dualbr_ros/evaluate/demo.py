@@ -20,7 +20,7 @@ from dualbr_ros.simulate import Simulator
 PAGE = "index.html"
 METHOD = "physics"
 OUTPUT_RATE = 500
-PICTURE_BYTES = 5.2e6  # with the film, the page stays under 8 MB
+PICTURE_BYTES = 6.6e6  # with the film, the page stays under 8 MB
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def write_demo(
             if end_ns - rig.period_ns < ns <= end_ns
         ]
         uniform.add(number, pair, {METHOD: frames})
-    result = scene.result(uniform.result() if waiting else None)
+    result = scene.result(uniform.result())
     result.health, result.simulated = recording.health, True
     facts = {"Made by": "the ROS 2 nodes, one pair at a time", "Preset": preset}
     return as_text(write_report(folder, [result], page=PAGE, title="dualbr_ros demo", facts=facts))

@@ -1,7 +1,8 @@
 """A slow-motion film of the even output, beside what the GS camera shows in the same time."""
 
 import base64
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -15,10 +16,10 @@ from dualbr_ros.recordings.recording import Pair
 from dualbr_ros.recordings.video_file import VideoWriter
 
 FILM_PAIRS = 12
-MAX_FILM_FRAMES = 400
+MAX_FRAMES = 400
 MAX_SIDE_PX = 640
 PLAYBACK_HZ = 50  # at most; a browser shows every frame of this
-CRF = 25
+CRF = 23
 
 
 class Film(NamedTuple):
@@ -36,13 +37,31 @@ def side_by_side(earlier: Pair, pair: Pair, frames: Iterable[Frame]) -> Iterator
         yield np.hstack([colour(shrunk(image, MAX_SIDE_PX)) for image in (held, frame.image)])
 
 
-def encode(pictures: Sequence[np.ndarray], camera_hz: float, output_hz: float) -> Film:
-    """Pictures of one size, which are 1/`output_hz` apart."""
-    playback_hz = min(output_hz, PLAYBACK_HZ)
-    with TemporaryDirectory(prefix="dualbr-") as folder:
-        path = Path(folder, "film.mp4")
-        with VideoWriter(path, playback_hz, crf=CRF) as video:
-            for picture in pictures:
-                video.write(picture)
-        uri = "data:video/mp4;base64," + base64.b64encode(path.read_bytes()).decode()
-    return Film(uri, data_uri(pictures[0]), camera_hz, output_hz, output_hz / playback_hz)
+class Filming:
+    """Encodes pictures that are 1/`output_hz` apart as they come, while they keep their size."""
+
+    def __init__(self, camera_hz: float, output_hz: float) -> None:
+        self._camera_hz, self._output_hz = camera_hz, output_hz
+        self._playback_hz = min(output_hz, PLAYBACK_HZ)
+        self._folder = TemporaryDirectory(prefix="dualbr-")
+        self._path = Path(self._folder.name, "film.mp4")
+        self._video = VideoWriter(self._path, self._playback_hz, crf=CRF)
+        self._first: np.ndarray | None = None
+        self._count = 0
+
+    def add(self, pictures: Iterable[np.ndarray]) -> None:
+        for picture in islice(pictures, MAX_FRAMES - self._count):
+            self._first = picture if self._first is None else self._first
+            if picture.shape == self._first.shape:
+                self._video.write(picture)
+                self._count += 1
+
+    def finish(self) -> Film | None:
+        """The film, if it has any pictures."""
+        with self._folder:
+            with self._video:  # leaving it writes the end of the file
+                if self._first is None:
+                    return None
+            uri = "data:video/mp4;base64," + base64.b64encode(self._path.read_bytes()).decode()
+        slowdown = self._output_hz / self._playback_hz
+        return Film(uri, data_uri(self._first), self._camera_hz, self._output_hz, slowdown)

@@ -1,11 +1,9 @@
 """Running methods over a recording, and handing what they make to the evaluation."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.evaluate.film import FILM_PAIRS
 from dualbr_ros.evaluate.metrics.blind import REBLUR_FRAMES
 from dualbr_ros.evaluate.metrics.perceptual import Distance
+from dualbr_ros.evaluate.perceive import Perception
 from dualbr_ros.evaluate.report import MAX_PICTURED_RECORDINGS, pair_table
 from dualbr_ros.evaluate.scene import PICTURE_BYTES, SceneEvaluation, SceneResult, lead_in
 from dualbr_ros.evaluate.scoring import METRICS, Outcome
@@ -25,9 +24,6 @@ from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.reconstruct.solution import Solution
 from dualbr_ros.reconstruct.stream import Stream
 from dualbr_ros.recordings.recording import Pair, Recording
-
-if TYPE_CHECKING:  # SLAM's optimiser is not on every platform
-    from dualbr_ros.evaluate.perceive import Perception
 
 
 @dataclass(frozen=True)
@@ -44,7 +40,7 @@ class Plan:
     output_rate: float = 0
     gyro: bool = True
     show: int | None = None  # the pair with which the report's clip begins
-    perception: type[Perception] | None = None
+    tasks: bool = False
 
 
 def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
@@ -54,7 +50,7 @@ def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
     """
     recording, start = plan.recordings[position], plan.show
     if start is None:
-        start = lead_in(recording.expected_pairs or 0) if plan.perception else 0
+        start = lead_in(recording.expected_pairs or 0) if plan.tasks else 0
     scene = SceneEvaluation(
         recording.name,
         recording.rig,
@@ -65,21 +61,23 @@ def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
         picture_bytes=PICTURE_BYTES / min(len(plan.recordings), MAX_PICTURED_RECORDINGS),
         clip_start=start,
     )
-    uniform = UniformEvaluation(
-        plan.output_rate,
-        recording.rig.frame_period,
-        recording.truth_at if isinstance(recording, SimulatedRecording) else recorded_truth,
-        metrics=plan.metrics,
-        match_tone=plan.match_tone,
-        every=plan.every,
-        filmed=range(start, start + FILM_PAIRS * (position == 0)),
-    )
+    uniform = None
+    if plan.output_rate:
+        uniform = UniformEvaluation(
+            plan.output_rate,
+            recording.rig.frame_period,
+            recording.truth_at if isinstance(recording, SimulatedRecording) else recorded_truth,
+            metrics=plan.metrics,
+            match_tone=plan.match_tone,
+            every=plan.every,
+            filmed=range(start, start + FILM_PAIRS * (position == 0)),
+        )
     failure = None
     try:
         _run(plan, position, scene, uniform, rows)
     except InputError as error:
         failure = str(error).removeprefix(f"{recording.name}: ")
-    result = scene.result(uniform.result() if plan.output_rate else None)
+    result = scene.result(uniform.result() if uniform else None)
     result.health, result.failure = recording.health, failure
     result.simulated = isinstance(recording, SimulatedRecording)
     result.topics = {str(stream): name for stream, name in recording.topics.items()}
@@ -88,19 +86,21 @@ def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
 
 
 def _run(
-    plan: Plan, position: int, scene: SceneEvaluation, uniform: UniformEvaluation, rows: TextIO
+    plan: Plan,
+    position: int,
+    scene: SceneEvaluation,
+    uniform: UniformEvaluation | None,
+    rows: TextIO,
 ) -> None:
     recording = plan.recordings[position]
     methods = {name: make(recording.rig) for name, make in plan.methods.items()}
-    streams = {
-        name: Stream(each, plan.output_rate) for name, each in methods.items() if plan.output_rate
-    }
+    streams = {name: Stream(each, plan.output_rate) for name, each in methods.items() if uniform}
     misled = [
         (fault, name, make(fault.degradation.delayed(recording.rig)))
         for fault in faults(plan.sweeps, recording.rig, seed=position)
         for name, make in plan.methods.items()
     ]
-    perception = plan.perception(recording) if plan.perception else None
+    perception = Perception(recording) if plan.tasks else None
     for number, pair in enumerate(recording.with_progress()):
         for method in [*methods.values(), *(method for *_, method in misled)]:
             for sample in pair.gyro if plan.gyro else ():
@@ -114,7 +114,7 @@ def _run(
         )
         figures = scene.add(pair, [outcome for _, outcome in made.values()], swept)
         pair_table.write_pair(rows, recording.name, number, pair.stamp_ns, figures)
-        if streams:
+        if uniform:
             uniform.add(number, pair, {name: streams[name].add(solutions[name]) for name in made})
         if perception:
             scene.add_percepts(*perception(number, pair, scene.middles, solutions))

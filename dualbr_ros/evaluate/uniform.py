@@ -1,12 +1,12 @@
 """Evaluating the even output of a `Stream`: inside the exposures, and between them."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from statistics import fmean
 from typing import Final, NamedTuple
 
-import numpy as np
-
-from dualbr_ros.evaluate.film import MAX_FILM_FRAMES, Film, encode, side_by_side
+from dualbr_ros.errors import InputError
+from dualbr_ros.evaluate.film import Film, Filming, side_by_side
 from dualbr_ros.evaluate.metrics.blind import edge_strength
 from dualbr_ros.evaluate.metrics.reference import Reference
 from dualbr_ros.evaluate.scoring import BLURRED
@@ -47,23 +47,26 @@ class UniformEvaluation:
         filmed: range = range(0),
     ) -> None:
         self._rate_hz, self._frames, self._means = rate_hz, 0, Means()
-        self._period_s, self._truth_at, self._filmed = period_s, truth_at, filmed
+        self._truth_at, self._filmed = truth_at, filmed
         self._metrics, self._match_tone, self._every = {"ssim"} & {*metrics}, match_tone, every
         self._earlier: Pair | None = None
-        self._pictures: list[np.ndarray] = []
+        self._filming = Filming(1 / period_s, rate_hz)
 
     def add(self, number: int, pair: Pair, streams: Mapping[str, Sequence[Frame]]) -> None:
         """Take the frames since the last exposure, up to the end of this pair's, by method."""
-        earlier, self._earlier = self._earlier or pair, pair
+        earlier = (
+            self._earlier if self._earlier and self._earlier.gs.shape == pair.gs.shape else pair
+        )
+        self._earlier = pair
         first = next(iter(streams))
         self._frames += len(streams[first])
         inside, before = number % self._every == 0, (number - 1) % self._every == 0
-        filming = number in self._filmed and len(self._pictures) < MAX_FILM_FRAMES
+        filming = number in self._filmed
         if not (inside or before or filming):
             return
         drawn = {method: _latest(frames) for method, frames in streams.items()}
         if filming:
-            self._pictures += side_by_side(earlier, pair, drawn[first])
+            self._filming.add(side_by_side(earlier, pair, drawn[first]))
         for part in [EXPOSURE] * inside + [BETWEEN] * before:
             parts = {
                 method: [f for f in frames if (f.stamp_ns >= pair.stamp_ns) == (part == EXPOSURE)]
@@ -72,9 +75,8 @@ class UniformEvaluation:
             self._score(part, earlier, pair, parts)
 
     def result(self) -> UniformResult:
-        pictures = [each for each in self._pictures if each.shape == self._pictures[0].shape]
-        made = encode(pictures, 1 / self._period_s, self._rate_hz) if pictures else None
-        return UniformResult(self._rate_hz, self._frames, self._means, made)
+        """Call it once, after the last pair."""
+        return UniformResult(self._rate_hz, self._frames, self._means, self._filming.finish())
 
     def _score(
         self, part: str, earlier: Pair, pair: Pair, streams: Mapping[str, list[Frame]]
@@ -108,5 +110,8 @@ def recorded_truth(pair: Pair, times_ns: Sequence[int]) -> Sequence[Truth]:
     """A recording's true frames of the exposure, or of the time before it, as the stamps lie."""
     if times_ns[0] >= pair.stamp_ns:
         return pair.truth
-    truth = (Truth(frame.stamp_ns, frame.decode()) for frame in pair.truth_between)
+    truth = []
+    for frame in pair.truth_between:
+        with suppress(InputError):  # a damaged one costs only its own frame's score
+            truth.append(Truth(frame.stamp_ns, frame.decode()))
     return [true for true in truth if true.image.shape[:2] == pair.gs.shape[:2]]

@@ -193,7 +193,6 @@ def test_sweeps_spoil_their_own_runs_only(psnr):
 
 
 def test_tasks_are_scored_on_all_four_sources():
-    pytest.importorskip("pycolmap")
     assert evaluate("sim:standard:10 --sim-pairs 2 --sim-size 160x120 --skip tof --tasks") == 0
     tasks = metrics()["tasks"]
     assert tasks.keys() == {"blurred", "rs", "physics", "truth"}

@@ -105,7 +105,7 @@ def test_the_viewer_shows_the_instant_of_the_slider_and_wipes_at_the_divider(sho
         assert page.url.endswith("#pair=1&frame=3")
         assert alike(pixels(page, "[data-name=truth] canvas"), view(30))
         assert page.inner_text("[data-name=physics]").startswith("Result\n48.1 dB (+")
-        assert "middle frame, 2" in page.inner_text("[data-name=depth]")
+        assert "middle frame (2)" in page.inner_text("[data-name=depth]")
         page.fill("#divider", "0.25")
         wipe = pixels(page, "#wipe canvas")
         assert abs(wipe[:, :16] - BLURRED_LEVEL).max() <= 1

@@ -15,6 +15,7 @@ from dualbr_ros.evaluate.bench.footage import Footage, record
 from dualbr_ros.evaluate.metrics.image import psnr
 from dualbr_ros.evaluate.metrics.tags import detect_tags, score_tags
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.perception.slam import Slam, Trajectory
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.simulate import Scenario
 
@@ -163,11 +164,6 @@ def _smoothed(image: np.ndarray, sigma_px: float) -> np.ndarray:
 
 def _slam(images: Iterator[np.ndarray], footage: Footage, pairs: int) -> dict[str, float]:
     """Every contender's SLAM is told what moves, so that only the images differ."""
-    from dualbr_ros.perception.slam import (  # its optimiser is not on every platform
-        Slam,
-        Trajectory,
-    )
-
     slam, stamps_ns = Slam(footage.lens), np.arange(pairs) * footage.rig.period_ns
     for index, image in enumerate(islice(images, pairs)):
         slam.track(image, int(stamps_ns[index]), moving=footage.moving(index))

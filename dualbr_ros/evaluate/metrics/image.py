@@ -50,7 +50,7 @@ def sharpness(images: Iterable[np.ndarray], truth: Iterable[np.ndarray]) -> floa
         for ours, theirs in zip(cv2.spatialGradient(image), cv2.spatialGradient(true), strict=True):
             slope = theirs.ravel().astype(float)
             shared, whole = shared + ours.ravel() @ slope, whole + slope @ slope
-    return float(shared / whole)
+    return max(float(shared / whole), 0.0)
 
 
 def flow(before: np.ndarray, after: np.ndarray) -> np.ndarray:

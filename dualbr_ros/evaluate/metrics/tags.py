@@ -22,7 +22,7 @@ def detect_tags(image: np.ndarray) -> Tags:
     family = cv2.aruco.getPredefinedDictionary(TAG_FAMILY)
     corners, ids, _ = cv2.aruco.ArucoDetector(family, settings).detectMarkers(image)
     numbers = [] if ids is None else ids.ravel().tolist()
-    return {number: own.reshape(4, 2) for number, own in zip(numbers, corners, strict=True)}
+    return {int(number): own.reshape(4, 2) for number, own in zip(numbers, corners, strict=True)}
 
 
 def score_tags(frames: Iterable[tuple[Tags, Tags]]) -> TagScore:

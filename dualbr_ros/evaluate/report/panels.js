@@ -105,7 +105,7 @@ function mapPanel(name) {
   const update = (now) => {
     const image = images[now.shot.maps[name]];
     paint(canvas, now, image);
-    note.textContent = !image ? "none for this pair" : data.frames > 1 ? `always of the middle frame, ${middleFrame + 1}` : "";
+    note.textContent = !image ? "none for this pair" : data.frames > 1 ? `of the middle frame (${middleFrame + 1})` : "";
   };
   return { figure, update };
 }
