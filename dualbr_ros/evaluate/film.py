@@ -18,7 +18,8 @@ from dualbr_ros.recordings.video_file import VideoWriter
 FILM_PAIRS = 12
 MAX_FRAMES = 400
 MAX_SIDE_PX = 640
-PLAYBACK_HZ = 50  # at most; a browser shows every frame of this
+SLOWDOWN = 10
+PLAYBACK_HZ = 1, 50  # the least and the most; a browser shows every frame of that
 CRF = 23
 
 
@@ -42,7 +43,7 @@ class Filming:
 
     def __init__(self, camera_hz: float, output_hz: float) -> None:
         self._camera_hz, self._output_hz = camera_hz, output_hz
-        self._playback_hz = min(output_hz, PLAYBACK_HZ)
+        self._playback_hz = float(np.clip(output_hz / SLOWDOWN, *PLAYBACK_HZ))
         self._folder = TemporaryDirectory(prefix="dualbr-")
         self._path = Path(self._folder.name, "film.mp4")
         self._video = VideoWriter(self._path, self._playback_hz, crf=CRF)

@@ -12,7 +12,7 @@ from dualbr_ros.evaluate.metrics.reference import Reference
 from dualbr_ros.evaluate.scoring import METRICS, Comparison, Figures, Outcome, whole_exposure
 from dualbr_ros.evaluate.sweeps import Fault
 from dualbr_ros.evaluate.tally import Means, Timeline
-from dualbr_ros.evaluate.tasks import Percept, Poses, TaskTally, previews
+from dualbr_ros.evaluate.tasks import Percept, Poses, TaskTally
 from dualbr_ros.evaluate.uniform import UniformResult
 from dualbr_ros.evaluate.verdict import Evidence
 from dualbr_ros.imaging.rig import Rig
@@ -110,7 +110,7 @@ class SceneEvaluation:
         result, method = self._result, self._result.methods[0]
         result.tasks.add(result.pairs - 1, seen, true)
         if self._shot and method in seen:
-            drawn = previews(self.middles[method], seen[method])
+            drawn = result.tasks.previews(self.middles[method], seen[method])
             self._shot.maps |= {name: data_uri(image) for name, image in drawn.items()}
 
     def correct_poses(self, poses: Mapping[str, Poses]) -> None:

@@ -20,7 +20,7 @@ OF_THE_RIG_FILE = (Cause.SCAN, Cause.LINE_DELAY, Cause.STAMP_OFFSET)
 HEADLINES = {
     GOOD: "Reconstruction worked.",
     DOUBTFUL: "Reconstruction worked, but something needs a look.",
-    BAD: "Do not rely on these frames yet.",
+    BAD: "Something needs fixing before you rely on the frames.",
 }
 REMEDY_FOR_THE_RIG = (
     "Check that one trigger fires both cameras and that the RS view covers the GS view, "
