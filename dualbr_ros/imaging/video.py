@@ -4,7 +4,6 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import Interpolation
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.bit_depth import BitDepth
@@ -12,8 +11,9 @@ from dualbr_ros.imaging.rig import MAX_SIDE
 from dualbr_ros.imaging.transports import video_codec
 
 MAX_DELAY_PACKETS = 32  # H.264 and HEVC hold back at most 16 frames
-# FFmpeg's quick conversions between YUV and RGB darken an image by a level or two.
-EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+# FFmpeg's quick conversions between YUV and RGB darken an image by a level or two. These flags,
+# which PyAV 17 has no names for, are SWS_BILINEAR, SWS_FULL_CHR_H_INT and SWS_ACCURATE_RND.
+EXACT = 0x2 | 0x2000 | 0x40000
 
 
 class WholeFrames:
