@@ -98,10 +98,6 @@ def mean_figures(tallies: Sequence[TaskTally]) -> dict[str, Any]:
     return means.nested()
 
 
-def previews(image: np.ndarray, percept: Percept) -> dict[str, np.ndarray]:
-    return TaskTally().previews(image, percept)
-
-
 def _score_depth(percept: Percept, true: Percept) -> dict[Key, float]:
     """On the pixels that stand still, as geometry says nothing of the others."""
     if percept.depth is None:

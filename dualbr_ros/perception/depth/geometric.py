@@ -17,17 +17,18 @@ WORK_PIXELS = 256 * 192
 MAX_AGE_S = 2.0  # poses drift and things move, so older images are forgotten
 MAX_KEPT = 24
 MIN_STEP = 0.004  # between kept images, as a share of the scene's depth or in radians
-VIEWS = 2  # earlier images that one image is matched with
-MAX_BASELINE = 0.2  # as a share of the scene's depth; beyond it, too much looks different
+MAX_BASELINE = 0.14  # as a share of the scene's depth; beyond it, too much looks different
 SURVEY_STRIDE_PX = 12
 AMPLE_PARALLAX_PX = 8.0
 MATCH_ERROR_PX = 0.18  # of optical flow and the poses together, where all is well
-MEMORY = 0.5  # the weight of what an earlier view knew, as its evidence overlaps with ours
+PLAIN_SLOPE = 0.5  # levels a px, at which a match is a pixel off. Sky has less
+MEMORY = 0.25  # the weight of what an earlier view knew, as its evidence overlaps with ours
 CONFIRM_PX = 1.0  # and that counts only where it predicts the match this well
-GUESS_BLUR_PX = 1.2  # steps in a guess would tear the image that optical flow starts from
+GUESS_BLUR_PX = 2.5  # steps in a guess would tear the image that optical flow starts from
 MAX_OFF_LINE_PX = 1.0  # farther from its epipolar line, a match is wrong or its point moves
 MAX_UNLIKENESS = 0.65  # of a match that can be trusted
 RECALL_UNLIKENESS = 0.45  # at which a remembered depth is kept without a new match
+RECALL_SURENESS = 4.0  # below which it is needed
 MIN_DISPARITY_PX = 0.5  # below this, stereo cannot tell a point from infinity
 
 
@@ -70,7 +71,7 @@ class GeometricDepth:
         ]
         if not self._views:
             self._typical = 0.0
-        belief = self._measure(view, self._choose(view))
+        belief = self._measure(view, self._choose(view)) if self._views else view.belief
         known, inverse = belief.sureness >= 1, belief.filled()
         self._typical = float(np.median(inverse[known][::7])) if known.mean() > 1 / 20 else 0.0
         if self._is_new(view):
@@ -90,10 +91,10 @@ class GeometricDepth:
         turn = np.linalg.norm(step[:3, :3] - np.eye(3))
         return bool(max(np.linalg.norm(step[:3, 3]) * self._typical, turn) > MIN_STEP)
 
-    def _choose(self, view: _View) -> list[_View]:
-        """The earlier views that together give the most pixels ample parallax, nearest first."""
+    def _choose(self, view: _View) -> _View:
+        """The earlier view that gives the most pixels ample parallax."""
         if not self._typical:
-            return self._views[::-1][:VIEWS]
+            return self._views[-3:][0]
         near = [
             (other, baseline)
             for other in self._views
@@ -113,35 +114,32 @@ class GeometricDepth:
             ~flow.lands_in(other.moving, at) for (other, _), at in zip(near, positions, strict=True)
         ]
         worth = seen * np.minimum(np.array(gain_px) * self._typical / AMPLE_PARALLAX_PX, 1)
-        chosen: list[int] = []
-        for _ in near[:VIEWS]:
-            merit = np.sqrt(worth[chosen].sum(axis=0) + worth).sum(axis=(1, 2))
-            merit[chosen] = -1
-            chosen.append(int(merit.argmax()))
-        return [near[index][0] for index in sorted(chosen, key=lambda i: near[i][1].length)]
+        return near[np.sqrt(worth).sum(axis=(1, 2)).argmax()][0]
 
-    def _measure(self, view: _View, others: list[_View]) -> Belief:
-        """Each earlier view adds its parallax and what it knew, and starts from those before it."""
-        belief = view.belief
-        recalled = self._recall(view, self._views[-1]) if others else belief
-        for other in others:
-            baseline = self._baseline(view, other)
+    def _measure(self, view: _View, chosen: _View) -> Belief:
+        """Two earlier views add their parallax and what they knew.
+
+        The latest comes first, if only coarsely: a short baseline is hard to get wrong.
+        """
+        latest = self._views[-1]
+        belief, recalled = view.belief, self._recall(view, latest)
+        slopes = (cv2.Sobel(view.grey, cv2.CV_32F, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1)))
+        plainness = PLAIN_SLOPE / (cv2.blur(cv2.magnitude(*slopes), flow.WINDOW) + 1e-3)
+        variance = MATCH_ERROR_PX**2 + np.square(plainness**2)
+        for other in [chosen] if chosen is latest else [latest, chosen]:
+            baseline, coarse = self._baseline(view, other), other is not chosen
             guess = cv2.GaussianBlur(belief.joined(recalled).filled(), (0, 0), GUESS_BLUR_PX)
-            expected = baseline.predict(guess)
-            hidden = view.moving | flow.lands_in(other.moving, expected)
-            positions, seen = flow.follow(view.grey, other.grey, expected, hidden)
+            positions, sound = _match(view, other, baseline.predict(guess), coarse)
             found = baseline.triangulate(positions)
-            off_line_px = cv2.blur(np.where(seen, found.off_line_px, 0), flow.WINDOW)
-            unlike = flow.unlikeness(view.grey, other.grey, positions)
-            sound = seen & (off_line_px < MAX_OFF_LINE_PX) & (unlike < MAX_UNLIKENESS)
-            weight = sound * found.gain_px**2 / (MATCH_ERROR_PX**2 + off_line_px**2)
+            off_line_px = cv2.blur(np.where(sound, found.off_line_px, 0), flow.WINDOW)
+            sound &= off_line_px < MAX_OFF_LINE_PX
+            weight = sound * found.gain_px**2 / (variance * (4 if coarse else 1) + off_line_px**2)
             belief = belief.joined(Belief(np.where(sound, found.inverse, 0), weight))
             known = _carried(other.belief, baseline, positions)
-            confirmed = sound & (
-                flow.distance(baseline.predict(known.inverse), positions) < CONFIRM_PX
-            )
-            belief = belief.joined(Belief(known.inverse, known.weight * confirmed))
-        return belief.joined(recalled)
+            sound &= flow.distance(baseline.predict(known.inverse), positions) < CONFIRM_PX
+            belief = belief.joined(Belief(known.inverse, known.weight * sound))
+        needed = belief.sureness < RECALL_SURENESS
+        return belief.joined(Belief(recalled.inverse, recalled.weight * needed))
 
     def _recall(self, view: _View, other: _View) -> Belief:
         """Roughly what an earlier view knew of this one's pixels, before any are matched."""
@@ -156,9 +154,20 @@ class GeometricDepth:
         return Belief(known.inverse, known.weight * (same & flow.inside(positions) & ~view.moving))
 
 
+def _match(view: _View, other: _View, guess: np.ndarray, coarse: bool) -> flow.Match:
+    """Positions in the other view, and whether they are in view, stand still and look right."""
+    hidden = view.moving | flow.lands_in(other.moving, guess)
+    positions, seen = flow.follow(view.grey, other.grey, guess, hidden, coarse=coarse)
+    alike = flow.unlikeness(view.grey, other.grey, positions) < MAX_UNLIKENESS
+    return flow.Match(positions, seen & alike)
+
+
 def _carried(belief: Belief, baseline: Baseline, positions: np.ndarray) -> Belief:
     """The second view's belief at these positions, as a weaker one about the first's pixels."""
-    inverse, weight = (flow.sample(part, positions, cv2.INTER_NEAREST) for part in belief)
+    inverse, weight = (
+        flow.sample(belief.inverse, positions),
+        flow.sample(belief.weight, positions, cv2.INTER_NEAREST),
+    )
     return Belief(baseline.bring_back(inverse), weight * np.float32(MEMORY))
 
 
