@@ -49,8 +49,8 @@ class _Constructor(SafeConstructor):
 _Constructor.add_constructor("tag:yaml.org,2002:opencv-matrix", SafeConstructor.construct_yaml_map)
 
 
-def load_yaml(path: str | Path, max_bytes: int = MAX_SETTINGS_BYTES) -> Any:
-    """The plain data in a YAML or JSON file, or an `InputError` that names the file and line."""
+def read_limited(path: str | Path, max_bytes: int) -> bytes:
+    """A whole file, or an `InputError` if it is missing or larger than this."""
     try:
         with open(path, "rb") as file:
             content = file.read(max_bytes + 1)
@@ -58,6 +58,12 @@ def load_yaml(path: str | Path, max_bytes: int = MAX_SETTINGS_BYTES) -> Any:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(content) > max_bytes:
         raise InputError(f"{path}: larger than the limit of {max_bytes >> 10} KiB")
+    return content
+
+
+def load_yaml(path: str | Path, max_bytes: int = MAX_SETTINGS_BYTES) -> Any:
+    """The plain data in a YAML or JSON file, or an `InputError` that names the file and line."""
+    content = read_limited(path, max_bytes)
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     try:

@@ -3,12 +3,13 @@
 import re
 from pathlib import Path
 from typing import Annotated, Any
+from xml.etree import ElementTree
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import Settings, known_keys, load_yaml, validated
+from dualbr_ros.files import Settings, known_keys, load_yaml, read_limited, validated
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.rig import MAX_SIDE
 
@@ -21,7 +22,7 @@ ALIASES = {
     "image_height": ("height",),
     "resolution": ("image_size",),
     "camera_matrix": ("k", "mtx", "intrinsic_matrix"),
-    "distortion_coefficients": ("d", "dist", "dist_coeffs", "dist_coeff", "distortion_coeffs"),
+    "distortion_coefficients": ("d", "dist", "distortion", "dist_coeffs", "distortion_coeffs"),
     "rectification_matrix": ("r",),
     "projection_matrix": ("p",),
 }
@@ -99,11 +100,26 @@ def load_camera_info(path: str | Path) -> CameraInfo:
     """
     named = not Path(path).exists() and re.fullmatch(f"(.+):({CHAIN_CAMERA})", str(path))
     file, camera = named.groups() if named else (path, None)
-    content = load_yaml(file, MAX_BYTES)
+    content = _load_xml(file) if Path(file).suffix.lower() == ".xml" else load_yaml(file, MAX_BYTES)
     try:
         return _camera_info(_one_camera(content, camera))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _load_xml(path: str | Path) -> Any:
+    """OpenCV's XML, as the same plain data as its YAML."""
+
+    def plain(element: ElementTree.Element) -> Any:
+        words = (element.text or "").split()
+        return {child.tag: plain(child) for child in element} or (
+            words if words[1:] else "".join(words)
+        )
+
+    try:
+        return plain(ElementTree.fromstring(read_limited(path, MAX_BYTES)))
+    except (ElementTree.ParseError, RecursionError) as error:
+        raise InputError(f"{path}: not valid XML: {error}") from None
 
 
 def _one_camera(content: Any, camera: str | None) -> Any:
@@ -118,6 +134,9 @@ def _one_camera(content: Any, camera: str | None) -> Any:
 
 def _camera_info(content: Any) -> CameraInfo:
     file = validated(known_keys(content, _Calibration, ALIASES), _Calibration)
+    stray = [key for key in content if re.search("dist(?!.*model)|coef|^k1$", str(key).lower())]
+    if stray and not file.distortion_coefficients and content[stray[0]]:
+        raise InputError(f"{stray[0]} is not a known key: use distortion_coefficients")
     plain = CameraInfo.pinhole(*file.size, np.reshape(file.k, (3, 3)).astype(float))
     model = "equidistant" if file.fisheye_model else file.distortion_model or file.camera_model
     info = CameraInfo(

@@ -13,7 +13,7 @@ from dualbr_ros.recordings.frame_times import TIMES_FILE, read_times
 from dualbr_ros.recordings.image_files import IMAGE_SUFFIXES, ImageFiles
 from dualbr_ros.recordings.recording import Recording
 from dualbr_ros.recordings.source import Decode, Frame, Role, warn
-from dualbr_ros.recordings.timeline import mostly_agree, rs_lead
+from dualbr_ros.recordings.timeline import DELAYED_VIDEO, mostly_agree, paired_slots
 from dualbr_ros.recordings.video_file import VideoFile
 
 
@@ -131,18 +131,22 @@ class ClipRecording(Recording):
     def _take_places(self, *, closed_up: bool) -> int:
         """Time the images by the rig, and return how many frame periods the GS clip spans."""
         gs, rs = self._clips["gs"], self._clips["rs"]
-        if (lead := rs_lead(gs.timeline, rs.timeline)) is None:
+        if not (paired := paired_slots(gs.timeline, rs.timeline)):
             raise InputError(
                 f"{gs.path} has {gs.count} images and {rs.path} has {rs.count}, and their names do "
                 "not say which are missing: name them by their stamps, or remove the spare ones"
             )
-        gs_slots, rs_slots = gs.timeline.slots, [slot + lead for slot in rs.timeline.slots]
+        gs_slots, rs_slots = paired
+        if DELAYED_VIDEO in (gs.timeline.clock, rs.timeline.clock) and gs_slots != rs_slots:
+            self.warn(
+                "the videos have lost different frames, and their format may not show just which: "
+                "pairs may be off by a frame, which MP4 or Matroska files would prevent"
+            )
         if closed_up and gs_slots == rs_slots:  # whole pairs were taken out, with their truth
             gs_slots = rs_slots = list(range(gs.count))
-        first = min(lead, 0)
         for view, slots in zip(VIEWS, (gs_slots, rs_slots), strict=True):
-            self._times_ns[view] = [(slot - first) * self.rig.period_ns for slot in slots]
-        return gs_slots[-1] - first + 1
+            self._times_ns[view] = [slot * self.rig.period_ns for slot in slots]
+        return gs_slots[-1] + 1
 
     def _truth_ns(self, pairs: int, fps: float | None, in_exposure: bool) -> list[int]:
         truth = self._clips["truth"]

@@ -44,9 +44,11 @@ def _rows(path: Path) -> list[tuple[int, str, str]]:
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from None
     rows = [(line, row) for line, row in rows if any(row)]
-    header = [cell.lower() for cell in rows[0][1]] if rows else []
-    if not set(COLUMNS) <= set(header):
-        raise InputError(f"{path}: the first line should name the columns {','.join(COLUMNS)}")
+    lowered = ([cell.lower() for cell in row] for _, row in rows)
+    headers = ((at, row) for at, row in enumerate(lowered) if set(COLUMNS) <= set(row))
+    at, header = next(headers, (0, []))  # a title may stand above it
+    if not header:
+        raise InputError(f"{path}: a first line should name the columns {','.join(COLUMNS)}")
     name, stamp = map(header.index, COLUMNS)
-    padded = ((line, row + [""] * len(header)) for line, row in rows[1:])
+    padded = ((line, row + [""] * len(header)) for line, row in rows[at + 1 :])
     return [(line, row[name], row[stamp]) for line, row in padded]

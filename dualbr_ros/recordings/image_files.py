@@ -1,5 +1,6 @@
 """One camera's image files: a folder of them, a single one, or a TIFF of many pages."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -54,9 +55,11 @@ def _listed(folder: Path) -> list[Path]:
 def _pages_of(file: Path) -> list[tuple[Path, int, int]]:
     """The file, number and pixel count of each page of a TIFF, but for thumbnails."""
     sizes = []
-    with suppress(Exception), Image.open(file, formats=["TIFF"]) as stack:  # cut off, or no TIFF
-        for page in ImageSequence.Iterator(stack):
-            sizes.append(page.size)
+    with suppress(Exception), warnings.catch_warnings():  # it is cut off, or no TIFF
+        warnings.simplefilter("ignore")
+        with Image.open(file, formats=["TIFF"]) as stack:
+            for page in ImageSequence.Iterator(stack):
+                sizes.append(page.size)
     for width, height in sizes:
         check_size(height, width)
     return [(file, i, size[0] * size[1]) for i, size in enumerate(sizes) if size == sizes[0]]

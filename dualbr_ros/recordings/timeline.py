@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -15,23 +15,27 @@ UNITS_NS = (10**9, 10**6, 10**3, 1)
 RATE_TOLERANCE = 0.1  # within this of the rig's period, numbers are times
 STAMPS = "stamps"
 NUMBERS = "numbers"
+VIDEO = "video"
+DELAYED_VIDEO = "delayed video"  # whose first timestamp does not show when it began
 # Seconds and nanoseconds as two fields, or one number with or without a fraction.
 _NUMBER = re.compile(r"((?<![0-9])[0-9]{10}[_-][0-9]{1,9}(?![0-9])|[0-9]+(?:\.[0-9]+)?)")
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """A rising number for each image. Timelines on one `clock` can be compared."""
+    """A rising number for each image. Its `clock` says what kind of number that is."""
 
     ticks: Sequence[int]
     clock: str = ""
     tick_ns: int = 0  # 0 if the unit is unknown
+    known_step: float = 0
 
     @cached_property
     def step(self) -> float:
         """The ticks from one frame to the next, where none was lost."""
-        if not (steps := [later - earlier for earlier, later in pairwise(self.ticks)]):
-            return 1.0
+        steps = [later - earlier for earlier, later in pairwise(self.ticks)]
+        if self.known_step or not steps:
+            return self.known_step or 1.0
         usual = sorted(steps)[len(steps) // 4]
         return float(np.mean([step for step in steps if usual / 2 < step < usual * 1.5]))
 
@@ -80,19 +84,24 @@ def natural_order(path: Path) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def rs_lead(gs: Timeline, rs: Timeline) -> int | None:
-    """The GS slot of the first RS image. None if images are missing, and nothing says which."""
-    shared = gs.clock == rs.clock != ""
-    if gs.slots == rs.slots and not (shared and gs.clock.startswith("video")):
-        return 0  # whatever number each camera starts counting from
+def paired_slots(gs: Timeline, rs: Timeline) -> tuple[list[int], list[int]] | None:
+    """Slots that both views share. None if images are missing, and nothing says which."""
+    is_video = {gs.clock, rs.clock} & {VIDEO, DELAYED_VIDEO}
+    if gs.slots == rs.slots and not is_video:
+        return gs.slots, rs.slots  # whatever number each camera starts counting from
+    fine, coarse = sorted((gs.step, rs.step))
+    short, long = sorted(each.ticks[-1] - each.ticks[0] for each in (gs, rs))
+    if coarse > 1.75 * fine and short > 0.75 * long:  # one has lost every other frame
+        gs, rs = (replace(each, known_step=fine) for each in (gs, rs))
     lead = round((rs.ticks[0] - gs.ticks[0]) / gs.step)
-    if shared and mostly_agree(gs.slots, [slot + lead for slot in rs.slots], 1):
+    if gs.clock == rs.clock and gs.clock in (STAMPS, NUMBERS, VIDEO):
+        slots = [s - min(lead, 0) for s in gs.slots], [s + max(lead, 0) for s in rs.slots]
         unbroken = all(len(each.ticks) == each.slots[-1] + 1 for each in (gs, rs))
-        renumbered = gs.clock == NUMBERS and unbroken and gs.ticks[-1] != rs.ticks[-1]
-        return None if renumbered else lead
+        if mostly_agree(*slots, 1):
+            renumbered = gs.clock == NUMBERS and unbroken and gs.ticks[-1] != rs.ticks[-1]
+            return None if renumbered else slots
     # Each camera has its own count. A video may end early, but a folder has to account for all.
-    whole = gs.slots[-1] == rs.slots[-1]
-    return 0 if whole or any(each.clock.startswith("video") for each in (gs, rs)) else None
+    return (gs.slots, rs.slots) if is_video or gs.slots[-1] == rs.slots[-1] else None
 
 
 def mostly_agree(a: Sequence[int], b: Sequence[int], slop: int) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from fractions import Fraction
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from dualbr_ros.imaging.bit_depth import BitDepth
 from dualbr_ros.imaging.transports import check_size
 from dualbr_ros.imaging.video import EXACT, WholeFrames, frame_pixels
 from dualbr_ros.recordings.source import Decode
-from dualbr_ros.recordings.timeline import Timeline
+from dualbr_ros.recordings.timeline import DELAYED_VIDEO, VIDEO, Timeline
 
 LOOKS_LOSSLESS = 18  # x264's constant rate factor
 BT709, SRGB = 1, 13  # FFmpeg's numbers for the matrix and primaries, and for the transfer curve
@@ -32,35 +33,34 @@ class VideoFile:
         self._path = path
         with self._open() as container:
             stream = container.streams.video[0]
-            packets = [(packet.pts, packet.is_discard) for packet in _packets(container)]
-            shown = [pts for pts, discard in packets if not discard]
+            packets = [(each.pts, each.dts, each.is_discard) for each in _packets(container)]
+            shown = [pts for pts, _, discard in packets if not discard]
             if not shown:
-                raise InputError(f"{path}: not a video or an image that can be read")
+                raise _no_video(path)
             check_size(stream.height, stream.width)
             self._claimed = max(stream.frames - len(packets) + len(shown), len(shown))
-            # Encoders delay their first frame, each by its own amount.
-            clock = f"video {container.format.name} {stream.codec_context.name}"
-            # A bare stream has no timestamps, and AVI keeps them in the order of decoding.
-            times = [pts for pts in shown if pts is not None]
-            self._timed = len(set(times)) == len(shown)
-            self._index = {pts: index for index, pts in enumerate(sorted(times))}
-            self._reordered = container.format.name == "avi" and stream.codec_context.has_b_frames
-            if self._timed:
-                ticks_ns = [round(pts * stream.time_base * 10**9) for pts in self._index]
-                self.timeline = Timeline(ticks_ns, clock, 1)
-            else:
-                self.timeline = Timeline(range(len(shown)), "video")
+            times = sorted({pts for pts in shown if pts is not None})
+            if len(times) < len(shown):  # a bare stream has no timestamps
+                self._index, self.timeline = {}, Timeline(range(len(shown)), DELAYED_VIDEO)
+                return
+            # AVI keeps its timestamps in the order of decoding.
+            reordered = container.format.name == "avi" and stream.codec_context.has_b_frames
+            self._index = {} if reordered else {pts: index for index, pts in enumerate(times)}
+            # A format without negative times starts later by as much as the encoder holds back.
+            first_dts = packets[0][1]
+            delayed = reordered or (first_dts is not None and 0 <= first_dts < times[0])
+            ticks_ns = [round(pts * stream.time_base * 10**9) for pts in times]
+            self.timeline = Timeline(ticks_ns, DELAYED_VIDEO if delayed else VIDEO, 1)
 
     def images(self, bits: int | None, warn: Callable[[str], None]) -> Iterator[tuple[int, Decode]]:
         """Each frame that is whole, with its place in the timeline."""
         depth, count = BitDepth(bits), 0
         with self._open() as container:
             decoder = WholeFrames(container.streams.video[0].codec_context, intact=True)
-            packets = (each for group in (_packets(container), [None]) for each in group)
+            packets = chain(_packets(container), [None])
             frames = (frame for packet in packets for frame in decoder.decode(packet))
             for number, frame in zip(range(len(self.timeline.ticks)), frames, strict=False):
-                by_time = self._timed and not self._reordered
-                index = self._index.get(frame.pts or 0) if by_time else number
+                index = self._index.get(frame.pts or 0) if self._index else number
                 if decoder.is_whole(frame) and index is not None:
                     count += 1
                     yield index, partial(frame_pixels, frame, depth)
@@ -81,11 +81,15 @@ class VideoFile:
                 metadata_errors="ignore",
             )
         except av.FFmpegError:
-            raise InputError(f"{self._path}: not a video or an image that can be read") from None
+            raise _no_video(self._path) from None
         if not container.streams.video or not container.streams.video[0].codec_context:
             container.close()
-            raise InputError(f"{self._path}: not a video or an image that can be read")
+            raise _no_video(self._path)
         return container
+
+
+def _no_video(path: Path) -> InputError:
+    return InputError(f"{path}: not a video or an image that can be read")
 
 
 def _packets(container: Any) -> Iterator[av.Packet]:

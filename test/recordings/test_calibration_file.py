@@ -68,6 +68,7 @@ def test_a_size_and_a_matrix_are_enough(load):
     ("old", "new", "complaint"),
     [
         ("distortion_coefficients", "distortion_coeficients", "use distortion_coefficients"),
+        ("distortion_coefficients", "lens_distortion", "use distortion_coefficients"),
         ("480.5", "480,5", "camera_matrix should have 9 numbers, not 10"),
         ("480.5", "4.8", "0, 0, 1], in px"),
         ("-0.25", ".nan", "distortion_coefficients should be a finite number"),
@@ -117,7 +118,7 @@ def test_other_layouts_give_the_same_numbers(load, text):
     assert (info.distortion_model, info.d) == ("plumb_bob", D)
 
 
-@pytest.mark.parametrize("suffix", [".yaml", ".json"])
+@pytest.mark.parametrize("suffix", [".yaml", ".json", ".xml"])
 @pytest.mark.parametrize(
     "names", ["camera_matrix distortion_coefficients", "cameraMatrix distCoeffs"]
 )

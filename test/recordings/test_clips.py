@@ -71,7 +71,7 @@ def test_a_video_that_was_cut_off_gives_what_is_left_and_a_warning(video, rig):
 @pytest.mark.parametrize(
     ("suffix", "codec", "layout"),
     [
-        *((suffix, "libx264", "yuv420p") for suffix in ("mp4", "mkv", "ts")),
+        *((suffix, "libx264", "yuv420p") for suffix in ("mp4", "mkv")),
         ("avi", "mjpeg", "yuvj420p"),
         ("mkv", "ffv1", "gray10le"),
         ("mov", "libx264", "yuv420p10le"),
@@ -98,6 +98,18 @@ def test_a_lost_first_frame_does_not_shift_the_others(video, level, rig):
     assert [(level.number(p.gs), level.number(p.rs)) for p in recording] == [
         (number, number) for number in range(1, 6)
     ]
+
+
+def test_an_encoders_delay_is_no_lost_frame(video, level, rig):
+    gs, rs = video("gs.ts", range(7)), video("rs.ts", range(7), max_b_frames=0)
+    assert [level.number(p.gs) - level.number(p.rs) for p in ClipRecording(gs, rs, rig)] == [0] * 7
+    recording = ClipRecording(gs, video("rs.ts", range(1, 7)), rig)
+    assert "pairs may be off by a frame" in recording.warnings[0]
+
+
+def test_a_camera_may_lose_every_other_frame(video, level, rig):
+    recording = ClipRecording(video("gs.mp4", range(0, 9, 2)), video("rs.mp4", range(9)), rig)
+    assert [level.number(pair.rs) for pair in recording] == [0, 2, 4, 6, 8]
 
 
 def test_a_rotation_tag_does_not_turn_the_rows(video):

@@ -15,6 +15,7 @@ def read(tmp_path, content):
     "content",
     [
         CLEAN.encode(),
+        b"sep=,\nRun 7\n\n" + CLEAN.encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace(",", "; ").replace("file", "File").encode() + b";\n",
     ],
