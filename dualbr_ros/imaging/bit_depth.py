@@ -1,8 +1,13 @@
 """From 16-bit images to 8-bit ones, when nothing says how many of the bits a camera uses."""
 
 import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import islice
 
 import numpy as np
+
+from dualbr_ros.errors import InputError
 
 SENSOR_BITS = (10, 12, 14, 16)  # what cameras put in a 16-bit image
 SPARE_LOW_BITS = (4, 6, 8)  # what 12, 10 and 8 bits leave empty once a driver moves them to the top
@@ -13,14 +18,25 @@ STRAY_ROWS = 2
 log = logging.getLogger(__name__)
 
 
+def looked_ahead(decoders: Iterable[Callable[[], object]]) -> Iterable[Callable[[], object]]:
+    """For `BitDepth.later`: every fourth of the first hundred, which is five seconds at 20 Hz."""
+    return islice(decoders, 3, 100, 4)
+
+
 class BitDepth:
-    """One camera's scale: `bits`, or else read off all its images so far, so dark ones keep it."""
+    """One camera's scale: `bits`, or else read off all its images so far, so dark ones keep it.
+
+    A recording can set `later` to calls that send some of its later images through this scale.
+    They are made at the first 16-bit image, so that a dark start does not mislead.
+    """
 
     def __init__(self, bits: int | None = None) -> None:
+        self.later: Iterable[Callable[[], object]] = ()
         self._given = bits
         self._found = 0
         self._seen = 0  # a mask of the bits that have been in use
         self._clips = False  # whether the brightest pixels so far have all of those set
+        self._looking_ahead = False
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """The top 8 of the bits in use. Greater values saturate."""
@@ -28,14 +44,16 @@ class BitDepth:
         return np.minimum(pixels >> (bits - 8), 255).astype(np.uint8)
 
     def _find(self, pixels: np.ndarray) -> int:
-        picture = pixels[STRAY_ROWS:-STRAY_ROWS] if len(pixels) >= 16 * STRAY_ROWS else pixels
-        strays, before = min(STRAY_PIXELS, picture.size // 100), self._seen
-        for bit in (1 << place for place in range(16)):
-            if not before & bit and np.count_nonzero(picture & bit) > strays:
-                self._seen |= bit
-        if self._seen == before:
-            return self._found or 16
-        self._clips = bool((picture == self._seen).any())
+        self._note(pixels)
+        if self._looking_ahead:
+            return 16
+        later, self.later, self._looking_ahead = self.later, (), True
+        for decode in later:
+            with suppress(InputError):
+                decode()
+        self._looking_ahead = False
+        if not self._seen:
+            return 16
         earlier, self._found = self._found, self._bits_in_use()
         if earlier not in (0, self._found):
             log.warning(
@@ -51,6 +69,15 @@ class BitDepth:
                 self._found,
             )
         return self._found
+
+    def _note(self, pixels: np.ndarray) -> None:
+        picture = pixels[STRAY_ROWS:-STRAY_ROWS] if len(pixels) >= 16 * STRAY_ROWS else pixels
+        strays, before = min(STRAY_PIXELS, picture.size // 100), self._seen
+        for bit in (1 << place for place in range(16)):
+            if not before & bit and np.count_nonzero(picture & bit) > strays:
+                self._seen |= bit
+        if self._seen != before:
+            self._clips = bool((picture == self._seen).any())
 
     def _bits_in_use(self) -> int:
         highest, empty = self._seen.bit_length(), (self._seen & -self._seen).bit_length() - 1

@@ -68,7 +68,7 @@ class ImageDecoder:
     """
 
     def __init__(self, bits: int | None = None) -> None:
-        self._depth = BitDepth(bits)
+        self.depth = BitDepth(bits)
 
     def __call__(self, message: Any) -> np.ndarray:
         """Decode an `Image` or a `CompressedImage`. The result may share the message's memory."""
@@ -98,7 +98,7 @@ class ImageDecoder:
     def develop(self, pixels: np.ndarray, encoding: str = "bgr8") -> np.ndarray:
         """Bring values in this encoding, of 8 or 16 bits, to 8-bit BGR or grey."""
         if pixels.dtype == np.uint16:
-            pixels = self._depth(pixels)
+            pixels = self.depth(pixels)
         elif pixels.dtype != np.uint8:
             raise InputError(f"the image holds {pixels.dtype} values, not 8-bit or 16-bit ones")
         conversion = _ENCODINGS[encoding].to_bgr

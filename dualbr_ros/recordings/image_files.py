@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.bit_depth import looked_ahead
 from dualbr_ros.imaging.pixels import AS_STORED, ImageDecoder
 from dualbr_ros.imaging.transports import check_size
 from dualbr_ros.recordings.source import Decode
@@ -36,10 +37,11 @@ class ImageFiles:
     def images(self, bits: int | None, warn: Callable[[str], None]) -> Iterator[tuple[int, Decode]]:
         """Each image with its place in the timeline. A bad one raises only when it is decoded."""
         decoder = ImageDecoder(bits)
-        if not self._pages:
-            return enumerate(partial(_read_file, file, decoder) for file in self.files)
         batches = lru_cache(maxsize=1)(_read_pages)
-        return enumerate(partial(_read_page, *page, batches, decoder) for page in self._pages)
+        pages = [partial(_read_page, *page, batches, decoder) for page in self._pages]
+        decoders = pages or [partial(_read_file, file, decoder) for file in self.files]
+        decoder.depth.later = looked_ahead(decoders)
+        return enumerate(decoders)
 
 
 def images_in(folder: Path) -> list[Path]:

@@ -16,7 +16,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.bit_depth import BitDepth
+from dualbr_ros.imaging.bit_depth import BitDepth, looked_ahead
 from dualbr_ros.imaging.transports import check_size
 from dualbr_ros.imaging.video import EXACT, WholeFrames, frame_pixels
 from dualbr_ros.recordings.source import Decode
@@ -55,6 +55,17 @@ class VideoFile:
     def images(self, bits: int | None, warn: Callable[[str], None]) -> Iterator[tuple[int, Decode]]:
         """Each frame that is whole, with its place in the timeline."""
         depth, count = BitDepth(bits), 0
+        depth.later = looked_ahead(decode for _, decode in self._whole_frames(depth))
+        for count, numbered in enumerate(self._whole_frames(depth), 1):  # noqa: B007
+            yield numbered
+        # The header of an AVI counts the frames that the camera lost too.
+        if count < len(self.timeline.ticks) or self._claimed > self.timeline.slots[-1] + 1:
+            warn(
+                f"{self._path} is cut off or damaged: {count} of its {self._claimed} frames "
+                "can be read"
+            )
+
+    def _whole_frames(self, depth: BitDepth) -> Iterator[tuple[int, Decode]]:
         with self._open() as container:
             decoder = WholeFrames(container.streams.video[0].codec_context, intact=True)
             packets = chain(_packets(container), [None])
@@ -62,14 +73,7 @@ class VideoFile:
             for number, frame in zip(range(len(self.timeline.ticks)), frames, strict=False):
                 index = self._index.get(frame.pts or 0) if self._index else number
                 if decoder.is_whole(frame) and index is not None:
-                    count += 1
                     yield index, partial(frame_pixels, frame, depth)
-        # The header of an AVI counts the frames that the camera lost too.
-        if count < len(self.timeline.ticks) or self._claimed > self.timeline.slots[-1] + 1:
-            warn(
-                f"{self._path} is cut off or damaged: {count} of its {self._claimed} frames "
-                "can be read"
-            )
 
     def _open(self) -> Any:
         self._path.open("rb").close()  # a file that we may not read is not a damaged one

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dualbr_ros.errors import InputError
+from dualbr_ros import InputError, open_camera
+from dualbr_ros.recordings.bags import BagWriter
 from dualbr_ros.recordings.clips import Clip, ClipRecording
 from dualbr_ros.recordings.timeline import Timeline
 
@@ -130,6 +131,28 @@ def test_a_deep_video_fills_the_range_like_a_deep_image(video, layout, bits):
         video("deep.mkv", [0], "ffv1", layout.replace("rgb48", "gbrp16"), frame), bits=bits
     )
     assert np.array_equal(image, levels[..., ::-1] if "rgb" in layout else levels)
+
+
+@pytest.mark.parametrize("kind", ["folder", "stack.tif", "deep.mkv", "bag.mcap"])
+def test_a_dark_start_does_not_mislead_the_scale_of_a_recording(tmp_path, level, kind):
+    levels, path = [level(number)[..., 0] for number in range(9)], tmp_path / kind
+    images = [image.astype("u2") << 4 | 1 for image in levels]  # the first four fit in 10 bits
+    if kind == "folder":
+        path.mkdir()
+        for number, image in enumerate(images):
+            cv2.imwrite(f"{path}/{number}.png", image)
+    elif kind == "stack.tif":
+        cv2.imwritemulti(str(path), images)
+    elif kind == "bag.mcap":
+        with BagWriter(path) as bag:
+            for number, image in enumerate(images):
+                bag.write_image("gs", image, number, "")
+    else:
+        with av.open(str(path), "w") as file:
+            stream = file.add_stream("ffv1", 30, width=64, height=48, pix_fmt="gray16le")
+            for image in images:
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(image, "gray16le")))
+    assert np.array_equal([each.image for each in open_camera(path, fps=30)], levels)
 
 
 def test_a_video_is_read_by_its_own_range_and_colour_matrix(video):

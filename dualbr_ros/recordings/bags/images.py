@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from rosbags.serde import SerdeError
 
+from dualbr_ros.imaging.bit_depth import looked_ahead
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, in_ns
@@ -53,7 +54,7 @@ class BagImages:
     def frames(self, bits: int | None) -> Iterator[Frame | GyroSample]:
         """All of them, in the order of recording."""
         info = None
-        decoders = {name: _TopicDecoder(bits) for name in self._roles}
+        decoders = {name: _TopicDecoder(bits, self._messages({name})) for name in self._roles}
 
         def framed(name: str, images: list[tuple[Any, Decode]]) -> Iterator[Frame]:
             role = self._roles[name]
@@ -99,8 +100,9 @@ class BagImages:
 class _TopicDecoder:
     """An image waits until it is needed, but each packet of a video has to be decoded at once."""
 
-    def __init__(self, bits: int | None) -> None:
+    def __init__(self, bits: int | None, again: Iterator[tuple[str, Any]]) -> None:
         self._images, self._video = ImageDecoder(bits), PacketDecoder(bits)
+        self._images.depth.later = looked_ahead(partial(self._images, each) for _, each in again)
         self.counts: Counter[str] = Counter()
 
     def push(self, message: Any) -> list[tuple[Any, Decode]]:
