@@ -9,6 +9,7 @@ class Cause(Enum):
 
     VIEWS_DISAGREE = "views disagree"
     DEFOCUS = "defocus"
+    DIRT = "dirt"
     SHADING = "shading"
     SCAN = "scan"
     LINE_DELAY = "line delay"

@@ -19,6 +19,9 @@ from dualbr_ros.reconstruct.measurement import Measurement
 from dualbr_ros.reconstruct.method import Estimate
 from dualbr_ros.reconstruct.network import inputs
 from dualbr_ros.reconstruct.network.weights import SHIPPED, load_weights
+from dualbr_ros.reconstruct.physics.estimate import PhysicsEstimate
+from dualbr_ros.reconstruct.physics.method import PhysicsMethod
+from dualbr_ros.reconstruct.settings import ReconstructSettings
 
 MAX_PIXELS = 4096 * 2160
 
@@ -31,8 +34,15 @@ class NetworkEstimate:
     gs: Tensor
     frames: Tensor  # N×H×W×C uint8
     to_rs: Tensor  # 2N×H×W flows
-    explained: bool = True
-    findings: tuple[Finding, ...] = ()
+    check: PhysicsEstimate
+
+    @property
+    def explained(self) -> bool:
+        return self.check.explained
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.check.findings
 
     def render(self, times: Sequence[float]) -> np.ndarray:
         count = len(self.frames)
@@ -55,7 +65,11 @@ class NetworkEstimate:
 
 
 class NetworkMethod:
-    """Runs trained weights on each pair by itself. Without `weights`, it runs the shipped ones."""
+    """Runs trained weights on each pair by itself. Without `weights`, it runs the shipped ones.
+
+    A network draws something for any input, so the physics solver checks each pair first. Views
+    that disagree, or that show no motion, give the GS image.
+    """
 
     def __init__(
         self, rig: Rig, frames: int, device: torch.device, weights: str | Path | None = None
@@ -69,13 +83,13 @@ class NetworkMethod:
         inputs.check_rig(network.config, rig)
         _check_count(frames, network.config.frames)
         self._network, self._device = network.to(device), device
+        self._checker = PhysicsMethod(ReconstructSettings(preset="realtime"), device)
         millions = sum(tensor.numel() for tensor in network.parameters()) / 1e6
         source = path if weights else "the shipped tiny weights"
         self.description = f"network with {source} ({millions:.1f} M parameters): {origin}"
 
     @torch.inference_mode()
-    def estimate(self, measurement: Measurement, last: Estimate | None) -> NetworkEstimate:
-        """Nothing carries over from earlier pairs."""
+    def estimate(self, measurement: Measurement, last: Estimate | None) -> Estimate:
         if measurement.gs is None or measurement.rs is None:
             raise InputError("the network needs both views: only physics works from a gyro")
         gs, rs = upload(measurement.gs, self._device), upload(measurement.rs, self._device)
@@ -84,6 +98,11 @@ class NetworkMethod:
             raise InputError(
                 f"the images are {width}×{height}: the network takes at most {MAX_PIXELS:,} pixels"
             )
+        check = self._checker.estimate(
+            measurement, last.check if isinstance(last, NetworkEstimate) else last
+        )
+        if not check.explained or check.still:
+            return check
         views = inputs.planes(rig, gs), inputs.rs_planes(rig, rs)
         encoding = inputs.encode_rows(self._network.config, rig, height).to(gs.device)
         with (
@@ -96,7 +115,7 @@ class NetworkMethod:
         planes = inputs.upright(rig, planes if channels == 3 else planes.mean(1, keepdim=True))
         frames = (planes * 255).round_().byte().movedim(1, -1).contiguous()
         to_rs = prediction.student.flows[1][0, :, :height, :width]
-        return NetworkEstimate(rig, gs, frames, to_rs)
+        return NetworkEstimate(rig, gs, frames, to_rs, check)
 
 
 def velocity_and_disparity(rig: Rig, to_rs: Tensor) -> tuple[Tensor, Tensor]:

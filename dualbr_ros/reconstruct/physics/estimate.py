@@ -11,19 +11,18 @@ from torch import Tensor
 
 from dualbr_ros.imaging.forward import global_shutter, instants, shake_at, velocity_of
 from dualbr_ros.reconstruct.confidence import confidence, sampled
-from dualbr_ros.reconstruct.deconvolve import View, deconvolve
 from dualbr_ros.reconstruct.devices import download
 from dualbr_ros.reconstruct.findings import Finding
-from dualbr_ros.reconstruct.physics.averaging import RsView, averaged
+from dualbr_ros.reconstruct.physics.averaging import RsView
+from dualbr_ros.reconstruct.physics.borders import filled, framed
 from dualbr_ros.reconstruct.physics.kernels import kernels
 from dualbr_ros.reconstruct.physics.motion import Motion, along_x, pixels_per_unit
-from dualbr_ros.reconstruct.physics.render import INSTANTS, Renderer, noise
+from dualbr_ros.reconstruct.physics.presets import Preset
+from dualbr_ros.reconstruct.physics.render import INSTANTS, Renderer
+from dualbr_ros.reconstruct.physics.restore import restored
 from dualbr_ros.reconstruct.physics.solver import Fit
 from dualbr_ros.reconstruct.resample import Size
 from dualbr_ros.reconstruct.stopwatch import timed
-
-CLEAN = 2.5  # levels of noise below which filtering loses more than it gains
-LOW_LIGHT = 6.0  # levels of noise above which earlier RS images are worth aligning
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,18 @@ class PhysicsEstimate:
     fit: Fit
     gyro_flow: Tensor | None  # the part of the RS flow that a gyro predicted
     rs_views: tuple[RsView, ...]  # this trigger's, then those before
-    deconvolve_steps: int  # 0 to leave the rows' blur in
+    preset: Preset
+    deconvolve: bool
     explained: bool
     findings: tuple[Finding, ...] = ()
 
     @property
     def motion(self) -> Motion:
         return self.fit.motion
+
+    @property
+    def still(self) -> bool:
+        return bool(self.fit.stillness and self.fit.stillness.still)
 
     @property
     def size(self) -> Size:
@@ -95,35 +99,22 @@ class PhysicsEstimate:
 
     @cached_property
     def _renderer(self) -> Renderer:
-        images = self.images
+        images, preset, views, warp = self.images, self.preset, self.rs_views, self.motion.warp()
         with timed("prepare"):
-            rs, rs_noise = self._restored()
+            witness = None if images.unlike else images.gs
+            rs, rs_noise = restored(views, witness, self.fit, preset, sharpen=self.deconvolve)
             if rs.shape[2] < images.shape[2]:
                 rs = rs.repeat(1, 1, images.shape[2])
             if images.gs is None:
-                return Renderer.without_gs(rs, self.motion.warp(), self.size)
-            return Renderer.of(images.gs, rs, rs_noise, self.fit, unlike=images.unlike)
+                return Renderer.without_gs(rs, warp, self.size)
+            canvas = filled(rs, warp, views) if preset.fills_borders else framed(rs)
+            return Renderer.of(images.gs, canvas, rs_noise, self.fit, preset, unlike=images.unlike)
 
     @cached_property
     def _colours(self) -> Renderer | None:
         if (rs := self.images.colour_rs) is None:
             return None
         return Renderer.without_gs(self._shaded(rs), self.motion.warp(), self.size)
-
-    def _restored(self) -> tuple[Tensor, float]:
-        """The RS image in the GS view's tone, cleaned, and the σ by which it is to be doubted."""
-        gs, shaded = self.images.gs, self.rs_views[0].shaded()
-        rs = View(shaded, noise(shaded))
-        if rs.noise > LOW_LIGHT:
-            rs = averaged(rs, self.rs_views)
-        if self.deconvolve_steps:
-            witness = None if gs is None or self.images.unlike else View(gs, noise(gs))
-            warp, trust = self.motion.warp(), self.fit.verdict.trust
-            sharp = deconvolve(rs, witness, warp, trust, self.deconvolve_steps)
-            return sharp, 0.0 if witness else rs.noise  # what the GS view adds is in it already
-        if rs.noise > CLEAN:
-            return kernels(shaded).denoise(rs.image, rs.noise**2 - CLEAN**2), rs.noise
-        return rs.image, rs.noise
 
     def _shaded(self, rs: Tensor) -> Tensor:
         photometry = self.fit.photometry

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
@@ -13,14 +13,18 @@ from dualbr_ros.imaging.forward import instants, phase
 from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.rig import Scan
 from dualbr_ros.reconstruct.physics.kernels import kernels
-from dualbr_ros.reconstruct.physics.kernels.plain import brightness
+from dualbr_ros.reconstruct.physics.kernels.plain import brightness, detail
 from dualbr_ros.reconstruct.physics.motion import SHAKE_DEGREE, Motion, legendre, pixels_per_unit
 from dualbr_ros.reconstruct.physics.presets import Resolution
 from dualbr_ros.reconstruct.resample import Size, scaled, size_of
 
+PATCH = 0.06  # image sizes
 LEAST_SAMPLES = 2
 NOISE = 0.01  # residuals beyond this count by their size, not by their square
 OUTLIER = 10.0  # and those beyond this hardly at all
+CLIPPED_LEVEL, CLIPPED_SIDE, CLIPPED_INSTANTS = 245, 64, 12
+CLIPPED_SHARE = 0.01  # a pixel counts half if this much of its path is clipped
+LEAST_WEIGHT = 0.4  # that the detail keeps on average, where nearly all of it is beside white
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,9 @@ class Views:
 
     gs: Tensor
     rs: Tensor
+    clipped: Tensor | None = (
+        None  # coarse: the share of the RS pixels that may be brighter than they look
+    )
 
     @classmethod
     def of(cls, gs: Tensor, rs: Tensor, mounting: Mounting, side: int) -> Views:
@@ -37,7 +44,9 @@ class Views:
         size = scaled(size, _shrink_factor(size, side))
         taller, wider = mounting.rs_span()
         rs_size = max(round(size[0] * taller), 2), max(round(size[1] * wider), 2)
-        return cls(kernels(gs).shrink(gs, size), kernels(rs).shrink(rs, rs_size))
+        kernel, coarse = kernels(gs), scaled(rs_size, _shrink_factor(rs_size, CLIPPED_SIDE))
+        clipped = kernel.clipped(rs, CLIPPED_LEVEL, coarse)
+        return cls(kernel.shrink(gs, size), kernel.shrink(rs, rs_size), clipped)
 
     def grey(self) -> Views:
         return Views(*(view.mean(dim=0, keepdim=True) for view in (self.gs, self.rs)))
@@ -97,6 +106,15 @@ class Level:
     def size(self) -> Size:
         return size_of(self.gs)
 
+    @cached_property
+    def energy(self) -> Tensor:
+        """The square of the GS view's detail."""
+        return detail(self.gs).square()
+
+    def patches(self, planes: Tensor) -> Tensor:
+        """The means of K×H×W planes over the patches that are judged one by one."""
+        return kernels(planes).resize(planes, scaled(self.size, 1 / (PATCH * max(self.size))))
+
     def mismatch(self, motion: Motion, fields: Tensor) -> tuple[Tensor, Tensor]:
         """The residual that each of K fields leaves, and how much of it was seen: K×H×W each."""
         kernel, times = kernels(self.rs), _instants(motion.scan, self.samples, self.gs.device)
@@ -104,14 +122,28 @@ class Level:
         means = kernel.reblur(self.rs, motion.warp(fields), self.size, times, no_slopes)
         return kernel.mismatch(self.gs, means), means[:, 1]
 
-    def linearise(self, motion: Motion, shake_terms: int) -> Linearisation:
+    def unclipped(self, motion: Motion, clipped: Tensor) -> Tensor:
+        """H×W weights that are low where a highlight, whose light is unknown, has left a streak."""
+        kernel, times = kernels(self.rs), instants(CLIPPED_INSTANTS, self.gs.device)
+        warp, no_slopes = motion.warp(motion.field[None]), times.new_empty(len(times), 0)
+        share = kernel.reblur(clipped, warp, size_of(clipped), times, no_slopes)[0, :1]
+        weight = kernel.resize(1 / (1 + share / CLIPPED_SHARE), self.size)[0]
+        kept = (weight * self.energy).sum() / (self.energy.sum() + 1e-9)
+        return (weight * (LEAST_WEIGHT / (kept + 1e-3)).clamp(min=1)).clamp(max=1)
+
+    def linearise(
+        self, motion: Motion, shake_terms: int, weight: Tensor | None = None
+    ) -> Linearisation:
         kernel, device = kernels(self.rs), self.gs.device
         times, during, at_row = _time_bases(
             motion.scan, motion.mounting, self.size, self.samples, shake_terms, device
         )
         means = kernel.reblur(self.rs, motion.warp(motion.field[None]), self.size, times, during)[0]
         unit = pixels_per_unit(size_of(self.rs), device)[:2, 0, 0]
-        return Linearisation(kernel.linearise(self.gs, means, at_row, unit, NOISE, OUTLIER))
+        planes = kernel.linearise(self.gs, means, at_row, unit, NOISE, OUTLIER)
+        if weight is not None:
+            planes[-1] *= weight
+        return Linearisation(planes)
 
 
 def _shrink_factor(size: Size, side: int) -> float:

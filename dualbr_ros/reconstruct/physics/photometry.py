@@ -28,6 +28,9 @@ LEAST_RANGE = 0.05
 BANDS = 17  # of rows; enough for four cycles of flicker
 REGIONS = 7
 GAIN_GRID = 4 * BANDS, 16
+EVEN = (
+    0.03  # the σ of its logarithm, up to which a gain counts as even, and from twice which in full
+)
 
 # What the square of each costs, beside the mean squared residual.
 TONE_BEND = 5e-3
@@ -102,9 +105,16 @@ def match_pixels(
     normal = (spread.mT @ products[:, :-1, :-1] @ spread).sum(dim=0) + held
     tones = channels * KNOTS
     rhs = (spread.mT @ products[:, :-1, -1:]).sum(dim=0) - held[:, tones:] @ close.shading[:, None]
-    step = solve_normal(normal, rhs)
-    tone = _bent(rough.tone, spacing, step[:tones].view(channels, KNOTS, 1))
-    return Photometry(tone, (close.shading + step[tones:, 0]).clamp(-3, 3))
+    shading = _significant(close.shading + solve_normal(normal, rhs)[tones:, 0])
+    rhs = rhs[:tones] - normal[:tones, tones:] @ (shading - close.shading)[:, None]
+    change = solve_normal(normal[:tones, :tones], rhs).view(channels, KNOTS, 1)
+    return Photometry(_bent(rough.tone, spacing, change), shading)
+
+
+def _significant(shading: Tensor) -> Tensor:
+    """A gain that is nearly even is more likely to come from errors of motion, and is dropped."""
+    unevenness = (shading @ _shadings(GAIN_GRID, shading.device)).std()
+    return shading.clamp(-3, 3) * (unevenness / EVEN - 1).clamp(0, 1)
 
 
 def _spacing(values: Tensor) -> Tensor:

@@ -29,6 +29,9 @@ class Preset:
     stages: tuple[Stage, ...]  # from coarse to fine
     averaged: int  # how many RS images are averaged in low light
     deconvolve_steps: int
+    halvings: int  # of the views, for the re-blur that corrects the frames
+    fills_borders: bool  # from the pair before
+    stillness: Resolution = Resolution(side=96, samples=8)
     tolerance: float = 0.0  # search again once the misfit is this many times the last pair's
 
 
@@ -43,16 +46,20 @@ PRESETS = {
         ),
         averaged=4,
         deconvolve_steps=14,
+        halvings=1,
+        fills_borders=True,
     ),
     "realtime": Preset(
         search=Resolution(side=24, samples=4),
         tone=Resolution(side=24, samples=4),
         stages=(
             Stage(side=56, samples=6, cell=2, steps=2, shake_terms=1, reaches=(0.15,)),
-            Stage(side=128, samples=8, cell=4, steps=2, shake_terms=3),
+            Stage(side=160, samples=7, cell=4, steps=2, shake_terms=3, smoothness=0.005),
         ),
         averaged=2,
         deconvolve_steps=6,
-        tolerance=1.3,
+        halvings=2,
+        fills_borders=False,
+        tolerance=1.8,
     ),
 }

@@ -11,16 +11,18 @@ from dualbr_ros.imaging.forward import Warp, instants, positions
 from dualbr_ros.reconstruct.physics.kernels import kernels
 from dualbr_ros.reconstruct.physics.kernels.records import Canvas
 from dualbr_ros.reconstruct.physics.motion import pixels_per_unit
+from dualbr_ros.reconstruct.physics.presets import Preset
 from dualbr_ros.reconstruct.physics.solver import Fit
 from dualbr_ros.reconstruct.resample import Size
 
 INSTANTS = 9  # in the re-blur that corrects the frames
 NOISE_SAMPLES = 48  # along each side of an image
 QUIET_HALF = 0.3247  # the mean of the smaller half of |x|, for a standard normal x
-RS_FAVOUR = 2.0  # what the re-blur lacks comes from errors of motion too, not from noise alone
+RS_FAVOUR = 1.5  # what the re-blur lacks comes from errors of motion too, not from noise alone
 MODEL_ERROR = 4.0  # levels; beside it, less noise than this makes no view the better one
 UNLIKE = 2.0  # what that adds to the variance ratio
-STILL, MOVING = 0.5, 6.0  # pixels of travel, between which the RS view takes over
+NOISY = 1.2  # a variance ratio from which the GS view's finer detail is worth having too
+STILL, MOVING = 1.0, 7.0  # pixels of travel, between which the RS view takes over
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,10 @@ class Renderer:
     variance_ratio: float
 
     @classmethod
-    def of(cls, gs: Tensor, rs: Tensor, rs_noise: float, fit: Fit, *, unlike: bool) -> Renderer:
-        """From two H×W×C uint8 views, the RS one in the GS one's tone.
+    def of(
+        cls, gs: Tensor, canvas: Canvas, rs_noise: float, fit: Fit, preset: Preset, *, unlike: bool
+    ) -> Renderer:
+        """From the H×W×C uint8 GS view, and the RS view in its tone.
 
         `unlike` cameras, one mono and one colour, see different brightnesses in the same thing.
         """
@@ -44,10 +48,10 @@ class Renderer:
         gs_noise = noise(gs)
         ratio = (MODEL_ERROR**2 + rs_noise**2) / (RS_FAVOUR * (MODEL_ERROR**2 + gs_noise**2))
         ratio += UNLIKE * unlike
-        pixels = kernel.frame(rs, (2, 2))
-        canvas = Canvas(pixels, (len(rs) / len(pixels), rs.shape[1] / pixels.shape[1]))
-        half = Canvas(kernel.halve(pixels), canvas.inner)
-        correction = kernel.correct(kernel.halve(gs), half, warp, ratio, INSTANTS)
+        small, pixels = gs, canvas.pixels
+        for _ in range(preset.halvings - (ratio > NOISY)):
+            small, pixels = kernel.halve(small), kernel.halve(pixels)
+        correction = kernel.correct(small, Canvas(pixels, canvas.inner), warp, ratio, INSTANTS)
         return cls(gs, canvas, warp, fit.verdict.trust * _moving(warp, gs), correction, ratio)
 
     @classmethod

@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dualbr_ros.reconstruct.physics.kernels import kernels
-from dualbr_ros.reconstruct.physics.kernels.plain import detail
 from dualbr_ros.reconstruct.physics.level import Level
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.resample import scaled, size_of
@@ -38,10 +37,13 @@ def search(level: Level, motion: Motion) -> Motion:
     return _cheapest(motion, fields, total + slowest_first)
 
 
-def propagate(level: Level, motion: Motion, reaches: tuple[float, ...]) -> Motion:
+def propagate(
+    level: Level, motion: Motion, reaches: tuple[float, ...], rival: Motion | None
+) -> Motion:
     """Let each cell take a neighbour's motion, or stand still, or turn round, as in PatchMatch.
 
     Turning round matters in the rows exposed at mid-exposure, where both directions blur alike.
+    A `rival` is offered as it is, and with the change in the camera's motion added.
     """
     field, grid = motion.field, size_of(motion.field)
     flow, parallax = field[:2], field[2:]
@@ -51,15 +53,14 @@ def propagate(level: Level, motion: Motion, reaches: tuple[float, ...]) -> Motio
         padded = F.pad(field, (cells,) * 4, mode="replicate")
         for top, left in ((0, cells), (2 * cells, cells), (cells, 0), (cells, 2 * cells)):
             others.append(padded[:, top : top + grid[0], left : left + grid[1]])
-    return choose(level, motion, others)
+    common = _median(flow)
+    if rival:
+        earlier = rival.on_grid(grid).field
+        others += [earlier, torch.cat([earlier[:2] + common - _median(earlier[:2]), earlier[2:]])]
+    fields = torch.stack([field, *others])
 
-
-def choose(level: Level, motion: Motion, others: list[Tensor]) -> Motion:
-    """Let each cell take its value from another field on the same grid, if that fits better."""
-    fields, grid = torch.stack([motion.field, *others]), size_of(motion.field)
     costs, resize = _costs(level, motion, fields), kernels(fields).resize
     costs = resize(resize(costs, scaled(level.size, 1 / PROPAGATE_WINDOW)), grid)
-    common = motion.field[:2].flatten(1).median(dim=1).values[:, None, None]
     stray = (fields[:, :2] - common).square().sum(dim=1).sqrt()
     costs = (costs + PLAIN) * (1 + (stray / STRAY).clamp(max=1))
     costs[0] *= LOYALTY
@@ -68,8 +69,12 @@ def choose(level: Level, motion: Motion, others: list[Tensor]) -> Motion:
 
 def misfit(level: Level, motion: Motion) -> Tensor:
     """The mean residual that a motion leaves, as a share of the GS view's detail."""
-    there = detail(level.gs).abs().clamp(max=WORST).mean()
+    there = level.energy.sqrt().clamp(max=WORST).mean()
     return _costs(level, motion, motion.field[None]).mean() / (there + PLAIN)
+
+
+def _median(field: Tensor) -> Tensor:
+    return field.flatten(1).median(dim=1).values[:, None, None]
 
 
 def _costs(level: Level, motion: Motion, fields: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 """Finding the motion that turns the RS view into the GS view. Everything here is small."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,11 +13,12 @@ from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.photometry import Photometry, match_histograms, match_pixels
 from dualbr_ros.reconstruct.physics.presets import Preset
 from dualbr_ros.reconstruct.physics.refine import align, refine
-from dualbr_ros.reconstruct.physics.search import choose, misfit, search
+from dualbr_ros.reconstruct.physics.search import misfit, search
+from dualbr_ros.reconstruct.physics.stillness import Stillness, stand_still
 from dualbr_ros.reconstruct.physics.verdict import Verdict, judge
 from dualbr_ros.reconstruct.stopwatch import timed
 
-KNOWN = 10.0  # the weight of an alignment that a pair has shown
+KNOWN = 1.5  # the weight of an alignment that a pair has shown
 DISPARITIES = (0.0, 0.035, 0.07, 0.105)  # image widths; alignment reaches half way between them
 
 
@@ -47,33 +50,47 @@ class Fit:
     motion: Motion
     photometry: Photometry
     verdict: Verdict
+    stillness: Stillness | None
     coarse_misfit: Tensor
 
 
-def solve(problem: Problem, prediction: Guess | None = None) -> Fit:
-    """Track the predicted motion, search if that leaves too much unexplained, and refine.
+def _call(phase: Callable[..., Any], *arguments: Any) -> Any:
+    return phase(*arguments)
 
-    Only the choice to search waits for a GPU.
+
+def solve(
+    problem: Problem, prediction: Guess | None = None, run: Callable[..., Any] = _call
+) -> Fit:
+    """Track the predicted motion if it fits, or else search, and then refine.
+
+    Each phase goes through `run`, and only the choice between the first two waits for a GPU.
     """
-    if prediction is None:
-        return polish(problem, acquire(problem))
-    guess = track(problem, prediction)
-    if not guess.misfit < problem.preset.tolerance * prediction.misfit:
-        guess = acquire(problem, rival=guess.motion)
-    return polish(problem, guess)
+    if prediction and problem.preset.tolerance and run(fits, problem, prediction):
+        guess = run(track, problem, prediction)
+    else:
+        guess = run(acquire, problem, prediction and prediction.motion)
+    return run(polish, problem, guess)
+
+
+def fits(problem: Problem, prediction: Guess) -> Tensor:
+    """Whether a prediction explains this pair nearly as well as the last one was explained."""
+    with timed("track"):
+        left = misfit(_coarsest(problem, prediction.photometry), prediction.motion)
+        return left < problem.preset.tolerance * prediction.misfit
 
 
 def track(problem: Problem, prediction: Guess) -> Guess:
-    """The coarsest stage, from a predicted motion."""
-    stage = problem.preset.stages[0]
+    """The coarsest stage, from a prediction. Its misfit never rises, so errors cannot creep in."""
     with timed("track"):
-        level = Level.of(_matched(problem, prediction.photometry, stage.side), stage)
+        level, stage = _coarsest(problem, prediction.photometry), problem.preset.stages[0]
         motion = refine(level, prediction.motion, problem.prior, stage)
-        return Guess(motion, prediction.photometry, misfit(level, motion))
+        return Guess(
+            motion, prediction.photometry, misfit(level, motion).minimum(prediction.misfit)
+        )
 
 
 def acquire(problem: Problem, rival: Motion | None = None) -> Guess:
-    """The coarsest stage, from a search. Where a `rival` fits better, it wins."""
+    """The coarsest stage, from a search. Cells take a `rival` motion where that fits better."""
     preset, stage = problem.preset, problem.preset.stages[0]
     with timed("search"):
         photometry = match_histograms(problem.rough, problem.views, problem.rest)
@@ -85,10 +102,8 @@ def acquire(problem: Problem, rival: Motion | None = None) -> Guess:
             rests = _disparities(problem) if problem.rest.stereo else [problem.rest]
             found = [search(tiny, align(tiny, search(tiny, x), problem.prior)) for x in rests]
             motion = _best(level, found)
-        motion = refine(level, motion, problem.prior, stage)
-        if rival:
-            fields = [motion.field, rival.field]
-            motion = choose(level, _best(level, [motion, rival]), fields)
+    with timed("refine"):
+        motion = refine(level, motion, problem.prior, stage, rival=rival)
         return Guess(motion, photometry, misfit(level, motion))
 
 
@@ -104,15 +119,25 @@ def polish(problem: Problem, guess: Guess) -> Fit:
         with timed("tone"):
             photometry = match_pixels(problem.rough, photometry, views, motion, preset.tone)
         with timed("refine"):
-            level = Level.of(_matched(problem, photometry, stage.side), stage)
-            motion = refine(level, motion, problem.prior, stage)
+            grey = _matched(problem, photometry, stage.side)
+            level = Level.of(grey, stage)
+            motion = refine(level, motion, problem.prior, stage, views.clipped)
     with timed("judge"):
-        verdict = judge(level, motion, views, problem.rest.alignment if problem.aligned else None)
-    return Fit(motion, photometry, verdict, guess.misfit)
+        expected = problem.rest.alignment
+        stillness = stand_still(Level.of(grey, preset.stillness), motion, expected)
+        verdict = judge(level, motion, stillness, views, expected if problem.aligned else None)
+        rest = replace(motion.stopped(), alignment=stillness.alignment)
+        motion = _picked([motion, rest], stillness.still.long())
+    return Fit(motion, photometry, verdict, stillness, guess.misfit)
 
 
 def _matched(problem: Problem, photometry: Photometry, side: int) -> Views:
     return photometry.applied(problem.views.shrunk(side)).grey()
+
+
+def _coarsest(problem: Problem, photometry: Photometry) -> Level:
+    stage = problem.preset.stages[0]
+    return Level.of(_matched(problem, photometry, stage.side), stage)
 
 
 def _disparities(problem: Problem) -> list[Motion]:
@@ -125,9 +150,13 @@ def _disparities(problem: Problem) -> list[Motion]:
 def _best(level: Level, motions: list[Motion]) -> Motion:
     if len(motions) == 1:
         return motions[0]
-    best = torch.stack([misfit(level, motion) for motion in motions]).argmin()[None]
+    return _picked(motions, torch.stack([misfit(level, motion) for motion in motions]).argmin())
+
+
+def _picked(motions: list[Motion], index: Tensor) -> Motion:
+    """One of these motions, without waiting for a GPU to say which."""
     unknowns = {
-        name: torch.stack([getattr(motion, name) for motion in motions]).index_select(0, best)[0]
+        name: torch.stack([getattr(motion, name) for motion in motions])[index[None]][0]
         for name in ("alignment", "field", "shake")
     }
     return replace(motions[0], **unknowns)

@@ -6,15 +6,17 @@ import torch
 from torch import Tensor
 
 from dualbr_ros.imaging.forward import to_display
-from dualbr_ros.reconstruct.physics.kernels.plain import counted, detail
+from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.kernels.plain import counted
 from dualbr_ros.reconstruct.physics.level import Level, Views
 from dualbr_ros.reconstruct.physics.motion import Motion
-from dualbr_ros.reconstruct.resample import resize, scaled, size_of
+from dualbr_ros.reconstruct.physics.stillness import Stillness
+from dualbr_ros.reconstruct.resample import size_of
 
-PATCH = 0.06  # image sizes
 NOISE = 0.004  # detail below one level is noise
 FAINT = 0.01  # a patch with this little detail has half a say, where 1 is white
 MAX_UNEXPLAINED = 0.25  # of a patch's detail, on average; true pairs leave up to 0.15
+MAX_UNEXPLAINED_AT_REST = 0.1  # of all detail
 PATCH_FLOOR = 0.02  # a patch that leaves this much more than its own detail is trusted by half
 MAX_CONTRAST_RATIO = 12  # beyond this, one lens is covered
 CONTRAST_STRIDE = 4  # pixels; so coarse a test needs few
@@ -25,30 +27,33 @@ MAX_JUMP = 0.02  # image sizes; an alignment that changes more from pair to pair
 class Verdict:
     explained: Tensor  # one bool
     trust: Tensor  # h×w like the motion's field, 0 to 1
-    misfit: Tensor  # the share of a patch's detail that is left, on average
+    misfit: Tensor  # the share of a patch's detail that the motion leaves, on average
 
 
-def judge(level: Level, motion: Motion, views: Views, expected: Tensor | None) -> Verdict:
+def judge(
+    level: Level, motion: Motion, stillness: Stillness, views: Views, expected: Tensor | None
+) -> Verdict:
     """Judge a motion on a level, and its alignment against the `expected` one.
 
     `views` are those before any tone was matched.
     """
     residual, seen = level.mismatch(motion, motion.field[None])
-    energies = torch.stack([residual[0], detail(level.gs)]).square() * counted(seen[0])
-    patches = resize(energies, scaled(level.size, 1 / (PATCH * max(level.size))))
+    patches = level.patches(torch.stack([residual[0].square(), level.energy]) * counted(seen[0]))
     left, there = patches
     say = there / (there + FAINT**2)
-    unexplained = (say * (left / (there + NOISE**2)).clamp(max=1)).sum() / (say.sum() + 1)
-    explained = (unexplained < MAX_UNEXPLAINED) & _both_see(views.gs, views.rs)
+    misfit = (say * (left / (there + NOISE**2)).clamp(max=1)).sum() / (say.sum() + 1)
+    explained = misfit < MAX_UNEXPLAINED
     if expected is not None:
         explained &= (motion.alignment - expected).abs().max() < MAX_JUMP
+    explained |= stillness.still & (stillness.misfit < MAX_UNEXPLAINED_AT_REST)
 
-    left, there = resize(patches, size_of(motion.field))
-    return Verdict(explained, 1 / (1 + (left / (there + PATCH_FLOOR**2)) ** 4), unexplained)
+    left, there = kernels(patches).resize(patches, size_of(motion.field))
+    trust = 1 / (1 + (left / (there + PATCH_FLOOR**2)) ** 4)
+    return Verdict(explained & _both_see(views), trust, misfit)
 
 
-def _both_see(gs: Tensor, rs: Tensor) -> Tensor:
+def _both_see(views: Views) -> Tensor:
     """A tone curve can flatten any RS view to fit a covered GS lens, so compare them without it."""
-    some = (view[:, ::CONTRAST_STRIDE, ::CONTRAST_STRIDE] for view in (gs, rs))
+    some = (view[:, ::CONTRAST_STRIDE, ::CONTRAST_STRIDE] for view in (views.gs, views.rs))
     contrasts = torch.stack([to_display(view).std(dim=(1, 2)).mean() for view in some])
     return contrasts.max() < MAX_CONTRAST_RATIO * contrasts.min() + 4 * NOISE

@@ -7,7 +7,7 @@ from dualbr_ros import Reconstructor
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging import forward
 from dualbr_ros.imaging.rig import Stereo
-from dualbr_ros.reconstruct.confidence import confidence
+from dualbr_ros.reconstruct.confidence import confidence, sampled
 from dualbr_ros.reconstruct.network import inputs
 from dualbr_ros.reconstruct.network.method import velocity_and_disparity
 from dualbr_ros.reconstruct.network.weights import save_weights
@@ -56,7 +56,8 @@ def test_the_velocity_is_the_scenes(scene, moment):
 
 def test_times_and_confidence_are_those_of_any_method(rig, views, moment):
     assert moment.times == rig.frame_times_ns(1000, 9)
-    wanted = confidence(torch.from_numpy(views[0]), torch.from_numpy(moment.frames))
+    gs, frames = (sampled(torch.from_numpy(each)) for each in (views[0], moment.frames))
+    wanted = confidence(gs, frames, SIZE[::-1])
     np.testing.assert_array_equal(moment.confidence, wanted)
     assert moment.disparity is None
 
@@ -100,12 +101,14 @@ def test_other_instants_are_refused(rig, count):
 
 @pytest.mark.parametrize("variant", ["full", "tiny"])
 @pytest.mark.parametrize("shape", [(32, 32), (33, 71, 3), (101, 45, 1), (65, 333, 3)])
-def test_any_size_gives_the_same_frames_every_time(rig, narrow, tmp_path, variant, shape):
+def test_any_size_gives_the_same_frames_every_time(rig, views, narrow, tmp_path, variant, shape):
     save_weights(narrow(variant), tmp_path / "weights", "")
     reconstruct = network(rig, frames=3, weights=tmp_path / "weights")
-    gs, rs = np.random.default_rng(0).integers(256, size=(2, *shape), dtype=np.uint8)
+    small = (cv2.resize(view, shape[1::-1], interpolation=cv2.INTER_AREA) for view in views)
+    gs, rs = (view[..., : np.prod(shape[2:], dtype=int)].reshape(shape) for view in small)
     first, second = reconstruct(gs, rs), reconstruct(gs, rs)
     assert first.frames.shape == (3, *shape)
+    assert (first.frames != gs).any()
     assert first.velocity.shape == (*shape[:2], 2)
     np.testing.assert_array_equal(first.frames, second.frames)
     np.testing.assert_array_equal(first.velocity, second.velocity)
@@ -117,6 +120,13 @@ def test_a_blank_pair_stays_blank(rig, level):
     moment = network(rig)(blank, blank)
     assert (moment.frames == level).all()
     assert np.isfinite(moment.velocity).all()
+
+
+@pytest.mark.parametrize("fault", ["covered", "unrelated"])
+def test_views_that_disagree_give_the_gs_image(rig, scene, views, fault):
+    moment = network(rig)(views[0], {"covered": views[1] // 64, "unrelated": scene.rs(100)}[fault])
+    assert not moment.explained
+    assert (moment.frames == views[0]).all()
 
 
 def test_an_image_past_the_limit_is_refused(rig):

@@ -48,6 +48,7 @@ def test_resizing(size):
 def test_image_kernels(channels):
     image, tone = picture(channels), torch.rand(channels, 256).sort().values
     assert gap("enlarge", smooth(channels, size=(7, 9)), SIZE).max() < 1e-5
+    assert gap("clipped", image, 150, GRID).max() < 1e-5
     assert gap("halve", image).max() <= 1
     assert gap("frame", image, (4, 6)).max() == 0
     assert gap("shade", image, tone, 0.5 + smooth(size=GRID)).max() <= 1

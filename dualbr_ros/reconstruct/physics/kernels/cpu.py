@@ -25,6 +25,12 @@ def shrink(image: Tensor, size: Size) -> Tensor:
     return torch.from_numpy(result)
 
 
+def clipped(image: Tensor, level: int, size: Size) -> Tensor:
+    channels = image.shape[2]
+    below = cv2.inRange(_array(image), np.zeros(channels), np.full(channels, level - 1.0))
+    return 1 - shrink(torch.from_numpy(below[..., None]), size)[0]
+
+
 def resize(planes: Tensor, size: Size) -> Tensor:
     return torch.from_numpy(resizing.resized(_array(planes), *size))
 

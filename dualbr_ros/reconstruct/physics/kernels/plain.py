@@ -34,6 +34,11 @@ def shrink(image: Tensor, size: Size) -> Tensor:
     return resize(forward.to_linear(image.permute(2, 0, 1) / 255), size)
 
 
+def clipped(image: Tensor, level: int, size: Size) -> Tensor:
+    """h×w: the share of an H×W×C uint8 image's pixels that reach this level in some channel."""
+    return resize((image >= level).any(dim=2)[None].float(), size)[0]
+
+
 def resize(planes: Tensor, size: Size) -> Tensor:
     """`resample.resize`, for K×H×W planes."""
     return resample.resize(planes, size)
