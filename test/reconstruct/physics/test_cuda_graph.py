@@ -36,7 +36,9 @@ class Tape(TorchDispatchMode):
         self.steps, self.spoilt = [], False
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        if operation in (torch.ops.aten.item.default, torch.ops.aten._local_scalar_dense.default):
+        name = operation.overloadpacket.__name__
+        uploads = name == "lift_fresh" and args[0].dim()
+        if uploads or name in ("item", "is_nonzero", "_local_scalar_dense", "nonzero"):
             self.spoilt = True
             raise RuntimeError("operation not permitted when stream is capturing\nand advice")
         result = operation(*args, **(kwargs or {}))
@@ -188,10 +190,11 @@ def test_the_garbage_collector_rests_during_a_capture_and_no_graph_needs_it(mode
         assert not model
 
 
-def test_after_a_failed_capture_the_work_goes_on_on_the_same_stream(graphs, model):
+@pytest.mark.parametrize("double", [lambda x: x * x.item(), lambda x: x * torch.tensor([2.0])])
+def test_after_a_failed_capture_the_work_goes_on_on_the_same_stream(graphs, model, double):
     """Only on the model, as torch may not recover enough for the tests that follow."""
     stream, two = torch.cuda.current_stream(), torch.tensor(2.0)
-    assert captured(graphs, lambda x: x * x.item(), two) == 4
+    assert captured(graphs, double, two) == 4
     assert torch.cuda.current_stream() is stream
     assert gc.isenabled()
     (finding,) = graphs.findings

@@ -21,7 +21,7 @@ from numba.cuda import dispatcher
 from numba.cuda.simulator.kernel import FakeCUDAKernel
 
 from dualbr_ros.reconstruct.physics.kernels import gpu, pixel
-from dualbr_ros.reconstruct.physics.kernels.gpu.launch import Kernel
+from dualbr_ros.reconstruct.physics.kernels.gpu.launch import Kernel, _shared
 
 KERNELS = gpu.sampling.reblur, gpu.sampling.correct, gpu.sampling.draw, gpu.relaxation.relax
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -119,6 +119,13 @@ def test_loading_starts_every_kernel(place, monkeypatch):
     monkeypatch.setattr(Kernel, "_start", lambda *given: (started.add(given[0]), start(*given)))
     assert for_gpu.__wrapped__(torch.device(place.device)) == (gpu, "")
     assert started == set(KERNELS)
+
+
+def test_numba_gets_a_tensors_own_memory():
+    with torch.inference_mode():
+        tensor = torch.zeros(3, 5, 4)[:, 1:3]
+    view = _shared(tensor)
+    assert (view.ptr, view.shape, view.strides) == (tensor.data_ptr(), (3, 2, 4), (20, 4, 1))
 
 
 def test_the_other_kernels_are_the_plain_ones():
