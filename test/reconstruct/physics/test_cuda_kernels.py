@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from dualbr_ros import Reconstructor, Rig
 from dualbr_ros.imaging.forward import Warp
 from dualbr_ros.imaging.rig import Scan
 from dualbr_ros.reconstruct.physics.kernels import for_gpu, kernels, plain
@@ -27,14 +28,19 @@ KERNELS = gpu.sampling.reblur, gpu.sampling.correct, gpu.sampling.draw, gpu.rela
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 
-def simulate(kernel, blocks, arguments):
+def as_arrays(kernel, arguments):
     """A real launch trusts the declared types, so they are checked here."""
     values = [each.numpy() if isinstance(each, torch.Tensor) else each for each in arguments]
     for value, kind in zip(values, kernel.types, strict=True):
         if isinstance(kind, cuda.types.Array):
             assert (value.ndim, str(value.dtype)) == (kind.ndim, str(kind.dtype))
             assert value.flags.c_contiguous or kind.layout == "A"
-    FakeCUDAKernel(kernel.function, device=False)[blocks, kernel.block](*values)
+    return values
+
+
+def simulate(kernel, blocks, arguments):
+    start = FakeCUDAKernel(kernel.function, device=False)[blocks, kernel.block]
+    start(*as_arrays(kernel, arguments))
 
 
 @pytest.fixture(params=["simulator", pytest.param("cuda", marks=needs_cuda)])
@@ -121,6 +127,21 @@ def test_loading_starts_every_kernel(place, monkeypatch):
     assert started == set(KERNELS)
 
 
+def test_the_solver_gives_each_kernel_the_types_that_it_declares(monkeypatch):
+    started = set()
+
+    def start(kernel, blocks, arguments):
+        as_arrays(kernel, arguments)[-1].fill(0)
+        started.add(kernel)
+
+    monkeypatch.setattr(Kernel, "_start", start)
+    monkeypatch.setattr(sys.modules[kernels.__module__], "cpu", gpu)
+    image = picture(3, (48, 64)).numpy()
+    moment = Reconstructor(Rig.load("sim"), preset="realtime", device="cpu")(image, image)
+    assert moment.confidence.shape == (48, 64)
+    assert started == set(KERNELS)
+
+
 def test_numba_gets_a_tensors_own_memory():
     with torch.inference_mode():
         tensor = torch.zeros(3, 5, 4)[:, 1:3]
@@ -156,7 +177,8 @@ def test_they_compile_to_machine_code_in_registers_and_float32(capability, monke
         nvjitlink.complete(linker)
         assert nvjitlink.get_linked_cubin_size(linker) > 0
         nvjitlink.destroy(linker)
-    assert njit(lambda x: pixel.clamp(x, 0.0, 1.0))(2.0) == 1, "the CPU's Numba still has the maths"
+    on_cpu = njit(lambda x: pixel.clamp(x, pixel.ZERO, pixel.ONE))
+    assert on_cpu(pixel.WHITE) == 1, "the CPU's Numba still has the shared maths"
 
 
 @needs_cuda
