@@ -9,6 +9,7 @@ from dualbr_ros.errors import InputError
 if TYPE_CHECKING:
     from dualbr_ros.imaging.rig import Rig
     from dualbr_ros.pipeline.perceiver import Perceiver, Percept
+    from dualbr_ros.reconstruct.calibration import calibrate
     from dualbr_ros.reconstruct.moment import Moment
     from dualbr_ros.reconstruct.reconstructor import Reconstructor
     from dualbr_ros.reconstruct.stream import Stream
@@ -23,6 +24,7 @@ __all__ = [
     "Reconstructor",
     "Rig",
     "Stream",
+    "calibrate",
     "open_camera",
     "open_recording",
 ]
@@ -33,6 +35,7 @@ _HOMES = {
     "Reconstructor": "reconstruct.reconstructor",
     "Rig": "imaging.rig",
     "Stream": "reconstruct.stream",
+    "calibrate": "reconstruct.calibration",
     "open_camera": "recordings.camera",
     "open_recording": "recordings.opening",
 }

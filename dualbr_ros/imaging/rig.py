@@ -50,6 +50,15 @@ class LensModel(Settings):
             )
         return self
 
+    @classmethod
+    def of(cls, lens: Lens) -> LensModel:
+        """The same camera, in Kalibr's terms."""
+        fx, _, cx, _, fy, cy, *_ = lens.k
+        keys = {"resolution": lens.size, "intrinsics": (fx, fy, cx, cy)}
+        model = "equidistant" if lens.model == "equidistant" else "radtan"
+        distortion = {"distortion_model": model, "distortion_coeffs": lens.d or (0.0,) * 4}
+        return validated(keys | distortion, cls)
+
     def as_lens(self) -> Lens:
         """The same camera, in ROS's terms."""
         fx, fy, cx, cy = self.intrinsics

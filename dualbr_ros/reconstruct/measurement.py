@@ -29,6 +29,7 @@ class Measurement:
     stamp_ns: int  # the start of the GS exposure
     rig: Rig  # with the exposures and the timing that hold for this trigger
     gyro: GyroPrior | None = None
+    shape: tuple[int, ...] = ()  # of a frame, which matters most without a GS image
     turn: Turn | None = None  # what `gyro` was made from, back to the trigger before
 
     @property

@@ -1,5 +1,7 @@
 """All that passes from one pair to the next."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dualbr_ros.errors import InputError
@@ -38,6 +40,7 @@ class Tracker:
             why = "".join(f": {finding.text}" for finding in findings[-1:])
             raise InputError(f"an RS image alone cannot be straightened without a gyro{why}")
         shape = self._shape(measurement)
+        measurement = replace(measurement, shape=shape)
         if rs is None or mispaired:
             return Solution(measurement, None, shape, findings)
         last = self._start(measurement)

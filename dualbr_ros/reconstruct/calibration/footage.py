@@ -13,10 +13,9 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.devices import as_tensor
-from dualbr_ros.reconstruct.measurement import check_pair
+from dualbr_ros.reconstruct.measurement import Measurement, follows
 from dualbr_ros.reconstruct.physics.kernels.plain import brightness, detail
 from dualbr_ros.reconstruct.physics.level import Views
-from dualbr_ros.reconstruct.tracker import follows
 
 MAX_READ, MAX_KEPT, CHOSEN, LEAST = 12_000, 200, 16, 4  # pairs
 FLOW_SIZE = (128, 128)
@@ -31,6 +30,7 @@ class Sample:
 
     gs: Tensor
     rs: Tensor
+    stamp_ns: int
     travel: Tensor  # 2×h×w image sizes an exposure, by optical flow from the GS image before
 
     @property
@@ -42,6 +42,9 @@ class Sample:
         views = (brightness(view.mean(dim=0)) for view in (self.gs, self.rs))
         return all(detail(view).square().mean().sqrt() > LEAST_DETAIL for view in views)
 
+    def measurement(self, rig: Rig) -> Measurement:
+        return Measurement(_levels(self.gs), _levels(self.rs), self.stamp_ns, rig)
+
 
 def choose(
     pairs: Iterable[tuple[np.ndarray, np.ndarray, int]], rig: Rig, side: int
@@ -51,15 +54,12 @@ def choose(
     seen = textured = 0
     before, before_ns = None, None
     for gs, rs, stamp_ns in islice(pairs, MAX_READ):
-        check_pair(gs, rs, rig)
         views = Views.of(as_tensor(gs), as_tensor(rs), Mounting.of(rig), side)
         views = views if len(views.gs) == len(views.rs) else views.grey()
         small_gs, small_rs = views.gs, views.rs
-        now = cv2.resize(
-            (255 * brightness(small_gs.mean(dim=0))).clamp(0, 255).byte().numpy(), FLOW_SIZE
-        )
+        now = cv2.resize(_levels(small_gs), FLOW_SIZE)
         if before is not None and follows(rig, before_ns, stamp_ns):
-            sample = Sample(small_gs, small_rs, _travel(before, now, rig))
+            sample = Sample(small_gs, small_rs, stamp_ns, _travel(before, now, rig))
             seen, textured = seen + 1, textured + sample.textured
             if sample.textured and sample.blur >= LEAST_BLUR:
                 kept.append(sample)
@@ -73,6 +73,11 @@ def choose(
     ]
     fast = [sample for sample in kept if sample.blur >= least_blur]
     return [fast[i] for i in np.unique(np.linspace(0, len(fast) - 1, CHOSEN).round().astype(int))]
+
+
+def _levels(view: Tensor) -> np.ndarray:
+    """C×h×w linear light as a grey uint8 image."""
+    return (255 * brightness(view.mean(dim=0))).clamp(0, 255).byte().numpy()
 
 
 def _travel(before: np.ndarray, now: np.ndarray, rig: Rig) -> Tensor:

@@ -8,6 +8,7 @@ CHANGED, BACK = 0.15, 0.07  # beyond the first it is followed, until it is withi
 CHANGED_BY_TRAVEL = 0.3  # twice running, where the sweep says nothing; a travel can mislead
 AT_START = 0.5  # σ
 DRIFT_AS_STATED, DRIFT_CHANGED = 0.03, 0.07  # σ from one look to the next
+SHARED = 0.6  # of a reading's error is the same in the next, and does not average out
 STEADY_LOOKS, STEADY = 8, 0.1  # one that has stayed this close for so long is looked at less often
 
 
@@ -35,7 +36,8 @@ class Exposure:
         reading = Deviation.mean(by_sweep, by_travel)
         before = self.seen + Deviation(0, DRIFT_CHANGED if self.changed else DRIFT_AS_STATED)
         if not (reading - before).beyond(0):
-            self.seen = Deviation.mean(before, reading)
+            mean = Deviation.mean(before, reading)
+            self.seen = Deviation(mean.value, max(mean.sigma, SHARED * reading.sigma))
         elif (by_sweep - before).beyond(0):
             self.seen = reading
         else:  # a jump that only the travel shows: the next look decides

@@ -93,11 +93,11 @@ class View:
 class Glimpse:
     """Costs nothing until it is looked at. Positions are in its pixels, x then y."""
 
-    def __init__(self, measurement: Measurement) -> None:
+    def __init__(self, measurement: Measurement, side: int = SIDE) -> None:
         self.measurement = measurement
         self.has_gs, self.has_rs = measurement.gs is not None, measurement.rs is not None
         image = np.asarray(measurement.rs if measurement.gs is None else measurement.gs)
-        self._factor = max(round(math.sqrt(image.shape[0] * image.shape[1]) / SIDE), 1)
+        self._factor = max(round(math.sqrt(image.shape[0] * image.shape[1]) / side), 1)
         self.shape = image.shape[0] // self._factor, image.shape[1] // self._factor
         self.size = np.array(image.shape[1::-1]) / self._factor  # the image's width and height
 

@@ -3,27 +3,22 @@
 import numpy as np
 
 from dualbr_ros.imaging.lens import Lens
-from dualbr_ros.reconstruct.checks import kernels
 from dualbr_ros.reconstruct.checks.evidence import Votes
 from dualbr_ros.reconstruct.checks.glimpse import Glimpse
-from dualbr_ros.reconstruct.checks.patches import fit_patches
-from dualbr_ros.reconstruct.checks.robust import robust_fit
-from dualbr_ros.reconstruct.checks.timing import PARALLAX_PX
-from dualbr_ros.reconstruct.checks.travel import LEAST_PATCHES, Travel
+from dualbr_ros.reconstruct.checks.travel import Travel
+from dualbr_ros.reconstruct.checks.wobble import Wobble
 from dualbr_ros.reconstruct.findings import Cause, Finding
 from dualbr_ros.reconstruct.gyro.gyro import Gyro
-from dualbr_ros.reconstruct.gyro.optics import at_points, turn_between
 from dualbr_ros.reconstruct.gyro.turn import Turn
 from dualbr_ros.reconstruct.measurement import GyroPrior
 
 LEAST_TURN = 0.02  # rad; a smaller one drowns in the parallax of a robot that drives
 AGREES, DISAGREES = 0.45, 0.6  # the difference of the two turns, as a share of the larger
 DEGREES = (30, 110)  # times the images' turn, of a gyro that reports degrees
-BIAS_FLOOR, BIAS_SHARE = 0.003, 0.2  # σ of a bias: in rad/s, and as a share of the turn's rate
+BIAS_FLOOR, BIAS_SHARE = 0.003, 0.05  # σ of a bias: in rad/s, and as a share of the turn's rate
+NO_PARALLAX = 0.002  # rad that a turn leaves of a travel; with more, driving would pass for a bias
 LEAST_SHAKE_PX = 0.1  # root mean square, in a glimpse; less does no harm if it is wrong
-OFFSET_PX = 0.05  # the least σ of a patch's
 HELPS = 0.5  # the share of the gyro's shake that the images must have, for it to do any good
-EXPOSURE_PHASES = (np.arange(12) + 0.5) / 12
 
 
 class ImuCheck:
@@ -57,20 +52,16 @@ class ImuCheck:
 
     def look_at_turn(self, travel: Travel, turn: Turn) -> bool:
         """Compare, and learn the bias. Returns whether to look again at once."""
-        times_ns = np.array(
-            [_instants_ns(end, travel.by_gs) for end in (travel.earlier, travel.later)]
+        before_ns, after_ns = (
+            _open_ns(end, travel.by_gs) for end in (travel.earlier, travel.later)
         )
-        if not turn.covers(times_ns.min(), times_ns.max()):
+        if not turn.covers(before_ns[0], after_ns[1]):
             return False
-        origin_ns = np.sort(times_ns[0])[len(EXPOSURE_PHASES) // 2]
-        angles = turn.since(origin_ns, (times_ns.ravel() - origin_ns) / 1e9)
-        before, after = angles.reshape(2, -1, 3).mean(axis=1)
-        felt = after - before
-        seen, misfit = self._seen(travel)
+        felt, (seen, misfit) = turn.between(before_ns, after_ns), travel.turn(self._lens)
         self.tested = True
         felt_size, seen_size = np.linalg.norm(felt), np.linalg.norm(seen)
         difference = np.linalg.norm(felt - seen) / max(felt_size, seen_size, LEAST_TURN)
-        if self.believed:
+        if self.believed and misfit < NO_PARALLAX:
             sigma = BIAS_FLOOR + (BIAS_SHARE * seen_size + misfit) / travel.interval
             self._gyro.learn_bias((felt - seen) / travel.interval, float(sigma))
         if felt_size < LEAST_TURN:  # the scene or the robot may move, with no turn at all
@@ -87,25 +78,12 @@ class ImuCheck:
         return False
 
     def look_at_shake(self, glimpse: Glimpse, prior: GyroPrior) -> None:
-        """See whether the RS rows wobble as the gyro says, which a millisecond can spoil."""
-        size, centres, rig = glimpse.size, glimpse.centres, glimpse.measurement.rig
-        patches = fit_patches(glimpse, at_points(prior.velocity, centres / size) * size)
-        good = patches.found
-        if good.sum() < 2 * LEAST_PATCHES:
+        """See whether the RS rows wobble as the gyro says, which takes an exact clock."""
+        if not (wobble := Wobble.of(glimpse, prior)):
             return
-        scan, table = rig.scan(glimpse.rs_height), prior.shake * size[:, None]
-        rows = glimpse.rs_rows(centres + patches.offsets)[good, None]
-        times = scan.top + scan.sweep * (rows + (EXPOSURE_PHASES - 0.5) * kernels.SIDE / size[1])
-        knots = np.linspace(*scan.span, table.shape[1])
-        wobble = np.stack([np.interp(times, knots, axis).mean(axis=1) for axis in table], axis=1)
-
-        plane = np.c_[np.ones(good.sum()), (centres / size - 0.5)[good]]
-        design = np.dstack([np.kron(np.eye(2), plane[:, None]), wobble])
-        covariance = patches.covariance[good, :2, :2] + OFFSET_PX**2 * np.eye(2)
-        covariance[:, 0, 0] += PARALLAX_PX**2 * (rig.stereo is not None)
-        fit = robust_fit(design, patches.offsets[good], covariance, np.full(7, 100.0))
-        if abs(fit.values[-1] - HELPS) > 2 * fit.errors[-1] and fit.errors[-1] < HELPS:
-            self._shakes.add(1 if fit.values[-1] > HELPS else -1)
+        share, error = wobble.share_of(prior)
+        if abs(share - HELPS) > 2 * error and error < HELPS:
+            self._shakes.add(1 if share > HELPS else -1)
             self.tested = True
 
     def findings(self) -> list[Finding]:
@@ -125,17 +103,12 @@ class ImuCheck:
             return []
         return [Finding(Cause.IMU_CALIBRATION, f"the gyro is not used, as {text}")]
 
-    def _seen(self, travel: Travel) -> tuple[np.ndarray, float]:
-        """The turn that explains a travel best, and what it leaves of it, in rad."""
-        size = travel.later.size
-        now = travel.later.centres[travel.found] / size
-        return turn_between(self._lens, now - travel.moved[travel.found] / size, now)
 
-
-def _instants_ns(glimpse: Glimpse, by_gs: bool) -> np.ndarray:
-    """Stamps that are spread over the time in which one of the images was taken."""
-    rig, phases = glimpse.measurement.rig, EXPOSURE_PHASES
-    if not by_gs:
+def _open_ns(glimpse: Glimpse, gs: bool) -> tuple[int, int]:
+    """From when to when one of the images was taken."""
+    rig, phases = glimpse.measurement.rig, [0.0, 1.0]
+    if not gs:
         scan = rig.scan(glimpse.rs_height)
-        phases = scan.top + scan.sweep * phases
-    return glimpse.stamp_ns + (phases * rig.gs.exposure * 1e9).astype(np.int64)
+        phases = sorted([scan.top, scan.top + scan.sweep])
+    start_ns, end_ns = (glimpse.stamp_ns + round(phase * rig.gs.exposure * 1e9) for phase in phases)
+    return start_ns, end_ns

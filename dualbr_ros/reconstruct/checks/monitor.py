@@ -22,7 +22,7 @@ from dualbr_ros.reconstruct.gyro.turn import Turn
 from dualbr_ros.reconstruct.measurement import STEADY_S, Measurement, follows
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 
-LONGEST_PAUSE = {"realtime": 12, "quality": 3}  # triggers from one look to the next
+LONGEST_PAUSE = {"realtime": 16, "quality": 3}  # triggers from one look to the next
 MAX_TRAVEL_S = 0.11  # over longer, an ordinary swing can seem to run backwards
 
 
@@ -59,7 +59,7 @@ class Monitor:
         due = self.schedule.is_due(gs, rs, needs_motion=not self._shutters.settled)
         if looking := due and self._within(now, MAX_TRAVEL_S):
             self.schedule.looked(doubt=self._look(now))
-        now.measurement = replace(now.measurement, rig=self._shutters.rig)
+            now.measurement = replace(now.measurement, rig=self._shutters.rig)
         measurement, trouble = self._with_gyro(now, looking)
         self._earlier.append(now)
         findings = self._pairing.findings() or self._shutters.findings()

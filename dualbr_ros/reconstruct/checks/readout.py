@@ -1,6 +1,7 @@
 """The RS camera's readout time, which stays the same, from many looks at the images."""
 
 from collections import deque
+from collections.abc import Iterable
 
 from dualbr_ros.reconstruct.checks.evidence import Deviation
 
@@ -39,18 +40,21 @@ class Readout:
 
     def learn(self, sweep: Deviation, exposure: Deviation) -> None:
         self._looks.append((sweep, exposure))
-        sweeps, exposures = map(Deviation.typical, zip(*self._looks, strict=True))
+        sweeps, exposures = map(self._typical, zip(*self._looks, strict=True))
         seen = self._seen()
         # The sweep has to be off the same way, so that a misleading travel alone is never enough.
         low, high = (-RIGHT, RIGHT) if self.correction else PLAUSIBLE
         both = sweeps.value, seen.value
-        if (max(both) < low or min(both) > high) and seen.beyond(0):
+        if (max(both) < low or min(both) > high) and seen.beyond(0) and sweeps.beyond(0):
             self.correction = seen.value if exposures.beyond(EXPOSURE_HOLDS) else sweeps.value
             self._corrected_for += 1
         else:
             self.correction, self._corrected_for = 0.0, 0
 
     def _seen(self) -> Deviation:
+        return self._typical(sweep + exposure for sweep, exposure in self._looks)
+
+    def _typical(self, readings: Iterable[Deviation]) -> Deviation:
         """No better than the best sweep, since a shear between the views biases all alike."""
-        seen = Deviation.typical(sweep + exposure for sweep, exposure in self._looks)
+        seen = Deviation.typical(readings)
         return Deviation(seen.value, max(seen.sigma, min(each.sigma for each, _ in self._looks)))

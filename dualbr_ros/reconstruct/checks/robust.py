@@ -11,7 +11,7 @@ OUTLIER = 4.0  # a patch whose squared misfit is this many times the median coun
 class Fit(NamedTuple):
     values: np.ndarray  # K
     errors: np.ndarray  # their K standard errors
-    misfit: float  # the median patch's, in its own σ
+    cost: float  # the negative log-likelihood, for errors with long tails
 
 
 def robust_fit(
@@ -31,7 +31,9 @@ def robust_fit(
         squares = np.square(white[..., :-1] @ values - white[..., -1]).sum(axis=0)
         typical = median(squares)
         weights = 1 / (1 + squares / (OUTLIER * max(typical, 1)))
-    return Fit(values, np.sqrt(inverse.diagonal() * max(typical, 1)), typical**0.5)
+    return Fit(
+        values, np.sqrt(inverse.diagonal() * max(typical, 1)), float(np.log1p(squares / 2).sum())
+    )
 
 
 def median(values: np.ndarray) -> float:

@@ -1,9 +1,10 @@
 """When to look at the images, which costs some milliseconds."""
 
+import cv2
 import numpy as np
 
 SAMPLES = 24  # along each side of an image, for the cues
-SLOWER = 3  # each pause is this many times the last, while all is well
+SLOWER = 4  # each pause is this many times the last, while all is well
 LIGHT_CHANGED = 0.08  # of the GS view's level over the RS view's, as when one exposure changes
 MORE_MOTION = 1.5  # times the most that any look has had
 NOISE = 2.0  # levels
@@ -28,9 +29,9 @@ class Schedule:
         self._waited += 1
         if gs is not None and rs is not None:
             before, self._samples = self._samples, _samples(gs)
-            self._light = (self._samples.mean() + NOISE) / (_samples(rs).mean() + NOISE)
+            self._light = (cv2.mean(self._samples)[0] + NOISE) / (cv2.mean(_samples(rs))[0] + NOISE)
             if before is not None and before.shape == self._samples.shape:
-                self._motion = np.abs(self._samples - before).mean()
+                self._motion = cv2.norm(self._samples, before, cv2.NORM_L1) / before.size
         return bool(
             self._waited >= self._pause
             or abs(self._light / self._light_at_look - 1) > LIGHT_CHANGED
@@ -49,4 +50,5 @@ class Schedule:
 
 def _samples(image: np.ndarray) -> np.ndarray:
     down, across = (side // SAMPLES for side in image.shape[:2])
-    return image[down // 2 :: down, across // 2 :: across].astype(np.float32)
+    some = image[down // 2 :: down, across // 2 :: across]
+    return np.ascontiguousarray(some if some.ndim == 2 else some[..., some.shape[2] // 2])

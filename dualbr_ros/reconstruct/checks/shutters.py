@@ -3,7 +3,8 @@
 import math
 
 from dualbr_ros.imaging.rig import MIN_EXPOSURE, Rig
-from dualbr_ros.reconstruct.checks.evidence import Deviation, Votes
+from dualbr_ros.reconstruct.checks.direction import Direction
+from dualbr_ros.reconstruct.checks.evidence import Deviation
 from dualbr_ros.reconstruct.checks.exposure import CHANGED, Exposure
 from dualbr_ros.reconstruct.checks.glimpse import Glimpse
 from dualbr_ros.reconstruct.checks.readout import Readout
@@ -15,7 +16,7 @@ CLEAR_SWEEP = 0.3  # a sweep with a larger error than this may have the wrong si
 SWEEP_FLOOR = 0.03  # no sweep is known better, as the motion changes during the scan
 # A shake makes the travel far too short for the blur and the skew, and it may point backwards.
 LONGEST_EXPOSURE = 1.25  # periods
-PLAUSIBLE_READOUT = 1.1  # a deviation
+PLAUSIBLE_READOUT = 1.0  # a deviation
 
 
 class ShutterCheck:
@@ -24,7 +25,7 @@ class ShutterCheck:
     def __init__(self, rig: Rig, follow_exposure: bool) -> None:
         self.rig = self._stated = rig
         self._follow_exposure = follow_exposure
-        self._direction = Votes(needed=2, limit=8)  # for the stated scan
+        self._direction = Direction()
         self._readout, self._exposure = Readout(), Exposure()
         self._last: tuple[Glimpse, Streaks] | None = None
 
@@ -38,7 +39,7 @@ class ShutterCheck:
     @property
     def settled(self) -> bool:
         """Whether the scan's direction has been seen."""
-        return self._direction.confirmed or self._direction.refuted
+        return self._direction.known
 
     def look(self, travel: Travel) -> bool:
         """Learn from the pairs at the ends of a travel. Returns whether to look again at once."""
@@ -50,7 +51,7 @@ class ShutterCheck:
         if last and last[0] is travel.earlier:
             before: Streaks | None = last[1]
         elif self._as_expected(now):
-            self._direction.add(self._vote(now))
+            self._direction.learn(self._vote(now))
             return False
         else:
             before = Streaks.of(travel.earlier, guess)
@@ -61,7 +62,7 @@ class ShutterCheck:
 
     def findings(self) -> list[Finding]:
         found, stated, rs = [], self._stated, self.rig.rs
-        if self._direction.refuted:
+        if self._direction.reversed:
             found.append(Finding(Cause.SCAN, _SCAN.format(rs.scan)))
         if self._readout.wrong:
             text = _LINE_DELAY.format(rs.line_delay, stated.rs.line_delay)
@@ -73,29 +74,28 @@ class ShutterCheck:
 
     def _as_expected(self, streaks: Streaks) -> bool:
         """Whether one pair alone shows that the timing in force holds."""
-        forward = self._vote(streaks) == (-1 if self._direction.refuted else 1)
-        calm = not (self._readout.in_doubt or self._exposure.on_the_move)
+        forward = self._vote(streaks) == (-1 if self._direction.reversed else 1)
+        calm = not (self._direction.young or self._readout.in_doubt or self._exposure.on_the_move)
         return forward and calm and not self._surprises(self._by_sweep(streaks))
 
     def _learn(self, travel: Travel, ends: tuple[Streaks, ...]) -> bool:
         """Returns whether they leave a doubt."""
         votes = [self._vote(end) for end in ends]
-        if min(votes) < 0 < max(votes):
-            return True  # the motion turned round on the way
         sweep = self._sweep(ends[-1])
         jumped = (sweep - self._sweep(ends[0])).beyond(0)
         seconds, error = exposure_by_travel(travel, *ends[jumped:])
-        if seconds > LONGEST_EXPOSURE * self._stated.frame_period:
-            return False
         by_travel = Deviation(math.log(seconds / self._stated.gs.exposure), error)
-        if abs((sweep + by_travel).value) < PLAUSIBLE_READOUT:
-            self._direction.add(sum(votes))
-        if not jumped and sweep.sigma < CLEAR_SWEEP:
+        turned_round = min(votes) < 0 < max(votes)
+        if turned_round or seconds > LONGEST_EXPOSURE * self._stated.frame_period:
+            self._direction.learn(None)
+            return turned_round or self._direction.young
+        plausible = (sweep + by_travel).value - self._readout.correction < PLAUSIBLE_READOUT
+        self._direction.learn(sum(votes) if plausible else None)
+        if not jumped and max(sweep.sigma, by_travel.sigma) < CLEAR_SWEEP:
             self._readout.learn(sweep, by_travel)
         by_sweep = self._by_sweep(ends[-1])
         self._exposure.learn(by_sweep, by_travel)
-        unsettled = min(votes) < 0 and not self.settled
-        return unsettled or self._surprises(by_sweep if votes[-1] else by_travel)
+        return self._direction.young or self._surprises(by_sweep if votes[-1] else by_travel)
 
     def _surprises(self, exposure: Deviation) -> bool:
         return abs(exposure.value - self._exposure.correction) > CHANGED + exposure.sigma / 2
@@ -121,7 +121,7 @@ class ShutterCheck:
     def _corrected(self) -> Rig:
         stated = self._stated
         gs, rs = {}, dict[str, object]()
-        if self._direction.refuted:
+        if self._direction.reversed:
             rs["scan"] = "bottom_up" if stated.rs.scan == "top_down" else "top_down"
         if self._readout.correction and self._last:
             rows = stated.rs.rows or self._last[1].rs_height

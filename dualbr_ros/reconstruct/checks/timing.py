@@ -13,6 +13,7 @@ says both, as far as the motion is smooth.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +24,7 @@ from dualbr_ros.reconstruct.checks.patches import fit_patches
 from dualbr_ros.reconstruct.checks.robust import Fit, median, robust_fit
 from dualbr_ros.reconstruct.checks.travel import LEAST_PATCHES, Travel
 
-LEAST_STREAK_PX = 1.2  # a shorter one cannot be told from a soft lens
+LEAST_STREAK_PX = 1.4  # of the median; a shorter one cannot be told from a soft lens
 LEAST_COSINE = 0.3  # between a streak and its travel; below this, the motion turned too sharply
 HEAD_START = 0.75  # of the expected streak; the fit lengthens one more readily than it shortens one
 LEAST_SKEW_PX = 3.0  # from top to bottom, for the skew to show the streaks' direction
@@ -31,11 +32,13 @@ OFFSET_FLOOR_PX, STREAK_FLOOR = 0.04, 0.03  # what a patch's fit does not know t
 # The σ of the views' shift in pixels, turn, zoom and shear, and of the middle row's time and the
 # sweep in exposures.
 PRIOR = np.array([5.0, 5.0, 0.02, 0.02, 0.0015, 3.0, 100.0])
+WOBBLE_PX = 1.0  # σ of a shake, before it is seen
 PARALLAX_PX = 30.0  # σ of a patch's, so that offsets along a baseline count for nothing
 PARALLAX_CHANGE_PX = 0.5  # σ from one pair to the next, as other things come into a patch
-# An exposure by travel is this far off in smooth motion, more by the square of the speed's change,
-# and more for short streaks.
-SMOOTH_ERROR, ROUGH_ERROR, UNKNOWN_CHANGE, STREAK_ERROR_PX = 0.04, 0.3, 0.7, 0.12
+# An exposure by travel is this far off in smooth motion, and more by the square of the change in
+# velocity, which one end alone does not show.
+SMOOTH_ERROR, ROUGH_ERROR, UNKNOWN_CHANGE = 0.05, 0.3, 0.7
+SMEAR_PX = 0.5, 1.5  # that passes for a streak: through a beam splitter, and with parallax
 
 
 @dataclass(frozen=True)
@@ -50,18 +53,19 @@ class Streaks:
     stereo: bool
     sweep: float = 0.0  # as in `Scan`
     error: float = 0.0  # the sweep's standard error, as a share of it
+    shake: float = 0.0  # how far the offsets stray from a straight skew, as a share of it
 
     @classmethod
     def of(cls, glimpse: Glimpse, guess: np.ndarray) -> Streaks | None:
         """Measure from N×2 rough streaks, whose signs are kept. None if too little moves."""
-        moving = np.hypot(*guess.T) > LEAST_STREAK_PX / 2
+        moving = np.hypot(*guess.T) > LEAST_STREAK_PX / 3
         if moving.sum() < LEAST_PATCHES:
             return None
         patches = fit_patches(glimpse, HEAD_START * _along_skew(glimpse, guess))
         along, lengths = (patches.streaks * guess).sum(axis=1), np.hypot(*patches.streaks.T)
-        good = patches.found & moving & (lengths > LEAST_STREAK_PX)
+        good = patches.found & moving & (lengths > LEAST_STREAK_PX / 3)
         good &= np.abs(along) > LEAST_COSINE * lengths * np.hypot(*guess.T)
-        if good.sum() < LEAST_PATCHES:
+        if good.sum() < LEAST_PATCHES or median(lengths[good]) < LEAST_STREAK_PX:
             return None
         rows = glimpse.rs_rows(glimpse.centres + patches.offsets) - 0.5
         floor = OFFSET_FLOOR_PX**2 + (STREAK_FLOOR * lengths[:, None, None]) ** 2
@@ -79,6 +83,11 @@ class Streaks:
     def good(self) -> np.ndarray:
         return np.asarray(self.vectors.any(axis=1))
 
+    @property
+    def length(self) -> float:
+        """Of the median streak."""
+        return median(np.hypot(*self.vectors[self.good].T))
+
     def along(self, travel: Travel) -> Streaks:
         """With the sign that agrees with a travel."""
         sign = 1 if (self.vectors * travel.moved).sum() >= 0 else -1
@@ -94,18 +103,26 @@ class Streaks:
         x, y = (glimpse.centres - glimpse.size / 2).T
         one, zero, good = np.ones_like(x), np.zeros_like(x), self.good
         alignment = np.array([[one, zero, -y, x, y], [zero, one, x, y, zero]]).transpose(2, 0, 1)
-        design = np.dstack([alignment, self._by_time])
-        covariance = self.covariance + np.diag([self.stereo * PARALLAX_PX**2, 0])
-        fit = robust_fit(design[good], self.offsets[good], covariance[good], PRIOR)
+        design = np.dstack([alignment, self._by_time])[good]
+        covariance = self.covariance[good] + np.diag([self.stereo * PARALLAX_PX**2, 0])
+        fit = robust_fit(design, self.offsets[good], covariance, PRIOR)
         sweep = float(fit.values[-1])
+        stated = glimpse.measurement.rig.scan(self.rs_height).sweep
+        skew = self.length * max(abs(sweep), abs(stated) / 2) / 12**0.5  # root mean square
+        shake = _wobble(self.rows[good], self.offsets[good] - design @ fit.values, covariance) / skew
 
         # A streak also holds the spread of its patch's rows, and lacks the RS view's own blur.
         measurement = glimpse.measurement
         rs_blur = min(measurement.rig.rs.exposure * abs(sweep) / measurement.readout, 0.7)
         spread = min(abs(sweep), 4) * kernels.SIDE / glimpse.size[1]
         overstated = float(np.sqrt(1 + spread**2 - rs_blur**2))
-        vectors = self.vectors / overstated
-        return replace(self, vectors=vectors, sweep=sweep * overstated, error=_error(fit))
+        return replace(
+            self,
+            vectors=self.vectors / overstated,
+            sweep=sweep * overstated,
+            error=math.hypot(_error(fit), shake),
+            shake=shake,
+        )
 
 
 def sharing_sweep(before: Streaks, now: Streaks) -> tuple[Streaks, Streaks]:
@@ -121,29 +138,29 @@ def sharing_sweep(before: Streaks, now: Streaks) -> tuple[Streaks, Streaks]:
     covariance = before.covariance + now.covariance + np.diag([PARALLAX_CHANGE_PX**2, 0])
     change = now.offsets - before.offsets
     fit = robust_fit(design[good], change[good], covariance[good], PRIOR[[0, 1, -2, -1]])
-    if _error(fit) > min(before.error, now.error):
+    sweep, error = float(fit.values[-1]), math.hypot(_error(fit), before.shake, now.shake)
+    if error > min(before.error, now.error):
         return before, now
-    sweep, error = float(fit.values[-1]), _error(fit)
     return replace(before, sweep=sweep, error=error), replace(now, sweep=sweep, error=error)
 
 
 def exposure_by_travel(travel: Travel, *ends: Streaks) -> tuple[float, float]:
     """Seconds, and the error as a share, from the streaks at one or both ends of a travel."""
-    shares, turns, lengths = zip(*(_share_of(travel, end) for end in ends), strict=True)
+    shares, turns = zip(*(_share_of(travel, end) for end in ends), strict=True)
     change = (max(shares) - min(shares)) / sum(shares) if len(ends) > 1 else UNKNOWN_CHANGE
-    error = ROUGH_ERROR * (change**2 + max(turns) ** 2 / 2) + STREAK_ERROR_PX / min(lengths)
-    return travel.interval * sum(shares) / len(shares), SMOOTH_ERROR + error
+    error = SMOOTH_ERROR + ROUGH_ERROR * (change**2 + max(turns) ** 2 / 2)
+    error += max(end.shake + (SMEAR_PX[end.stereo] / end.length) ** 2 for end in ends)
+    return travel.interval * sum(shares) / len(shares), error
 
 
-def _share_of(travel: Travel, end: Streaks) -> tuple[float, float, float]:
-    """The typical streak's share of the path travelled, its angle to the travel, and its length."""
+def _share_of(travel: Travel, end: Streaks) -> tuple[float, float]:
+    """The typical streak's share of the path travelled, and its angle to the travel."""
     both = end.good & travel.found
     good = both if both.sum() >= LEAST_PATCHES else end.good
-    streaks = _complex(end.vectors[good])
-    ratios = streaks / (_complex(travel.moved[good]) + 1e-9)
+    ratios = _complex(end.vectors[good]) / (_complex(travel.moved[good]) + 1e-9)
     # On a curve, the travel is a chord, and a streak's angle to it is half the curve's.
     turn = min(abs(median(np.angle(ratios))), np.pi / 2)
-    return median(np.abs(ratios)) * float(np.sinc(turn / np.pi)), turn, median(np.abs(streaks))
+    return median(np.abs(ratios)) * float(np.sinc(turn / np.pi)), turn
 
 
 def _complex(vectors: np.ndarray) -> np.ndarray:
@@ -164,6 +181,13 @@ def _along_skew(glimpse: Glimpse, guess: np.ndarray) -> np.ndarray:
         return guess
     vectors *= np.exp(0.5j * np.angle((skew / mean) ** 2))  # by less than a right angle
     return np.c_[vectors.real, vectors.imag]
+
+
+def _wobble(rows: np.ndarray, left: np.ndarray, covariance: np.ndarray) -> float:
+    """The root mean square of the bend and the wave in what a skew leaves of N×2 offsets."""
+    curves = np.linalg.qr(np.vander(rows, 4, increasing=True))[0][:, None, 2:] * len(rows) ** 0.5
+    fit = robust_fit(np.kron(np.eye(2), curves), left, covariance, np.full(4, WOBBLE_PX))
+    return math.sqrt((fit.values**2 - fit.errors**2).clip(0).sum())
 
 
 def _error(fit: Fit) -> float:

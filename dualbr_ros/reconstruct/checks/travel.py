@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.reconstruct.checks.glimpse import Glimpse
+from dualbr_ros.reconstruct.gyro.optics import turn_between
 
 LEAST_PATCHES = 6  # fewer than this say nothing of a whole image
 
@@ -41,3 +43,8 @@ class Travel:
     def interval(self) -> float:
         """In seconds."""
         return (self.later.stamp_ns - self.earlier.stamp_ns) / 1e9
+
+    def turn(self, lens: Lens) -> tuple[np.ndarray, float]:
+        """The rotation vector that explains it best, and what that leaves of it, in rad."""
+        now, size = self.later.centres[self.found], self.later.size
+        return turn_between(lens, (now - self.moved[self.found]) / size, now / size)

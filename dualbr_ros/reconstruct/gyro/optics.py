@@ -43,12 +43,18 @@ def turn_between(lens: Lens, before: np.ndarray, after: np.ndarray) -> tuple[np.
     old, new = np.nan_to_num(bearings(lens, np.r_[before, after])).reshape(2, -1, 3)
     weights = np.ones(len(old))
     for _ in range(ROBUST_ROUNDS):
-        left, _, right = np.linalg.svd((old * weights[:, None]).T @ new)
-        left[:, 2] *= np.linalg.det(left @ right)
-        misses = np.linalg.norm(new @ (left @ right).T - old, axis=1)
+        rotation = best_rotation(old * weights[:, None], new)
+        misses = np.linalg.norm(new @ rotation.T - old, axis=1)
         typical = np.sort(misses)[len(misses) // 2]
         weights = 1 / (1 + (misses / (typical + NUDGE)) ** 2)
-    return cv2.Rodrigues(left @ right)[0].ravel(), float(typical)
+    return cv2.Rodrigues(rotation)[0].ravel(), float(typical)
+
+
+def best_rotation(wanted: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """The 3×3 rotation that takes N×3 vectors closest to N others, by Kabsch's method."""
+    left, _, right = np.linalg.svd(wanted.T @ given)
+    left[:, 2] *= np.linalg.det(left @ right)
+    return np.asarray(left @ right)
 
 
 def at_points(field: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -4,11 +4,11 @@ import numpy as np
 
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.reconstruct.gyro.optics import flow_per_radian
-from dualbr_ros.reconstruct.gyro.turn import Turn
+from dualbr_ros.reconstruct.gyro.turn import INSTANTS, Turn
 from dualbr_ros.reconstruct.measurement import GyroPrior, Measurement
 
 SHAKE_SAMPLES = 65  # eight for each cycle of 400 Hz in 20 ms
-EXPOSURE_PHASES = (np.arange(24) + 0.5) / 24 - 0.5  # from the middle of the GS exposure
+EXPOSURE_PHASES = INSTANTS - 0.5  # from the middle of the GS exposure
 
 
 def prior_of(turn: Turn, lens: Lens, measurement: Measurement) -> GyroPrior:

@@ -11,6 +11,7 @@ from dualbr_ros.compiled import jit
 
 MAX_GAP_S = 0.03  # between two samples, so an IMU needs 35 Hz or more
 MAX_GAP_STEPS = 4  # of its usual ones; a longer dropout could hide a shake
+INSTANTS = (np.arange(16) + 0.5) / 16  # that stand for a span of time
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,14 @@ class Turn:
         """
         times = (self.stamps_ns - origin_ns) / 1e9
         return _integrate(times, self._sharpened, np.asarray(seconds, float))
+
+    def between(self, earlier_ns: tuple[int, int], later_ns: tuple[int, int]) -> np.ndarray:
+        """The rotation vector from the mean orientation during one span to that during another."""
+        origin_ns = sum(earlier_ns) // 2
+        spans = (np.array([earlier_ns, later_ns]) - origin_ns) / 1e9
+        seconds = spans[:, :1] + (spans[:, 1:] - spans[:, :1]) * INSTANTS
+        before, after = self.since(origin_ns, seconds.ravel()).reshape(2, -1, 3).mean(axis=1)
+        return np.asarray(after - before)
 
     @cached_property
     def _step_ns(self) -> int:

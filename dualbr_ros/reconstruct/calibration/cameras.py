@@ -16,6 +16,7 @@ from dualbr_ros.imaging.rig import Rig, Scan
 from dualbr_ros.reconstruct.calibration import footage
 from dualbr_ros.reconstruct.calibration.evidence import SHARED, Evidence, evidence, shared_of
 from dualbr_ros.reconstruct.calibration.footage import Sample
+from dualbr_ros.reconstruct.measurement import Measurement
 from dualbr_ros.reconstruct.physics.level import Level, Views
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.photometry import Photometry
@@ -35,17 +36,17 @@ TONE_KNOTS = 18  # every fifteenth level
 
 
 @dataclass(frozen=True)
-class Calibration:
+class CameraFit:
     rig: Rig
-    pairs: int  # that it rests on
+    pairs: list[Measurement]  # that it rests on, at the solver's size
     timing_error: float  # in GS exposures: the jackknife's standard error, at the worse edge
     one_way: bool  # whether the motion kept one direction, so that a delay looks like a shift
 
 
 @torch.inference_mode()
-def calibrate(
+def fit_cameras(
     pairs: Iterable[tuple[np.ndarray, np.ndarray, int]], guess: Rig, rows: int
-) -> Calibration:
+) -> CameraFit:
     """Fit a rig to a stream of GS image, RS image and stamp. `rows` is the RS images' height."""
     samples = footage.choose(pairs, guess, FINE.stages[-1].side)
     mirrored, rest = _layout(samples, guess, rows)
@@ -66,7 +67,8 @@ def calibrate(
     )
     rs = {"mirrored": mirrored, "alignment": _alignment(rest), "tone": _knots(curves)}
     rig = _with_rs(guess, rs | _timing(scan, guess, rows))
-    return Calibration(rig, len(solved), _timing_error(said, start), _is_one_way(samples))
+    used = [sample.measurement(rig) for sample, _ in motions]
+    return CameraFit(rig, used, _timing_error(said, start), _is_one_way(samples))
 
 
 def _layout(samples: Sequence[Sample], guess: Rig, rows: int) -> tuple[bool, Motion]:

@@ -1,0 +1,65 @@
+"""The rotation and the bias that make a gyro's turns the camera's, at one time offset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from dualbr_ros.reconstruct.calibration.turns import SeenTurn
+from dualbr_ros.reconstruct.gyro.gyro import BIAS_AT_START
+from dualbr_ros.reconstruct.gyro.optics import best_rotation
+from dualbr_ros.reconstruct.gyro.turn import Turn
+
+ROUNDS = 4
+HELD = np.diag([0.1] * 3 + [BIAS_AT_START**-2] * 3)  # the prior's information: rad, and rad/s
+
+
+@dataclass(frozen=True)
+class Mount:
+    offset: float  # seconds to add to the gyro's stamps
+    rotation: np.ndarray  # 3×3, from the IMU's axes to the camera's
+    bias: np.ndarray  # rad/s about the camera's axes
+    cost: float  # the negative log-likelihood
+    unexplained: float  # the typical miss, as a share of the turns' variation
+    rotation_variance: float  # rad², about the worst axis
+
+    def apply(self, felt: Turn) -> Turn:
+        stamps_ns = felt.stamps_ns + round(self.offset * 1e9)
+        return Turn(stamps_ns, felt.rates @ self.rotation.T - self.bias)
+
+
+def best_mount(turns: Sequence[tuple[SeenTurn, Turn]], exposure: float, offset: float) -> Mount:
+    """Gauss-Newton with Cauchy's weights, over turns as seen and the samples around each."""
+    open_ns, close_ns = round(-offset * 1e9), round((exposure - offset) * 1e9)
+    felt = np.array(
+        [
+            samples.between(*((ns + open_ns, ns + close_ns) for ns in (each.start_ns, each.end_ns)))
+            for each, samples in turns
+        ]
+    )
+    seen = np.array([each.rotation for each, _ in turns])
+    seconds = np.array([[(each.end_ns - each.start_ns) / 1e9] for each, _ in turns])
+    information = np.linalg.inv(np.array([each.covariance for each, _ in turns]))
+    varying = seen - seen.mean(axis=0)
+    rotation, bias = best_rotation(varying, felt), np.zeros(3)
+    for _ in range(ROUNDS):
+        turned = felt @ rotation.T
+        misses = seen - turned + seconds * bias
+        squares = np.einsum("ni,nij,nj->n", misses, information, misses)
+        by_turn = np.cross(np.eye(3), turned[:, None]).swapaxes(1, 2)
+        design = np.dstack([by_turn, -seconds[..., None] * np.eye(3)])
+        weighted = information @ design / (squares / 2 + np.median(squares) + 1e-9)[:, None, None]
+        covariance = np.linalg.inv(np.einsum("nij,nik->jk", weighted, design) + HELD)
+        rhs = np.einsum("nij,ni->j", weighted, misses) - HELD @ np.r_[0, 0, 0, bias]
+        step = covariance @ rhs
+        rotation, bias = cv2.Rodrigues(step[:3])[0] @ rotation, bias + step[3:]
+    typical_miss, typical_turn = np.median(np.linalg.norm([misses, varying], axis=2), axis=1)
+    return Mount(
+        offset,
+        rotation,
+        bias,
+        cost=2 * float(np.log1p(squares / 3).sum()),
+        unexplained=float(typical_miss / (typical_turn + 1e-9)),
+        rotation_variance=float(np.linalg.eigvalsh(covariance[:3, :3])[-1]),
+    )
