@@ -12,8 +12,7 @@ import numpy as np
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.reconstruct.devices import choose_device, driver_trouble, limit_threads
-from dualbr_ros.reconstruct.findings import Cause, Finding
+from dualbr_ros.reconstruct.devices import choose_device, gpu_findings, limit_threads
 from dualbr_ros.reconstruct.measurement import check_image, check_pair, describe
 from dualbr_ros.reconstruct.method import Method
 from dualbr_ros.reconstruct.moment import Moment
@@ -61,8 +60,7 @@ class Reconstructor:
 
             self._method = NetworkMethod(rig, self.frames, self.device, weights)
         self._tracker = Tracker(rig, settings, self._method)
-        trouble = driver_trouble() if settings.device == "auto" else ""
-        self._findings = (Finding(Cause.GPU, f"the CPU is in use, as {trouble}"),) * bool(trouble)
+        self._findings = gpu_findings(settings.device, self.device, method)
 
     @classmethod
     def of(cls, rig: Rig, settings: ReconstructSettings) -> Reconstructor:

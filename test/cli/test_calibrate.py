@@ -26,7 +26,7 @@ def test_everything_is_found_from_a_guess_that_has_it_all_wrong(tmp_path):
     views = {"alignment": [[1.01, 0.005, 0.005], [-0.005, 1.01, -0.012]], "tone": [[0, 160, 255]]}
     imu = {"rotation": [[0, -1, 0], [0, 0, -1], [1, 0, 0]], "time_offset": 0.0123}
     true = GUESS.changed(rs=timing | views, imu=imu)
-    sim = Simulator(true, Scenario(vibration_rad=0.002, roll_rate=2), size=(240, 180), seed=3)
+    sim = Simulator(true, Scenario(vibration_rad=0.004, roll_rate=2), size=(240, 180), seed=3)
     info = CameraInfo.pinhole(*sim.size, sim.intrinsics)
     pairs = (
         Pair(sim.gs(i), sim.rs(i), sim.stamp_ns(i), camera_info=info, gyro=sim.gyro(i))

@@ -109,7 +109,8 @@ class Streaks:
         sweep = float(fit.values[-1])
         stated = glimpse.measurement.rig.scan(self.rs_height).sweep
         skew = self.length * max(abs(sweep), abs(stated) / 2) / 12**0.5  # root mean square
-        shake = _wobble(self.rows[good], self.offsets[good] - design @ fit.values, covariance) / skew
+        left = self.offsets[good] - design @ fit.values
+        shake = _wobble(self.rows[good], left, covariance) / skew
 
         # A streak also holds the spread of its patch's rows, and lacks the RS view's own blur.
         measurement = glimpse.measurement

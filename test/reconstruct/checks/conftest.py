@@ -1,0 +1,124 @@
+"""A rig that turns before a wall, drawn with none of the product's code, and quickly."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import cv2
+import numpy as np
+import pytest
+
+from dualbr_ros import Rig
+
+WIDTH, HEIGHT, FOCAL, WALL = 256, 192, 190.0, (720, 600)
+PERIOD, EXPOSURE, ROW_EXPOSURE, READOUT = 0.05, 0.018, 0.002, 0.016
+STEP = 0.001  # seconds between the instants of an image, and between gyro samples
+START_NS = 1_700_000_000 * 10**9
+
+
+def pinhole(width, height):
+    return np.array([[FOCAL, 0, (width - 1) / 2], [0, FOCAL, (height - 1) / 2], [0, 0, 1]])
+
+
+@cache
+def texture(seed):
+    random, wall = np.random.default_rng(seed), np.full(WALL[::-1], 130, np.float32)
+    for grain, contrast in ((40, 25), (12, 20), (4, 12)):
+        noise = random.standard_normal((WALL[1] // grain, WALL[0] // grain), np.float32)
+        wall += contrast * cv2.resize(noise, WALL, interpolation=cv2.INTER_CUBIC)
+    for x, y, side, level in random.integers((0, 0, 8, 30), (*WALL, 40, 230), (150, 4)):
+        wall[y : y + side, x : x + side] = level
+    return cv2.GaussianBlur((wall.clip(20, 235) / 255) ** 2.2, None, 0.7)
+
+
+@dataclass(frozen=True)
+class Footage:
+    """`rig` is right for it, but for the GS exposures, which are one for each pair if given."""
+
+    seed: int = 0
+    speed: float = 3.0  # rad/s
+    swing_hz: float = 2.0
+    shake: float = 0.0  # rad
+    shake_hz: float = 115.0
+    scan: str = "top_down"
+    disparity: float = 0.0  # pixels in the middle, and more towards the bottom, as of a floor
+    exposures: tuple = ()
+    bias: tuple = (0.0, 0.0, 0.0)
+
+    @cached_property
+    def rig(self):
+        timing = {"line_delay": READOUT / HEIGHT, "rows": HEIGHT, "scan": self.scan}
+        return Rig(
+            version=1,
+            frame_period=PERIOD,
+            gs={"exposure": EXPOSURE},
+            rs={"exposure": ROW_EXPOSURE, **timing},
+            stereo={"baseline": 0.05} if self.disparity else None,
+        )
+
+    def rig_with_imu(self, **imu):
+        lens = {"resolution": (WIDTH, HEIGHT), "intrinsics": (FOCAL, FOCAL, 127.5, 95.5)}
+        return self.rig.changed(gs={"lens": lens}, imu=imu)
+
+    def stamp_ns(self, index):
+        return START_NS + index * 50_000_000
+
+    @cache  # noqa: B019 (equal footage is drawn once in a run)
+    def gs(self, index):
+        seconds = self.exposures[index] if self.exposures else EXPOSURE
+        return self._expose(np.full(HEIGHT, index * PERIOD), seconds, 0)
+
+    @cache  # noqa: B019
+    def rs(self, index):
+        starts = index * PERIOD + (np.arange(HEIGHT) + 0.5) * READOUT / HEIGHT
+        in_order = starts if self.scan == "top_down" else starts[::-1]
+        return self._expose(in_order, ROW_EXPOSURE, self.disparity)
+
+    def pair(self, index):
+        return self.gs(index), self.rs(index), self.stamp_ns(index)
+
+    def gyro(self, index):
+        """The samples from well before a pair's exposure to well after it."""
+        random = np.random.default_rng([self.seed, index + 100])
+        for step in range(50 * index - 20, 50 * index + 30):
+            before, after = (self._camera_from_wall(step * STEP + each) for each in (-1e-5, 1e-5))
+            rate = cv2.Rodrigues(before @ after.T)[0].ravel() / 2e-5
+            yield START_NS + step * 10**6, rate + self.bias + random.normal(0, 0.005, 3)
+
+    def psnr(self, frames, times_ns):
+        """The mean against the truth at the frames' own stamps."""
+        truths = (self._levels(self._light((ns - START_NS) / 1e9, 0), 0) for ns in times_ns)
+        return np.mean([cv2.PSNR(*each) for each in zip(frames, truths, strict=True)])
+
+    def _camera_from_wall(self, time):
+        swing, shake = 2 * np.pi * self.swing_hz, 2 * np.pi * self.shake_hz * time
+        angles = np.sin(
+            swing * time * np.array([1, 1.13, 0.71]) + self.seed + np.array([0, 1.5, 3])
+        )
+        angles *= self.speed / swing * np.array([0.6, 1, 0.25])
+        return cv2.Rodrigues(
+            angles + self.shake * np.array([np.sin(shake), np.cos(0.93 * shake), 0])
+        )[0]
+
+    def _light(self, time, disparity):
+        aside = np.array([[1, -disparity / 2 / HEIGHT, -0.75 * disparity], [0, 1, 0], [0, 0, 1]])
+        seen = aside @ pinhole(WIDTH, HEIGHT) @ self._camera_from_wall(time)
+        where = seen @ np.linalg.inv(pinhole(*WALL))
+        wall, size = texture(self.seed), (WIDTH, HEIGHT)
+        return cv2.warpPerspective(wall, where, size, borderMode=cv2.BORDER_REFLECT)
+
+    def _expose(self, starts, seconds, disparity):
+        total = np.zeros((HEIGHT, WIDTH), np.float32)
+        for time in np.arange(starts.min(), starts.max() + seconds, STEP):
+            overlap = np.minimum(starts + seconds, time + STEP) - np.maximum(starts, time)
+            share = np.float32(overlap.clip(0) / seconds)[:, None]
+            total += share * self._light(time + STEP / 2, disparity)
+        random = np.random.default_rng([self.seed, int(total.sum())])
+        return self._levels(total, 1.5 * random.standard_normal(total.shape, np.float32))
+
+    def _levels(self, light, noise):
+        return (255 * light ** (1 / 2.2) + noise).round().clip(0, 255).astype(np.uint8)
+
+
+@pytest.fixture(scope="session")
+def footage():
+    return Footage
