@@ -22,8 +22,10 @@ from dualbr_ros.evaluate.bench.baselines import Blurred, FlowCorrection
 from dualbr_ros.evaluate.metrics.image import psnr, ssim
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.perception.flow import grid
+from dualbr_ros.reconstruct.devices import limit_threads
 from dualbr_ros.reconstruct.network.weights import save_untrained
-from dualbr_ros.reconstruct.reconstructor import Reconstructor, limit_threads
+from dualbr_ros.reconstruct.physics.cuda_graph import RECURS
+from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.reconstruct.stopwatch import stopwatch
 from dualbr_ros.simulate import Simulator
 
@@ -129,6 +131,10 @@ def _steps(
 ) -> Iterator[tuple[int, np.ndarray, Callable[[], np.ndarray]]]:
     """Each measured pair's number and RS image, and a call that makes its frames."""
     reconstruct = _make(method, rig, setup, folder)
+    if setup.device.startswith("cuda") and method.startswith("physics"):
+        for index in [*range(pairs + 1)] * RECURS:  # so that no CUDA graph is captured while timed
+            gs, rs = np.load(folder / f"{seed}-{index}-views.npy")
+            reconstruct(gs, rs, index * rig.period_ns)
     for index in range(pairs + 1):
         gs, rs = np.load(folder / f"{seed}-{index}-views.npy")
         step = partial(reconstruct, gs, rs, index * rig.period_ns)
@@ -145,7 +151,7 @@ def _make(name: str, rig: Rig, setup: Setup, folder: Path) -> Frames:
     weights = folder / "full.safetensors" if name == UNTRAINED else None
     preset = variant if method == "physics" else "quality"
     reconstruct = Reconstructor(rig, method, preset, FRAMES, setup.device, weights)
-    if method == "physics":  # a second pair compiles and captures what the first did not
+    if method == "physics":  # a second pair compiles what the first did not
         reconstruct.warm_up((*setup.size[::-1], 3))
     return lambda gs, rs, stamp_ns: reconstruct(gs, rs, stamp_ns).frames
 

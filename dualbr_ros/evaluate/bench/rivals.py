@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, islice, product
+from itertools import count, islice, product, tee
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from dualbr_ros.perception.slam import Slam, Trajectory
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.simulate import Scenario
 
-LIGHTS = (4.0, 16.0, 64.0, 256.0, 1024.0)  # electrons that white frees in a pixel in 1 ms
+LIGHTS = (8.0, 32.0, 128.0, 512.0)  # electrons that white frees in a pixel in 1 ms
 SPEEDS = (1.0, 4.0, 8.0)  # rad/s, at the peak of the swing
 SETTLING_PAIRS = 2  # before the scored ones, for what a stream carries from pair to pair
 MARGIN = 0.1  # left out of PSNR on each side, where a straightened RS image has nothing to show
@@ -92,14 +92,14 @@ class Contender(NamedTuple):
 
 
 OF_ONE = tuple(map(Setting, (0.25, 0.5, 1, 2, 4, 8, 16)))
-OF_TWO = (Setting(0.5), Setting(2), Setting(2, deconvolve=True), Setting(4, deconvolve=True))
+OF_TWO = tuple(Setting(ms, deconvolve=True) for ms in (1, 2, 4))
 CONTENDERS = {
     "gs_alone": Contender(_gs_alone, OF_ONE),
     "rs_and_gyro": Contender(_rs_and_gyro, OF_ONE),
     "two": Contender(_two_cameras, OF_TWO),
     "two_split": Contender(partial(_two_cameras, share=SPLITTER), OF_TWO),
     "two_split_filtered": Contender(
-        partial(_two_cameras, share=SPLITTER, filtered=True), OF_TWO, slam=False
+        partial(_two_cameras, share=SPLITTER, filtered=True), OF_TWO[1:2], slam=False
     ),
 }
 
@@ -121,12 +121,12 @@ def _at_its_best(
     contender: Contender, sweep: Sweep, footage: Footage, light: float
 ) -> dict[str, Any]:
     """PSNR and SLAM at the setting with the best PSNR, and tags at the one that finds the most."""
-    images = partial(contender.images, sweep, footage, light)
-    trials = {each: _score(images(each), footage, sweep.pairs) for each in contender.settings}
+    runs = {each: tee(contender.images(sweep, footage, light, each)) for each in contender.settings}
+    trials = {each: _score(images, footage, sweep.pairs) for each, (images, _) in runs.items()}
     clearest = max(trials, key=lambda each: trials[each]["psnr"])
     most_tags = max(trials, key=lambda each: (trials[each]["found"] or 0, trials[each]["psnr"]))
     with_slam = contender.slam and sweep.slam_pairs
-    smooth = (_smoothed(image, trials[clearest]["smoothing_px"]) for image in images(clearest))
+    smooth = (_smoothed(image, trials[clearest]["smoothing_px"]) for image in runs[clearest][1])
     slam = _slam(smooth, footage, sweep.slam_pairs) if with_slam else {}
     return {
         "psnr": trials[clearest]["psnr"],
