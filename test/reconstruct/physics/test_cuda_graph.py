@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from collections import Counter
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -12,18 +13,21 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from dualbr_ros import Reconstructor
 from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.findings import Cause
-from dualbr_ros.reconstruct.physics import cuda_graph, kernels
+from dualbr_ros.reconstruct.physics import cuda_graph, kernels, method
 from dualbr_ros.reconstruct.physics.cuda_graph import MOST_GRAPHS, RECURS, CudaGraphs
+from dualbr_ros.reconstruct.physics.kernels import cpu
 from dualbr_ros.reconstruct.physics.level import Views
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.photometry import Photometry
 from dualbr_ros.reconstruct.physics.presets import PRESETS
-from dualbr_ros.reconstruct.physics.solver import Problem, acquire, polish, track
+from dualbr_ros.reconstruct.physics.solver import Problem, acquire, polish, solve, track
 from dualbr_ros.reconstruct.resample import resize
 from dualbr_ros.reconstruct.stopwatch import stopwatch, timed
+from dualbr_ros.simulate import Simulator
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -222,16 +226,34 @@ def problem_on(device, seed):
 def test_the_solvers_phases_replay_on_another_pair(graphs, device, monkeypatch):
     monkeypatch.setattr(cuda_graph, "RECURS", 1)
 
-    def solved(run, seed):
-        problem = problem_on(device, seed)
-        guess = run(track, problem, first)
-        return run(polish, problem, run(acquire, problem, guess.motion))
-
     first = acquire(problem_on(device, 0))
-    solved(graphs, 0)
-    replayed, wanted = solved(graphs, 1), solved(lambda phase, *given: phase(*given), 1)
-    assert (len(graphs._graphs), graphs.findings) == (3, ())
+    searched, tracked = (replace(first, misfit=first.misfit * x) for x in (0, 1e6))
+
+    def solved(seed, *run):
+        return [solve(problem_on(device, seed), each, *run) for each in (searched, tracked)]
+
+    solved(0, graphs)
+    replayed, wanted = solved(1, graphs), solved(1)
+    assert {acquire, track, polish} <= {phase for phase, _ in graphs._graphs}
+    assert not graphs.findings
     torch.testing.assert_close(*map(cuda_graph._tensors, (replayed, wanted)), atol=1e-3, rtol=0)
+
+
+def test_a_steady_rig_needs_no_new_graphs(graphs, device, monkeypatch):
+    """A number in the phases' arguments that changed from pair to pair would never be replayed."""
+    monkeypatch.setattr(method, "CudaGraphs", lambda _: graphs)
+    if device.type == "cpu":  # only the kinds count, and the model is slow
+        monkeypatch.setattr(cuda_graph, "RECURS", 100)
+        monkeypatch.setattr(kernels, "cpu", cpu)
+    sim = Simulator(Rig.load("sim"), size=(64, 48))
+    reconstruct = Reconstructor(sim.rig, preset="realtime", device=str(device))
+    for index in range(2 * RECURS):
+        solution = reconstruct.estimate(sim.gs(index), sim.rs(index), index * sim.rig.period_ns)
+        assert solution.explained
+        assert Cause.GPU not in {finding.cause for finding in solution.findings}
+    kinds = Counter(phase for phase, _ in graphs._calls)
+    assert max(kinds.values()) == 2  # for the first pair, and for all the others
+    assert len(graphs._graphs) >= 2 or device.type == "cpu"
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there are not two CUDA devices")
