@@ -101,7 +101,7 @@ class NetworkMethod:
         check = self._checker.estimate(
             measurement, last.check if isinstance(last, NetworkEstimate) else last
         )
-        if not check.explained or check.still:
+        if not check.explained or check.fit.still:
             return check
         views = inputs.planes(rig, gs), inputs.rs_planes(rig, rs)
         encoding = inputs.encode_rows(self._network.config, rig, height).to(gs.device)

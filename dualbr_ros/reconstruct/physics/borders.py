@@ -4,7 +4,6 @@ A row that is exposed late has missed what left the view earlier in the exposure
 """
 
 import math
-from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -13,17 +12,15 @@ from torch import Tensor
 
 from dualbr_ros.imaging.forward import Warp, positions
 from dualbr_ros.reconstruct.devices import download, upload
-from dualbr_ros.reconstruct.optical_flow.fields import grid, margin, resized, small_grey, warped
-from dualbr_ros.reconstruct.physics.averaging import FLOW_SIDE, RsView, traced_back
+from dualbr_ros.reconstruct.optical_flow.fields import grid
 from dualbr_ros.reconstruct.physics.kernels import kernels
 from dualbr_ros.reconstruct.physics.kernels.records import Canvas
+from dualbr_ros.reconstruct.physics.trace import Trace
 from dualbr_ros.reconstruct.resample import Size
 
 LEAST_MARGIN = 2  # pixels, which mark where the view ends
 MAX_MARGIN = 0.2  # image sizes
-WINDOW = 3.0  # σ in cells of the flow, over which it is smoothed and checked
-MISMATCH = 1.0  # of the detail there; where the earlier image differs by this, it counts half
-MISMATCH_FLOOR = 3.0  # levels
+SMOOTHING = 1.5  # σ in cells of the flow, before it is carried beyond the view
 SEEN = 0.95  # how well the earlier image stands in for this one, at best
 
 
@@ -33,21 +30,20 @@ def framed(rs: Tensor, margins: Size = (LEAST_MARGIN, LEAST_MARGIN)) -> Canvas:
     return Canvas(pixels, (len(rs) / len(pixels), rs.shape[1] / pixels.shape[1]))
 
 
-def filled(rs: Tensor, warp: Warp, views: Sequence[RsView]) -> Canvas:
-    """A canvas as wide as the frames reach, with what the second of these views shows there."""
+def filled(rs: Tensor, warp: Warp, trace: Trace) -> Canvas:
+    """A canvas as wide as the frames reach, with what the earlier image shows there."""
     (height, width, _), (down, across) = rs.shape, _reach(warp, rs)
-    if len(views) < 2 or max(down, across) <= 2 * LEAST_MARGIN:
+    if max(down, across) <= 2 * LEAST_MARGIN:
         return framed(rs)
-    earlier, flow = next(traced_back(views[:2]))
-    agreement = _agreement(download(rs), earlier, flow)
+    flow = trace.flow
     cells = np.array([flow.shape[1] / width, flow.shape[0] / height], np.float32)
     border = math.ceil(max(across * cells[0], down * cells[1])) + 1
     sides = (border, border), (border, border)
-    smooth = cv2.GaussianBlur(flow, (0, 0), WINDOW / 2) / cells
+    smooth = cv2.GaussianBlur(flow, (0, 0), SMOOTHING) / cells
     onward = np.pad(smooth, (*sides, (0, 0)), "reflect", reflect_type="odd")  # keeps its slope
-    coarse = np.dstack([onward, np.pad(agreement, sides, "edge")])
+    coarse = np.dstack([onward, np.pad(trace.agreement, sides, "edge")])
 
-    canvas, earlier = framed(rs, (down, across)), np.atleast_3d(earlier)
+    canvas, earlier = framed(rs, (down, across)), np.atleast_3d(trace.earlier)
     pixels = download(canvas.pixels)
     rows, columns = slice(down, down + height), slice(0, width + 2 * across)
     for strip in (
@@ -78,18 +74,6 @@ def _reach(warp: Warp, rs: Tensor) -> Size:
         2 * int(side * share / 2) for side, share in zip(rs.shape, beyond[::-1], strict=False)
     )
     return down + LEAST_MARGIN, across + LEAST_MARGIN
-
-
-def _agreement(now: np.ndarray, earlier: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    """From 0 to 1 for each cell of a flow: how well it carries one image onto the other."""
-    ours, theirs = (small_grey(image, FLOW_SIDE).astype(np.float32) for image in (now, earlier))
-
-    def mean(image: np.ndarray) -> np.ndarray:
-        return cv2.GaussianBlur(image, (0, 0), WINDOW)
-
-    difference = ours - warped(resized(theirs, flow.shape), flow)
-    allowed = MISMATCH**2 * mean((ours - mean(ours)) ** 2) + MISMATCH_FLOOR**2
-    return margin(flow).clip(0, 1) / (1 + (mean(difference**2) / allowed) ** 2)
 
 
 def _read(image: np.ndarray, where: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ from dualbr_ros.reconstruct.physics.presets import Preset
 from dualbr_ros.reconstruct.physics.render import INSTANTS, Renderer
 from dualbr_ros.reconstruct.physics.restore import restored
 from dualbr_ros.reconstruct.physics.solver import Fit
+from dualbr_ros.reconstruct.physics.trace import Trace
 from dualbr_ros.reconstruct.resample import Size
 from dualbr_ros.reconstruct.stopwatch import timed
 
@@ -43,6 +44,7 @@ class PhysicsEstimate:
     fit: Fit
     gyro_flow: Tensor | None  # the part of the RS flow that a gyro predicted
     rs_views: tuple[RsView, ...]  # this trigger's, then those before
+    trace: Trace | None
     preset: Preset
     deconvolve: bool
     explained: bool
@@ -51,10 +53,6 @@ class PhysicsEstimate:
     @property
     def motion(self) -> Motion:
         return self.fit.motion
-
-    @property
-    def still(self) -> bool:
-        return bool(self.fit.stillness and self.fit.stillness.still)
 
     @property
     def size(self) -> Size:
@@ -107,7 +105,7 @@ class PhysicsEstimate:
                 rs = rs.repeat(1, 1, images.shape[2])
             if images.gs is None:
                 return Renderer.without_gs(rs, warp, self.size)
-            canvas = filled(rs, warp, views) if preset.fills_borders else framed(rs)
+            canvas = filled(rs, warp, self.trace) if self.trace else framed(rs)
             return Renderer.of(images.gs, canvas, rs_noise, self.fit, preset, unlike=images.unlike)
 
     @cached_property

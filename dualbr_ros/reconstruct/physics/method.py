@@ -19,10 +19,11 @@ from dualbr_ros.reconstruct.physics.level import Views
 from dualbr_ros.reconstruct.physics.motion import REST_GRID, Motion
 from dualbr_ros.reconstruct.physics.photometry import Photometry
 from dualbr_ros.reconstruct.physics.presets import PRESETS
-from dualbr_ros.reconstruct.physics.solver import Fit, Guess, Problem, solve
+from dualbr_ros.reconstruct.physics.solver import Fit, Guess, Problem, outline, solve
 from dualbr_ros.reconstruct.physics.symptoms import symptoms
+from dualbr_ros.reconstruct.physics.trace import Trace
 from dualbr_ros.reconstruct.physics.verdict import Verdict
-from dualbr_ros.reconstruct.resample import resize, size_of
+from dualbr_ros.reconstruct.resample import resize, scaled, size_of
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.reconstruct.stopwatch import timed
 
@@ -49,6 +50,7 @@ class PhysicsMethod:
             rest, gyro_flow = replace(rest, gyro_shake=turned.gyro_shake), turned.field[:2]
 
         rough = Photometry.of(rig, images.rs.shape[2], self._device)
+        problem, trace = None, None
         if measurement.gs is None:
             fit = _unchecked(turned, before.fit.photometry if before else rough)
         else:
@@ -60,12 +62,19 @@ class PhysicsMethod:
 
         explained, rs_flow = bool(fit.verdict.explained), fit.motion.field[:2] / exposure
         newest = RsView(images.rs, measurement.stamp_ns, fit.photometry, rs_flow)
+        rs_views = (newest, *(before.rs_views if before else ()))[: self._preset.averaged]
+        if (stage := self._preset.outline) and problem and before and explained and not fit.still:
+            with timed("trace"):
+                trace, grid = Trace.of(rs_views), scaled(size_of(problem.views.gs), 1 / stage.cell)
+                proposal = trace.proposal(fit.motion.on_grid(grid), exposure)
+            fit = self._graphs(outline, problem, fit, stage, *proposal)
         return PhysicsEstimate(
             images=images,
             exposure=exposure,
             fit=fit,
             gyro_flow=gyro_flow,
-            rs_views=(newest, *(before.rs_views if before else ()))[: self._preset.averaged],
+            rs_views=rs_views,
+            trace=trace,
             preset=self._preset,
             deconvolve=self._settings.deconvolve,
             explained=explained,

@@ -30,7 +30,7 @@ class Preset:
     averaged: int  # how many RS images are averaged in low light
     deconvolve_steps: int
     halvings: int  # of the views, for the re-blur that corrects the frames
-    fills_borders: bool  # from the pair before
+    outline: Stage | None  # with the flow to the RS image before, which then fills the borders too
     stillness: Resolution = Resolution(side=96, samples=8)
     tolerance: float = 0.0  # search again once the misfit is this many times the last pair's
 
@@ -47,7 +47,7 @@ PRESETS = {
         averaged=4,
         deconvolve_steps=14,
         halvings=1,
-        fills_borders=True,
+        outline=Stage(side=224, samples=18, cell=3, steps=2, shake_terms=3, smoothness=0.012),
     ),
     "realtime": Preset(
         search=Resolution(side=24, samples=4),
@@ -59,7 +59,7 @@ PRESETS = {
         averaged=2,
         deconvolve_steps=6,
         halvings=2,
-        fills_borders=False,
+        outline=None,
         tolerance=1.8,
     ),
 }

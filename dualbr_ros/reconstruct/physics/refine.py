@@ -27,6 +27,7 @@ def refine(
     stage: Stage,
     clipped: Tensor | None = None,
     rival: Motion | None = None,
+    guide: Tensor | None = None,
 ) -> Motion:
     """Improve everything. Motion propagates after the first step, which puts it in focus."""
     grid = scaled(level.size, 1 / stage.cell)
@@ -37,5 +38,5 @@ def refine(
             motion = propagate(level, motion, stage.reaches, rival)
         slopes = level.linearise(motion, stage.shake_terms, weight)
         motion, step = global_step(motion, slopes, prior)
-        motion = local_step(motion, slopes, step, stiffness)
+        motion = local_step(motion, slopes, step, stiffness, guide)
     return motion

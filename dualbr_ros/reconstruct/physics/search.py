@@ -20,6 +20,8 @@ WHOLE_IMAGE = 0.5  # the weight of the whole image beside those windows
 PROPAGATE_WINDOW = 2.5  # pixels
 PLAIN = 0.002  # the residual of a patch with no texture, which fits any motion
 STRAY = 0.15  # an RS flow this far from the common one has to fit twice as well
+ADOPT_WINDOW = 4  # pixels
+FAVOUR = 1.3  # a proposal with evidence of its own counts half at this many times the cost
 LOYALTY = 0.9  # a cell keeps its motion unless another costs less than this share of it
 
 
@@ -65,6 +67,15 @@ def propagate(
     costs = (costs + PLAIN) * (1 + (stray / STRAY).clamp(max=1))
     costs[0] *= LOYALTY
     return _cheapest(motion, fields, costs)
+
+
+def adopt(level: Level, motion: Motion, proposal: Tensor, agreement: Tensor) -> Motion:
+    """Move each cell towards a proposed field, as far as that is sure and fits about as well."""
+    resize, grid = kernels(proposal).resize, size_of(proposal)
+    costs = _costs(level, motion, torch.stack([motion.field, proposal]))
+    ours, theirs = resize(resize(costs, scaled(level.size, 1 / ADOPT_WINDOW)), grid) + PLAIN / 2
+    share = agreement.square() / (1 + (theirs / (FAVOUR * ours)) ** 8)
+    return replace(motion, field=motion.field.lerp(proposal, share))
 
 
 def misfit(level: Level, motion: Motion) -> Tensor:

@@ -11,11 +11,12 @@ from dualbr_ros.reconstruct.physics.global_step import Prior
 from dualbr_ros.reconstruct.physics.level import Level, Views
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.photometry import Photometry, match_histograms, match_pixels
-from dualbr_ros.reconstruct.physics.presets import Preset
+from dualbr_ros.reconstruct.physics.presets import Preset, Stage
 from dualbr_ros.reconstruct.physics.refine import align, refine
-from dualbr_ros.reconstruct.physics.search import misfit, search
+from dualbr_ros.reconstruct.physics.search import adopt, misfit, search
 from dualbr_ros.reconstruct.physics.stillness import Stillness, stand_still
 from dualbr_ros.reconstruct.physics.verdict import Verdict, judge
+from dualbr_ros.reconstruct.resample import resize, size_of
 from dualbr_ros.reconstruct.stopwatch import timed
 
 KNOWN = 1.5  # the weight of an alignment that a pair has shown
@@ -52,6 +53,10 @@ class Fit:
     verdict: Verdict
     stillness: Stillness | None
     coarse_misfit: Tensor
+
+    @property
+    def still(self) -> bool:
+        return bool(self.stillness and self.stillness.still)
 
 
 def _call(phase: Callable[..., Any], *arguments: Any) -> Any:
@@ -129,6 +134,18 @@ def polish(problem: Problem, guess: Guess) -> Fit:
         rest = replace(motion.stopped(), alignment=stillness.alignment)
         motion = _picked([motion, rest], stillness.still.long())
     return Fit(motion, photometry, verdict, stillness, guess.misfit)
+
+
+def outline(problem: Problem, fit: Fit, stage: Stage, proposal: Tensor, agreement: Tensor) -> Fit:
+    """One more stage, which keeps the outlines of a field that is proposed on the stage's grid."""
+    with timed("refine"):
+        level = Level.of(_matched(problem, fit.photometry, stage.side), stage)
+        motion = adopt(level, fit.motion.on_grid(size_of(proposal)), proposal, agreement)
+        motion = refine(
+            level, motion, problem.prior, stage, problem.views.clipped, guide=motion.field
+        )
+        trust = resize(fit.verdict.trust, size_of(proposal))
+    return replace(fit, motion=motion, verdict=replace(fit.verdict, trust=trust))
 
 
 def _matched(problem: Problem, photometry: Photometry, side: int) -> Views:
