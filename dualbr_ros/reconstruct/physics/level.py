@@ -13,6 +13,7 @@ from dualbr_ros.imaging.forward import instants, phase
 from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.rig import Scan
 from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.kernels.constants import BLACK
 from dualbr_ros.reconstruct.physics.kernels.plain import brightness, detail
 from dualbr_ros.reconstruct.physics.motion import SHAKE_DEGREE, Motion, legendre, pixels_per_unit
 from dualbr_ros.reconstruct.physics.presets import Resolution
@@ -20,6 +21,7 @@ from dualbr_ros.reconstruct.resample import Size, scaled, size_of
 
 PATCH = 0.06  # image sizes
 LEAST_SAMPLES = 2
+SMEAR_INSTANTS = 4
 NOISE = 0.01  # residuals beyond this count by their size, not by their square
 OUTLIER = 10.0  # and those beyond this hardly at all
 CLIPPED_LEVEL, CLIPPED_SIDE, CLIPPED_INSTANTS = 245, 64, 12
@@ -121,6 +123,14 @@ class Level:
         no_slopes = times.new_empty(len(times), 0)
         means = kernel.reblur(self.rs, motion.warp(fields), self.size, times, no_slopes)
         return kernel.mismatch(self.gs, means), means[:, 1]
+
+    def smear(self, motion: Motion) -> Tensor:
+        """1×H×W: each pixel's variance over the exposure, which is the GS view's squared error."""
+        kernel, times = kernels(self.rs), instants(SMEAR_INSTANTS, self.gs.device)
+        path = motion.warp(motion.field[None]), self.size, times, times.new_empty(len(times), 0)
+        views = self.rs + BLACK, brightness(self.rs)
+        squares, values = (kernel.reblur(view, *path)[0, :1] for view in views)
+        return (squares - values.square()).clamp(min=0)
 
     def unclipped(self, motion: Motion, clipped: Tensor) -> Tensor:
         """H×W weights that are low where a highlight, whose light is unknown, has left a streak."""

@@ -56,7 +56,8 @@ class PhysicsMethod:
         else:
             views = self._shrunk(measurement.gs, images, rest.mounting)
             baseline = rig.stereo.baseline if rig.stereo else 0.0
-            problem = Problem(views, self._preset, rest, rough, before is not None, baseline)
+            shaded = before is not None and bool(before.fit.photometry.shading.any())
+            problem = Problem(views, self._preset, rest, rough, bool(before), baseline, shaded)
             prediction = _predicted(before, rest, exposure, gyro_flow) if before else None
             fit = solve(problem, prediction, self._graphs)
 

@@ -33,6 +33,7 @@ class Problem:
     rough: Photometry  # the rig file's
     aligned: bool  # whether a pair has shown that alignment
     baseline: float = 0.0  # on a stereo rig, its sign tells that of the parallax
+    shaded: bool = False  # whether the last pair needed a gain
 
     @property
     def prior(self) -> Prior:
@@ -105,8 +106,12 @@ def acquire(problem: Problem, rival: Motion | None = None) -> Guess:
             motion = search(tiny, problem.rest)
         else:
             rests = _disparities(problem) if problem.rest.stereo else [problem.rest]
-            found = [search(tiny, align(tiny, search(tiny, x), problem.prior)) for x in rests]
-            motion = _best(level, found)
+            motion = _best(level, [align(tiny, search(tiny, x), problem.prior) for x in rests])
+        if problem.shaded or not problem.aligned:  # shading looks like detail, so look again
+            shaded = match_pixels(problem.rough, photometry, problem.views, motion, preset.tone)
+            photometry = match_pixels(problem.rough, shaded, problem.views, motion, preset.tone)
+            grey = _matched(problem, photometry, stage.side)
+            level, motion = Level.of(grey, stage), search(Level.of(grey, preset.search), motion)
     with timed("refine"):
         motion = refine(level, motion, problem.prior, stage, rival=rival)
         return Guess(motion, photometry, misfit(level, motion))
@@ -128,9 +133,11 @@ def polish(problem: Problem, guess: Guess) -> Fit:
             level = Level.of(grey, stage)
             motion = refine(level, motion, problem.prior, stage, views.clipped)
     with timed("judge"):
-        expected = problem.rest.alignment
-        stillness = stand_still(Level.of(grey, preset.stillness), motion, expected)
-        verdict = judge(level, motion, stillness, views, expected if problem.aligned else None)
+        expected, coarse = problem.rest.alignment, Level.of(grey, preset.stillness)
+        stillness = stand_still(coarse, motion, expected)
+        verdict = judge(
+            level, coarse, motion, stillness, views, expected if problem.aligned else None
+        )
         rest = replace(motion.stopped(), alignment=stillness.alignment)
         motion = _picked([motion, rest], stillness.still.long())
     return Fit(motion, photometry, verdict, stillness, guess.misfit)

@@ -18,9 +18,10 @@ FAINT = 0.01  # a patch with this little detail has half a say, where 1 is white
 MAX_UNEXPLAINED = 0.25  # of a patch's detail, on average; true pairs leave up to 0.15
 MAX_UNEXPLAINED_AT_REST = 0.1  # of all detail
 PATCH_FLOOR = 0.02  # a patch that leaves this much more than its own detail is trusted by half
+RISK = 0.6  # a patch whose residual is 1/RISK of the smear that it loses is trusted by half
 MAX_CONTRAST_RATIO = 12  # beyond this, one lens is covered
 CONTRAST_STRIDE = 4  # pixels; so coarse a test needs few
-MAX_JUMP = 0.02  # image sizes; an alignment that changes more from pair to pair is a wrong pair
+MAX_JUMP = 0.012  # image sizes; an alignment that changes more from pair to pair is a wrong pair
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,20 @@ class Verdict:
 
 
 def judge(
-    level: Level, motion: Motion, stillness: Stillness, views: Views, expected: Tensor | None
+    level: Level,
+    coarse: Level,
+    motion: Motion,
+    stillness: Stillness,
+    views: Views,
+    expected: Tensor | None,
 ) -> Verdict:
     """Judge a motion on a level, and its alignment against the `expected` one.
 
-    `views` are those before any tone was matched.
+    The `coarse` level serves where less detail will do. `views` are not yet matched in tone.
     """
     residual, seen = level.mismatch(motion, motion.field[None])
-    patches = level.patches(torch.stack([residual[0].square(), level.energy]) * counted(seen[0]))
+    energies = torch.stack([residual[0].square(), level.energy])
+    patches = level.patches(energies * counted(seen[0]))
     left, there = patches
     say = there / (there + FAINT**2)
     misfit = (say * (left / (there + NOISE**2)).clamp(max=1)).sum() / (say.sum() + 1)
@@ -47,8 +54,13 @@ def judge(
         explained &= (motion.alignment - expected).abs().max() < MAX_JUMP
     explained |= stillness.still & (stillness.misfit < MAX_UNEXPLAINED_AT_REST)
 
-    left, there = kernels(patches).resize(patches, size_of(motion.field))
+    resize, grid = kernels(patches).resize, size_of(motion.field)
+    (left, there), smear = (
+        resize(patches, grid),
+        resize(coarse.patches(coarse.smear(motion)), grid)[0],
+    )
     trust = 1 / (1 + (left / (there + PATCH_FLOOR**2)) ** 4)
+    trust = trust / (1 + (RISK * left / (smear + NOISE**2)) ** 2)
     return Verdict(explained & _both_see(views), trust, misfit)
 
 
