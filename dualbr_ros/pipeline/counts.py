@@ -1,6 +1,5 @@
 """A worker's account of everything that it was given."""
 
-import statistics
 import threading
 import time
 from collections import Counter
@@ -53,17 +52,17 @@ class Counts:
         with self._lock:
             self._inputs += 1
 
-    def add_outcome(self, outcome: Outcome, reason: str = "") -> None:
+    def add_outcome(self, outcome: Outcome, reason: str = "", latency_s: float = 0.0) -> None:
         with self._lock:
             self._totals[outcome] += 1
             self._recent[outcome] += 1
             self._reasons[outcome] = reason
+            if outcome.gave_output:
+                self._worst_latency_s = max(self._worst_latency_s, latency_s)
 
-    def add_times(self, *, work_s: float, latency_s: float) -> None:
-        """Note the time until an output was ready, from the start of work and from arrival."""
+    def add_work(self, seconds: float) -> None:
         with self._lock:
-            self._works_s.append(work_s)
-            self._worst_latency_s = max(self._worst_latency_s, latency_s)
+            self._work_s += seconds
 
     def reason(self, outcome: Outcome) -> str:
         """Of the latest failure of this kind."""
@@ -79,9 +78,10 @@ class Counts:
         """The next report's rates start here."""
         values: dict[str, object] = {**self.totals()}
         with self._lock:
-            rate_hz = len(self._works_s) / (time.monotonic() - self._since_s)
+            outputs = sum(count for each, count in self._recent.items() if each.gave_output)
+            rate_hz = outputs / (time.monotonic() - self._since_s)
             values["output rate (Hz)"] = f"{rate_hz:.1f}"
-            work_s = statistics.fmean(self._works_s) if self._works_s else None
+            work_s = self._work_s / outputs if outputs else None
             if work_s is not None:
                 values[f"time per {self._noun} (ms)"] = f"{work_s * 1e3:.1f}"
                 values["worst latency (ms)"] = f"{self._worst_latency_s * 1e3:.1f}"
@@ -91,5 +91,4 @@ class Counts:
 
     def _start_period(self) -> None:
         self._recent: Counter[Outcome] = Counter()
-        self._works_s: list[float] = []
-        self._worst_latency_s, self._since_s = 0.0, time.monotonic()
+        self._work_s, self._worst_latency_s, self._since_s = 0.0, 0.0, time.monotonic()

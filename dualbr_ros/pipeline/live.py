@@ -1,4 +1,4 @@
-"""Live reconstruction, without ROS: one thread solves and sends `mid`, another draws the rest."""
+"""Live reconstruction, without ROS: solving, sending `mid` and drawing the rest overlap."""
 
 import threading
 from collections import deque
@@ -14,7 +14,7 @@ from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.imaging.pairing import VIEWS, View
 from dualbr_ros.imaging.pixels import ImageDecoder
-from dualbr_ros.pipeline.counts import Outcome, Report
+from dualbr_ros.pipeline.counts import Counts, Outcome, Report
 from dualbr_ros.pipeline.pacing import EveryKth
 from dualbr_ros.pipeline.symptoms import SwapWatch
 from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
@@ -86,7 +86,7 @@ class Sink(Protocol):
     def send_rest(self, trigger: Trigger, result: "Result") -> None: ...
 
     def done(self, trigger: Trigger, sent: bool) -> None:
-        """Nothing more will be sent for this trigger."""
+        """A trigger is through `send_first`, and in lockstep through all."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class _Solved:
 
 
 class LivePipeline:
-    """Run `solver` and `drawer` on a thread each. Under overload, each keeps to its own stride.
+    """Run the `workers` on a thread each. Under overload, each keeps to its own stride.
 
     In `lockstep` the sender waits for `done`, so the solver's thread does it all.
     """
@@ -118,9 +118,13 @@ class LivePipeline:
         self._solved_ns = 0
         self._decode = {view: ImageDecoder(bits) for view in VIEWS}
         self._gyro: deque[GyroSample] = deque(maxlen=MAX_GYRO_SAMPLES)
-        self._pairs, self._solved = EveryKth[Trigger](lockstep), EveryKth[_Solved]()
-        self.solver = Worker("pair", self._pairs, self._solve, self._finished, undelivered)
-        self.drawer = Worker("burst", self._solved, self._draw, undelivered=undelivered)
+        self._pairs = EveryKth[Trigger](lockstep)
+        self._firsts, self._rests = EveryKth[_Solved](), EveryKth[_Solved]()
+        self.counts = counts = Counts("pair")
+        self.solver = Worker(counts, self._pairs, self._solve, self._finished, undelivered)
+        self._first = Worker(counts, self._firsts, self._send_first, self._sent, undelivered)
+        self._rest = Worker(Counts("burst"), self._rests, self._send_rest, undelivered=undelivered)
+        self.workers: list[Worker[Any]] = [self.solver, self._first, self._rest]
         self._swaps, self._findings = SwapWatch(), dict[str, Trouble]()
         self._lock = threading.Lock()  # over the findings
 
@@ -132,29 +136,30 @@ class LivePipeline:
         self._gyro.append(sample)
 
     def drain(self, timeout_s: float | None = None) -> None:
-        self.solver.drain(timeout_s)
-        self.drawer.drain(timeout_s)
+        for worker in self.workers:
+            worker.drain(timeout_s)
 
     def release(self) -> None:
         self.reconstruction, self._in_use, self.shape = None, None, ()
 
     def report(self) -> tuple[dict[str, object], list[Trouble]]:
         """The figures now, and what has gone wrong since the last report."""
-        solving, drawing = self.solver.counts.report(), self.drawer.counts.report()
-        values = solving.values | {"stride": self._pairs.stride}
+        solving, drawing = self.counts.report(), self._rest.counts.report()
+        stride = self._pairs.stride * self._firsts.stride
+        values = solving.values | {"stride": stride}
         values |= {f"rest: {key}": value for key, value in drawing.values.items()}
         with self._lock:
             troubles, self._findings = self._findings, {}
         if self._swaps.swapped:
             troubles[SWAPPED.kind] = SWAPPED
         for trouble in (
-            *self._troubles(self.drawer, drawing, self._solved.stride, "drawn in full"),
-            *self._troubles(self.solver, solving, self._pairs.stride, "taken"),
+            *self._troubles(self._rest, drawing, stride * self._rests.stride, "drawn in full"),
+            *self._troubles(self.solver, solving, stride, "taken"),
         ):
             troubles.setdefault(trouble.kind, trouble)
         return values, list(troubles.values())
 
-    def _solve(self, trigger: Trigger) -> Outcome:
+    def _solve(self, trigger: Trigger) -> Outcome | None:
         reconstruction = self._take_over()
         wanted = self._lockstep or self._sink.wanted
         if self.shape and not wanted:
@@ -170,20 +175,30 @@ class LivePipeline:
                 reconstruction.reconstructor.add_gyro(*self._gyro.popleft())
         self._show_previous(reconstruction, trigger)
         result = reconstruction.step(gs, rs, trigger.stamp_ns)
-        self._sink.send_first(trigger, result)
-        if self._lockstep:
-            self._sink.send_rest(trigger, result)
-        elif self._sink.rest_wanted:
-            self.drawer.put(_Solved(trigger, result, trigger.arrived_s))
         self._note(result, gs, rs, trigger.arrived_s)
-        return Outcome.RECONSTRUCTED if result.solution.explained else Outcome.FELL_BACK
+        solved = _Solved(trigger, result, trigger.arrived_s)
+        if self._lockstep:
+            return self._send_first(solved)
+        self._first.hand_on(solved)
+        return None
 
-    def _draw(self, solved: _Solved) -> Outcome:
+    def _send_first(self, solved: _Solved) -> Outcome:
+        self._sink.send_first(solved.trigger, solved.result)
+        if self._lockstep:
+            self._send_rest(solved)
+        elif self._sink.rest_wanted:
+            self._rest.put(solved)
+        return Outcome.RECONSTRUCTED if solved.result.solution.explained else Outcome.FELL_BACK
+
+    def _send_rest(self, solved: _Solved) -> Outcome:
         self._sink.send_rest(solved.trigger, solved.result)
         return Outcome.PROCESSED
 
     def _finished(self, trigger: Trigger, outcome: Outcome) -> None:
         self._sink.done(trigger, outcome.gave_output)
+
+    def _sent(self, solved: _Solved, outcome: Outcome) -> None:
+        self._finished(solved.trigger, outcome)
 
     def _take_over(self) -> "Reconstruction":
         newest = self.reconstruction

@@ -10,6 +10,7 @@ from dualbr_ros.pipeline.worker import T
 WINDOW = 15  # inputs that the load is judged on
 LEAST_SAMPLES = 5  # so that a slow first one decides nothing
 MARGIN = 0.05  # of the load, either way, so that the stride does not flutter
+LEEWAY = 0.1  # input periods; losing one input in ten is better than losing every other
 DEPTH = 2  # one slow input then costs latency, and loses nothing
 
 
@@ -56,6 +57,6 @@ class EveryKth(Generic[T]):
         # When the work gets easier, the latest few say so long before the window does.
         latest_s = max(list(self._works_s)[-LEAST_SAMPLES:])
         work_s = min(statistics.median(self._works_s), latest_s)
-        load = work_s * (len(self._arrivals_s) - 1) / span_s
+        load = work_s * (len(self._arrivals_s) - 1) / span_s - LEEWAY
         if not (1 - MARGIN) * (self.stride - 1) <= load <= (1 + MARGIN) * self.stride:
             self.stride = max(math.ceil(load), 1)

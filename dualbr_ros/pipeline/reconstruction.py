@@ -90,6 +90,8 @@ class Reconstruction:
             self.settings, output_rate=0.0, skip_unexplained=False
         ):
             self.reconstructor = earlier.reconstructor
+        else:
+            self.reconstructor.continue_from(earlier.reconstructor)
         if self._stream and earlier._stream and self._stream.rate == earlier._stream.rate:
             self._stream = earlier._stream
         if self._stream:

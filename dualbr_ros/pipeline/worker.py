@@ -42,18 +42,19 @@ class Worker(Generic[T]):
 
     An `InputError`, a lack of memory or an `undelivered` error in `process` costs only that input.
     Any other error ends `run`, as nothing can be trusted after it. `finished` hears of each input
-    that `process` was given.
+    that ends here. `process` returns None for one that it has handed on to a worker with the same
+    `counts`.
     """
 
     def __init__(
         self,
-        noun: str,
+        counts: Counts,
         queue: Queue[T],
-        process: Callable[[T], Outcome],
+        process: Callable[[T], Outcome | None],
         finished: Callable[[T, Outcome], None] = lambda *_: None,
         undelivered: tuple[type[Exception], ...] = (),
     ) -> None:
-        self.counts = Counts(noun)
+        self.counts = counts
         self._queue, self._process, self._finished = queue, process, finished
         self._undelivered = undelivered
         self._changed = threading.Condition()  # guards the queue and the next two
@@ -62,6 +63,10 @@ class Worker(Generic[T]):
 
     def put(self, item: T) -> None:
         self.counts.add_input()
+        self.hand_on(item)
+
+    def hand_on(self, item: T) -> None:
+        """Queue an input that has been counted already."""
         with self.changing():
             self._queue.put(item)
 
@@ -110,13 +115,15 @@ class Worker(Generic[T]):
             if self._current is None:
                 return
             self._current = None
-            self.counts.add_outcome(outcome, reason)
-            if outcome.gave_output:
-                self.counts.add_times(work_s=now_s - started_s, latency_s=now_s - item.arrived_s)
             self._queue.spent(now_s - started_s)
+            if outcome is None or outcome.gave_output:
+                self.counts.add_work(now_s - started_s)
+            if outcome is None:
+                return
+            self.counts.add_outcome(outcome, reason, latency_s=now_s - item.arrived_s)
         self._finished(item, outcome)
 
-    def _attempt(self, item: T) -> tuple[Outcome, str]:
+    def _attempt(self, item: T) -> tuple[Outcome | None, str]:
         try:
             return self._process(item), ""
         except InputError as error:

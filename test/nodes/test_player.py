@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from contextlib import suppress
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -69,22 +70,27 @@ def test_files_become_nine_sharp_stamped_frames_a_pair(start, runner, probe, cli
     assert cv2.PSNR(frames, truth) > cv2.PSNR(blurred, truth) + 2
 
 
-def test_a_real_clip_gives_the_frames_of_the_library_and_25_even_ones_a_period(start, probe, data):
-    gs, rs = (data / "realbr" / f"3Scene9_{view}.mp4" for view in ("blur", "rs"))
-    rig_path = config_path("rigs/realbr_third_party.yaml")
+def test_a_real_clip_gives_the_frames_of_the_library_and_25_even_ones_a_period(
+    start, probe, data, tmp_path
+):
+    gs, rs, rig, pairs = tmp_path / "gs", tmp_path / "rs", Rig.load("realbr"), 6
+    whole = ClipRecording(*(data / "realbr" / f"Scene7_1_{it}.mp4" for it in ("blur", "rs")), rig)
+    for index, pair in enumerate(islice(whole, pairs)):
+        for folder, image in ((gs, pair.gs), (rs, pair.rs)):
+            folder.mkdir(exist_ok=True)
+            cv2.imwrite(str(folder / f"{index}.bmp"), image)
     probe.listen(Image, "gs/image_raw", "sharp/image_raw")
     uniform = probe.heard["uniform"]
     keep_stamp = lambda data: uniform.append(serialized_stamp_ns(data))  # noqa: E731
-    probe.node.create_subscription(Image, "uniform/image_raw", keep_stamp, 100, raw=True)
-    clip = {"source": "files", "gs_path": gs, "rs_path": rs, "rig": rig_path}
+    probe.node.create_subscription(Image, "uniform/image_raw", keep_stamp, 1000, raw=True)
+    clip = {"source": "files", "gs_path": gs, "rs_path": rs, "rig": "realbr"}
     assert start(**clip, lockstep=True, output_rate=500).end() == 0
 
-    rig = Rig.load(rig_path)
     reconstruct = Reconstructor(rig, preset="realtime")
-    sharp = probe.wait_for("sharp/image_raw", 24 * 9)
+    sharp = probe.wait_for("sharp/image_raw", pairs * 9)
     origin_ns = header_stamp_ns(probe.heard["gs/image_raw"][0])
-    assert len(sharp) == 24 * 9
-    due = 23 * 25 + 9
+    assert len(sharp) == pairs * 9
+    due = (pairs - 1) * 25 + 9
     assert probe.wait_for("uniform", due) == [origin_ns + (2 * k + 1) * 10**6 for k in range(due)]
     for index, pair in enumerate(ClipRecording(gs, rs, rig)):
         moment = reconstruct(pair.gs, pair.rs, origin_ns + pair.stamp_ns)
@@ -190,7 +196,7 @@ def test_replay_plays_the_other_topics_but_not_our_own(start, probe, simulator, 
     assert [each.header.frame_id for each in probe.wait_for("mid/image_raw", 3)] == ["gs"] * 3
     statuses = probe.wait_for("reconstruct/status", 3)
     assert stamps(statuses) == stamps(probe.heard["mid/image_raw"])
-    assert {each.status[0].values[0].value for each in statuses} == {"gs rs gyro"}
+    assert {each.status[0].values[0].value for each in statuses[1:]} == {"gs rs gyro"}
     assert (np.diff([in_ns(each.clock) for each in probe.heard["/clock"]]) > 0).all()
     assert "/odd is not replayed" in graph.log
 

@@ -9,7 +9,7 @@ import pytest
 
 from dualbr_ros import InputError
 from dualbr_ros.pipeline.backlog import Backlog, Entry
-from dualbr_ros.pipeline.counts import Outcome
+from dualbr_ros.pipeline.counts import Counts, Outcome
 from dualbr_ros.pipeline.pacing import EveryKth
 from dualbr_ros.pipeline.worker import Worker
 
@@ -29,7 +29,9 @@ def raising(error):
 
 def run_one(process):
     stopping = threading.Event()
-    worker = Worker("pair", EveryKth(), lambda _: process(), lambda *_: stopping.set(), (OSError,))
+    worker = Worker(
+        Counts("pair"), EveryKth(), lambda _: process(), lambda *_: stopping.set(), (OSError,)
+    )
     worker.put(SimpleNamespace(arrived_s=0.0))
     worker.run(stopping)
     return worker.counts.totals()
@@ -57,7 +59,7 @@ def test_an_illegal_memory_access_ends_the_worker():
 
 
 def test_only_inputs_that_really_wait_are_booked_as_stopped():
-    worker = Worker("pair", EveryKth(), None)
+    worker = Worker(Counts("pair"), EveryKth(), None)
     worker.counts.add_input()  # one that has gone astray has to show
     for _ in range(3):
         worker.put(SimpleNamespace(arrived_s=0.0))

@@ -27,7 +27,7 @@ from dualbr_ros.nodes.base.process import RCLError
 from dualbr_ros.nodes.base.sensor_input import SensorInput
 from dualbr_ros.nodes.messages import topics
 from dualbr_ros.pipeline.backlog import Backlog, Entry
-from dualbr_ros.pipeline.counts import Outcome
+from dualbr_ros.pipeline.counts import Counts, Outcome
 from dualbr_ros.pipeline.troubles import ERROR, OK, WARN, Status
 from dualbr_ros.pipeline.worker import Worker
 
@@ -112,7 +112,9 @@ class Companion(ManagedNode):
         self._inputs: list[SensorInput] = []
         self._peers: dict[str, Peer] = {}  # by the topic that each publishes
         self._backlog = Backlog(1, {}, self._expected)
-        self._worker = Worker("image", self._backlog, self._work_on, self._finished, (RCLError,))
+        self._worker = Worker(
+            Counts("image"), self._backlog, self._work_on, self._finished, (RCLError,)
+        )
         self._done = self.create_publisher(Header, f"{name}/done", topics.latched())
         self._reporter = Reporter(self, self._status)
 

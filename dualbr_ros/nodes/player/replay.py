@@ -33,7 +33,7 @@ class Replay:
         self._publishers: dict[str, list[Publisher]] = {}
         ours = [*OF_OURS, *(f"{name}/(?!prompt$).*" for name in companions)]
         pattern = f"{re.escape(node.get_namespace().rstrip('/'))}/({'|'.join(ours)})"
-        for topic in recording._bag.counts:
+        for topic in recording.bag.counts:
             name = "/" + topic.name.lstrip("/")
             is_ours = name in OF_EVERY_GRAPH or re.fullmatch(pattern, name)
             if not (is_ours or topic.name in (*recording.topics.values(), *self._publishers)):
@@ -43,7 +43,7 @@ class Replay:
     def rewind(self) -> None:
         imu = {self._recording.imu_topic} & self._publishers.keys()
         self._imu, self._rest = (
-            _Tape(self._recording._bag.messages(names) if names else iter(()))
+            _Tape(self._recording.bag.messages(names) if names else iter(()))
             for names in (imu, self._publishers.keys() - imu)
         )
 

@@ -16,11 +16,11 @@ from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.nodes.base.diagnostics import Reporter
 from dualbr_ros.nodes.base.lifecycle import ManagedNode
 from dualbr_ros.nodes.base.parameters import declare_parameters
-from dualbr_ros.nodes.base.process import POLL_S, RCLError
+from dualbr_ros.nodes.base.process import POLL_S, TIMEOUT_S, RCLError
 from dualbr_ros.nodes.base.shared_memory import shortage
 from dualbr_ros.nodes.reconstruct.imu import ImuInput
 from dualbr_ros.nodes.reconstruct.inputs import Inputs
-from dualbr_ros.nodes.reconstruct.outputs import Outputs
+from dualbr_ros.nodes.reconstruct.outputs import REPAIR_S, Outputs
 from dualbr_ros.nodes.reconstruct.parameters import ReconstructParameters
 from dualbr_ros.pipeline.counts import Outcome
 from dualbr_ros.pipeline.live import LivePipeline, Trigger
@@ -56,7 +56,7 @@ class Reconstruct(ManagedNode):
         self._gpu_trouble: Trouble | None = None
 
         bits, lockstep = given.bits or None, given.lockstep
-        self._outputs = Outputs(self, rig, given.frames)
+        self._outputs = Outputs(self, rig, given.frames, lockstep)
         self._pipeline = LivePipeline(
             self._outputs, bits=bits, lockstep=lockstep, undelivered=(RCLError,)
         )
@@ -68,9 +68,10 @@ class Reconstruct(ManagedNode):
         self._reporter = Reporter(self, self._status, Path(given.rig).stem)
 
     def work(self) -> None:
-        self.spawn(self._pipeline.drawer.run, self.stopping)
+        for worker in self._pipeline.workers:
+            self.spawn(worker.run, self.stopping)
         self.start()
-        self._pipeline.solver.run(self.stopping)
+        self.stopping.wait()
 
     def configure(self) -> None:
         if cause := shortage():
@@ -97,8 +98,8 @@ class Reconstruct(ManagedNode):
             self._inputs.finish()
         self._pipeline.drain(0)
         self._reporter.publish()
-        self._outputs.flush()
-        if (totals := self._pipeline.solver.counts.totals())["pairs"]:
+        self._outputs.flush(REPAIR_S if self._given.lockstep else TIMEOUT_S)
+        if (totals := self._pipeline.counts.totals())["pairs"]:
             self.get_logger().info(", ".join(f"{count} {what}" for what, count in totals.items()))
 
     def _checked(self, given: ReconstructParameters) -> ReconstructSettings:

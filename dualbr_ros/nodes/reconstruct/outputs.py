@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import cv2
+import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.duration import Duration
 from std_msgs.msg import Header
@@ -16,7 +18,8 @@ from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.pairing import stamp_offset_ns
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.nodes.base.diagnostics import status_array
-from dualbr_ros.nodes.base.process import TIMEOUT_S, WorkerNode
+from dualbr_ros.nodes.base.process import WorkerNode
+from dualbr_ros.nodes.base.shared_memory import SEGMENT_BYTES
 from dualbr_ros.nodes.messages import topics
 from dualbr_ros.pipeline.live import Trigger
 from dualbr_ros.pipeline.troubles import WARN, Trouble
@@ -27,12 +30,14 @@ if TYPE_CHECKING:
 
 BURST_DEPTH = MAX_FRAMES  # a queue cannot grow later, and `frames` and `output_rate` can
 STATUS_DEPTH = 32
+REPAIR_S = 4.0  # Fast DDS offers what was lost again every 3 s
+GLANCE = Duration(seconds=0.01)
 
 
 class Outputs:
     """The pipeline's `Sink`. Nothing is drawn for a topic that has no subscriber."""
 
-    def __init__(self, node: WorkerNode, rig: Rig, frames: int) -> None:
+    def __init__(self, node: WorkerNode, rig: Rig, frames: int, lockstep: bool) -> None:
         self._node, self._rig, self._name = node, rig, node.get_fully_qualified_name()
         self.mid = topics.CameraPublisher(node, "mid", topics.reliable())
         self._status = node.create_publisher(
@@ -50,6 +55,7 @@ class Outputs:
         self._rest = [*self._maps.values(), self._sharp, self._uniform]
         self._done = node.create_publisher(Header, topics.DONE, topics.latched())
         self._calibration_problem = ""
+        self._lockstep, self._in_flight = lockstep, 0.0
 
     @property
     def wanted(self) -> bool:
@@ -76,20 +82,22 @@ class Outputs:
                 output.publish(values, _header(result.mid_ns, trigger))
         if self._sharp.wanted:
             for stamp_ns, image in result.sharp():
-                self._sharp.publish(image, _header(stamp_ns, trigger), info)
+                self._send_frame(self._sharp, image, _header(stamp_ns, trigger), info)
         if self._uniform.wanted:
             for frame in result.uniform:
-                self._uniform.publish(frame.image, _header(frame.stamp_ns, trigger), info)
+                self._send_frame(self._uniform, frame.image, _header(frame.stamp_ns, trigger), info)
 
     def done(self, trigger: Trigger, sent: bool) -> None:
         gs_ns = trigger.stamp_ns - stamp_offset_ns(self._rig, "gs")
         header = Header(stamp=topics.to_time(gs_ns), frame_id=trigger.frame_id * sent)
         self._node.insist(self._done.publish, header)
 
-    def flush(self) -> None:
-        """Give subscribers a moment to get the last frames."""
+    def flush(self, timeout_s: float) -> None:
+        """Wait until reliable subscribers have all frames, unless one has stalled."""
+        deadline_s = time.monotonic() + timeout_s
         for output in (self._uniform, self._sharp, self.mid):
-            output.images.wait_for_all_acked(Duration(seconds=TIMEOUT_S))
+            while not output.images.wait_for_all_acked(GLANCE) and time.monotonic() < deadline_s:
+                time.sleep(0)  # rclpy waits without letting other threads run
 
     def troubles(self) -> Iterator[Trouble]:
         """A calibration that is left out, and each subscriber that asks for too much."""
@@ -108,6 +116,20 @@ class Outputs:
                         f"({clash}): change its QoS, or qos_overrides.{topic}.publisher"
                     )
                     yield Trouble(f"QoS of {topic}", WARN, text)
+
+    def _send_frame(
+        self,
+        output: topics.CameraPublisher,
+        image: np.ndarray,
+        header: Header,
+        info: CameraInfo | None,
+    ) -> None:
+        """In lockstep, no more is under way than the queue and the shared memory can hold."""
+        output.publish(image, header, info)
+        self._in_flight += max(image.nbytes / SEGMENT_BYTES, 1 / BURST_DEPTH)
+        if self._lockstep and self._in_flight > 0.5:
+            self.flush(REPAIR_S)
+            self._in_flight = 0.0
 
     def _info(self, trigger: Trigger, result: Result) -> CameraInfo | None:
         height, width = result.solution.shape[:2]
