@@ -22,6 +22,10 @@ HEADLINES = {
     DOUBTFUL: "Reconstruction worked, but something needs a look.",
     BAD: "Something needs fixing before you rely on the frames.",
 }
+OF_THE_OTHERS = (
+    "The others only repeat the blurred input: see whether a view is covered, dark or saturated "
+    "in the worst pairs."
+)
 REMEDY_FOR_THE_RIG = (
     "Check that one trigger fires both cameras and that the RS view covers the GS view, "
     "then fit the rig file with dualbr calibrate."
@@ -86,7 +90,7 @@ def verdict(
 
 def _on_the_pairs(explained: int, pairs: int) -> str:
     line = f"{explained} of {pairs} pairs were explained: one motion accounts for both images."
-    return line + " The others only repeat the blurred input." * (explained < pairs)
+    return line + f" {OF_THE_OTHERS}" * (explained < pairs)
 
 
 def _on_the_rig(
