@@ -7,7 +7,7 @@ from enum import Enum
 class Cause(Enum):
     """For programs, which never read a finding's text."""
 
-    VIEWS_DISAGREE = "views disagree"
+    FROZEN = "frozen"
     DEFOCUS = "defocus"
     DIRT = "dirt"
     SHADING = "shading"

@@ -52,9 +52,12 @@ class View:
 
     @cached_property
     def coarse(self) -> np.ndarray:
-        """A quarter of the size, with a mean of about 0 and a norm of at most 1."""
-        coarse = cv2.pyrDown(self.detail) - np.float32(128)
-        return coarse / np.float32(cv2.norm(coarse) + CONTRAST)
+        """A quarter of the size."""
+        return _unit(cv2.pyrDown(self.detail))
+
+    @cached_property
+    def _unit_detail(self) -> np.ndarray:
+        return _unit(cv2.blur(self.detail, (3, 3)))
 
     def shift_to(self, other: View) -> Shift:
         """Where the other view is most like this one, as a whole."""
@@ -65,11 +68,11 @@ class View:
 
     def likeness(self, other: View, reach: float = 0) -> float:
         """The correlation, at its best with the other view up to `reach` widths to the left."""
-        steps = round(reach * self.coarse.shape[1])
+        steps = round(reach * self._unit_detail.shape[1])
         padded = cv2.copyMakeBorder(
-            other.coarse, 0, 0, max(steps, 0), max(-steps, 0), cv2.BORDER_CONSTANT
+            other._unit_detail, 0, 0, max(steps, 0), max(-steps, 0), cv2.BORDER_CONSTANT
         )
-        return float(cv2.matchTemplate(padded, self.coarse, cv2.TM_CCORR).max())
+        return float(cv2.matchTemplate(padded, self._unit_detail, cv2.TM_CCORR).max())
 
     def track(self, other: View, points: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, ...]:
         """How far N×2 points move into the other view, and which of them were found there."""
@@ -149,6 +152,12 @@ class Glimpse:
     def rs_rows(self, points: np.ndarray) -> np.ndarray:
         """Which rows of the RS sensor show N×2 points of `rs`, from 0 at its top to 1."""
         return Mounting.of(self.measurement.rig).in_rs(points / self.size)[:, 1]
+
+
+def _unit(detail: np.ndarray) -> np.ndarray:
+    """With a mean of about 0, and a norm of 1 unless it is blank."""
+    centred = detail - np.float32(128)
+    return centred / np.float32(cv2.norm(centred) + CONTRAST)
 
 
 def _shrink(image: np.ndarray, factor: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualbr_ros.imaging.rig import MIN_SIDE, Rig
+from dualbr_ros.reconstruct.checks.cues import Cues
 from dualbr_ros.reconstruct.checks.glimpse import Glimpse
 from dualbr_ros.reconstruct.checks.imu import ImuCheck
 from dualbr_ros.reconstruct.checks.pairing import MAX_LAG, PairingCheck
@@ -46,6 +47,7 @@ class Monitor:
         self._pairing = PairingCheck(rig)
         self._imu = ImuCheck(gyro, self._lens) if self._lens else None
         self._earlier: deque[Glimpse] = deque(maxlen=MAX_LAG)
+        self._cues: Cues | None = None
 
     def restate(self, rig: Rig, settings: ReconstructSettings) -> None:
         """Go on with other settings of the same rig."""
@@ -56,7 +58,10 @@ class Monitor:
         """Learn from a trigger, if it is time to, and describe it for the solver."""
         _load_kernels(self._rig)
         now = self._glimpse(gs, rs, stamp_ns)
-        due = self.schedule.is_due(gs, rs, needs_motion=not self._shutters.settled)
+        self._cues = None if gs is None or rs is None else Cues.of(gs, rs, self._cues)
+        if self._cues and (frozen := self._cues.frozen()):
+            return Checked(now.measurement, (frozen,), mispaired=True)
+        due = self.schedule.is_due(self._cues, needs_motion=not self._shutters.settled)
         if looking := due and self._within(now, MAX_TRAVEL_S):
             self.schedule.looked(doubt=self._look(now))
             now.measurement = replace(now.measurement, rig=self._shutters.rig)
@@ -64,7 +69,7 @@ class Monitor:
         self._earlier.append(now)
         findings = self._pairing.findings() or self._shutters.findings()
         findings += [trouble] if trouble else self._imu.findings() if self._imu else []
-        return Checked(measurement, tuple(findings), now.whole and bool(self._pairing.lag))
+        return Checked(measurement, tuple(findings), now.whole and self._pairing.mispaired)
 
     def skip(self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int) -> None:
         """Keep a trigger that is not solved, to compare the next one with."""
@@ -84,10 +89,9 @@ class Monitor:
     def _look(self, now: Glimpse) -> bool:
         """Returns whether something is in doubt."""
         last = self._earlier[-1]
-        mismatched = now.whole and self._pairing.look(now, self._earlier)
-        doubt = mismatched and not self._pairing.lag
+        doubt = now.whole and self._pairing.look(now, self._earlier) and not self._pairing.lag
         if travel := Travel.between(last, now):
-            if last.whole and now.whole and not mismatched:
+            if last.whole and now.whole and not self._pairing.mispaired:
                 doubt |= self._shutters.look(travel)
             span_ns = last.measurement.span_ns[0], now.measurement.span_ns[1]
             if self._imu and (turn := self._gyro.turn(*span_ns)):
@@ -103,7 +107,7 @@ class Monitor:
         if trouble or not (turn and self._imu and self._lens):
             return measurement, trouble
         prior = prior_of(turn, self._lens, measurement)
-        if now.whole and not self._pairing.lag and self._imu.wants_shake(now, prior, looking):
+        if now.whole and not self._pairing.mispaired and self._imu.wants_shake(now, prior, looking):
             self._imu.look_at_shake(now, prior)
         if self._imu.believed and (self._imu.tested or not now.whole):
             return replace(measurement, gyro=prior, turn=turn), None

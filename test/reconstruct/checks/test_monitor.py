@@ -35,7 +35,7 @@ def causes(checked):
 
 def assert_left_alone(rig, pairs, **settings):
     for checked in watch(rig, pairs, **settings):
-        assert (checked.measurement.rig, checked.findings) == (rig, ())
+        assert (checked.measurement.rig, checked.findings, checked.mispaired) == (rig, (), False)
 
 
 def with_gyro(scene, rig, count, change=lambda sample: [sample]):
@@ -162,6 +162,15 @@ def test_wrong_partners_are_refused_with_the_stamp_offset(footage, disparity, la
     last = watch(scene.rig.changed(rs={"stamp_offset": 0.003}), pairs)[-1]
     assert (last.mispaired, causes(last)) == (True, [Cause.STAMP_OFFSET])
     assert f"rs.stamp_offset: {offset} " in last.findings[0].text
+
+
+@pytest.mark.parametrize("view", ["GS", "RS"])
+def test_a_frozen_camera_is_named(footage, view):
+    scene, (gs, rs) = footage(), (view != "GS", view != "RS")
+    pairs = [(scene.gs(i * gs), scene.rs(i * rs), scene.stamp_ns(i)) for i in range(3)]
+    for checked in watch(scene.rig, pairs)[1:]:
+        assert checked.mispaired
+        assert f"the {view} camera repeats" in checked.findings[0].text
 
 
 def test_a_misaligned_rig_in_a_steady_pan_is_not_taken_for_a_late_one(footage):
