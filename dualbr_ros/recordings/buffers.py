@@ -40,24 +40,22 @@ class GyroBuffer:
         self._reach_ns = reach_ns
         # A new run begins wherever the stamps step back.
         self._runs: deque[deque[GyroSample]] = deque(maxlen=MAX_GYRO_LEAD_SAMPLES)
-        self._last_image_ns: int | None = None
+        self._last_image_ns = 0
 
     def add(self, sample: GyroSample) -> None:
-        if not self._runs or (self._runs[-1] and sample.stamp_ns < self._runs[-1][-1].stamp_ns):
+        if not self._runs or sample.stamp_ns < self._runs[-1][-1].stamp_ns:
             self._runs.append(deque(maxlen=MAX_GYRO_LEAD_SAMPLES))
         self._runs[-1].append(sample)
 
     def passed(self, image_ns: int) -> bool:
         """Whether all that this image takes has come."""
-        run = self._runs[-1] if self._runs else ()
-        return bool(run) and run[-1].stamp_ns > image_ns + self._reach_ns
+        return bool(self._runs) and self._runs[-1][-1].stamp_ns > image_ns + self._reach_ns
 
     def take(self, image_ns: int) -> tuple[GyroSample, ...]:
         runs, end_ns, taken = self._runs, image_ns + self._reach_ns, []
-        stepped_back = self._last_image_ns is not None and image_ns < self._last_image_ns
+        if runs and image_ns < self._last_image_ns < runs[0][0].stamp_ns:
+            runs.popleft()  # what is left from before the images stepped back
         self._last_image_ns = image_ns
-        if stepped_back and len(runs) > 1:
-            runs.popleft()
         while runs:
             while runs[0] and runs[0][0].stamp_ns <= end_ns:
                 taken.append(runs[0].popleft())

@@ -118,10 +118,11 @@ class ClipRecording(Recording):
             if not (stamps_ns := stamps_ns or clip.timeline.stamps_ns(period_ns)):
                 return False
             times_ns[view] = [stamp_ns + stamp_offset_ns(self.rig, view) for stamp_ns in stamps_ns]
-        if not mostly_agree(*map(sorted, times_ns.values()), round(SLOP_PERIODS * period_ns)):
+        gs_ns, rs_ns = map(sorted, times_ns.values())
+        if not mostly_agree(gs_ns, rs_ns, round(SLOP_PERIODS * period_ns)):
             self.warn(
                 "the stamps of the two views disagree, so the images are paired in their order: "
-                f"the RS view starts {(times_ns['rs'][0] - times_ns['gs'][0]) / 1e9:g} s after "
+                f"the RS view starts {(rs_ns[0] - gs_ns[0]) / 1e9:g} s after "
                 "the GS view; check the rig's stamp_offset keys"
             )
             return False

@@ -103,7 +103,7 @@ class Recording(Source, ABC):
         """Pair the views, and hold each pair back until its truth and its gyro have passed."""
         pairing = StampPairing[Frame](self.rig, depth=MAX_VIEW_LAG_PAIRS)
         matches: deque[Match[Frame]] = deque()
-        awaited = [*[truth] * self.has_truth, *[gyro] * self.has_gyro]
+        awaited = [truth.passed] * self.has_truth + [gyro.passed] * self.has_gyro
         for frame in self.frames():
             if isinstance(frame, GyroSample):
                 gyro.add(frame)
@@ -116,7 +116,7 @@ class Recording(Source, ABC):
                     matches.append(match)
             while matches and (
                 len(matches) > MAX_TRUTH_LAG_PAIRS
-                or all(buffer.passed(matches[0].stamp_ns) for buffer in awaited)
+                or all(passed(matches[0].stamp_ns) for passed in awaited)
             ):
                 yield matches.popleft()
         yield from matches

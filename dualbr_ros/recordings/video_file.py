@@ -131,7 +131,7 @@ class VideoWriter:
         if size != self._size:
             raise InputError("the images change size, which a video cannot: write a folder")
         even = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        colour = cv2.cvtColor(even, cv2.COLOR_GRAY2BGR) if even.ndim == 2 else even
+        colour: Any = cv2.cvtColor(even, cv2.COLOR_GRAY2BGR) if even.ndim == 2 else even
         frame = av.VideoFrame.from_ndarray(colour, "bgr24").reformat(
             format="yuv420p",
             dst_colorspace=Colorspace.ITU709,
