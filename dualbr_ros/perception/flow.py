@@ -83,6 +83,12 @@ def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.abs((a - b).view(np.complex64)[..., 0])
 
 
+def gradient(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their change a px across, and down."""
+    across, down = (cv2.Sobel(values, cv2.CV_32F, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1)))
+    return across, down
+
+
 def fill(values: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """The values, taken from around wherever the float32 `trust` is less than 1."""
     if min(values.shape) <= 4:

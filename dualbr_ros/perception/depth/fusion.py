@@ -20,10 +20,11 @@ MIN_STEP = 0.03  # between kept views, as a share of the scene's depth
 TURN_WEIGHT = 0.1  # a radian counts as this much of a step
 MOVING_RIM_PX = 3  # around a moving thing, depth may be that thing's
 FARTHEST = 2.0  # times a view's median depth; what is farther waits for a nearer view
-MAX_JUMP = 0.25  # of the depth across three pixels; a point on such an edge hangs in the air
+# Tangents of a surface's angle to the view. A blurred edge looks steeper, and hangs in the air.
+MAX_SLANT_ACROSS, MAX_SLANT_DOWN = 3.0, 6.0
 WITNESSES = (-5, -3, -1, 1, 3, 5)  # the views before and after one, that check its points
 MIN_AGREEING = 2
-AGREEMENT = 0.04  # of the depth
+AGREEMENT = 0.03  # of the depth
 VOXEL = 0.008  # of the scene's depth
 SCALE_VIEWS = 10  # on each side of a view, over which the units of two paths are compared
 
@@ -128,7 +129,7 @@ def _moved(views: Sequence[_View], corrected: Mapping[int, np.ndarray]) -> list[
 
 def _confirmed(views: Sequence[_View], index: int) -> Cloud:
     """The points of one view that its neighbours agree with."""
-    view, square = views[index], np.ones((3, 3), np.uint8)
+    view = views[index]
     inverse = np.nan_to_num(view.inverse)
     agreeing = np.zeros(inverse.shape, np.uint8)
     for other in (views[index + each] for each in WITNESSES if 0 <= index + each < len(views)):
@@ -137,7 +138,8 @@ def _confirmed(views: Sequence[_View], index: int) -> Cloud:
         positions = baseline.predict(inverse)
         theirs = baseline.bring_back(flow.sample(other.inverse, positions, cv2.INTER_NEAREST))
         agreeing += flow.inside(positions) & (abs(theirs - inverse) < AGREEMENT * inverse)
-    smooth = cv2.morphologyEx(inverse, cv2.MORPH_GRADIENT, square) < MAX_JUMP * inverse
+    across, down = flow.gradient(inverse * float(view.intrinsics[0, 0]))
+    smooth = np.hypot(across / MAX_SLANT_ACROSS, down / MAX_SLANT_DOWN) < inverse
     kept = smooth & (agreeing >= MIN_AGREEING) & (inverse * view.typical * FARTHEST > 1)
     pixels = np.column_stack([flow.grid(inverse.shape)[kept], np.ones(np.count_nonzero(kept))])
     rotation, centre = view.world_from_camera[:3, :3], view.world_from_camera[:3, 3]

@@ -123,8 +123,9 @@ class GeometricDepth:
         """
         latest = self._views[-1]
         belief, recalled = view.belief, self._recall(view, latest)
-        slopes = (cv2.Sobel(view.grey, cv2.CV_32F, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1)))
-        plainness = PLAIN_SLOPE / (cv2.blur(cv2.magnitude(*slopes), flow.WINDOW) + 1e-3)
+        plainness = PLAIN_SLOPE / (
+            cv2.blur(cv2.magnitude(*flow.gradient(view.grey)), flow.WINDOW) + 1e-3
+        )
         variance = MATCH_ERROR_PX**2 + np.square(plainness**2)
         for other in [chosen] if chosen is latest else [latest, chosen]:
             baseline, coarse = self._baseline(view, other), other is not chosen

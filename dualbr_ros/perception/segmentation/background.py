@@ -49,7 +49,7 @@ class Background:
         inverse = inverse.clip(0, np.maximum(NEAREST * usual, NEAREST_IN_ROW * ground))
         miss_px = flow.distance(camera.predict(inverse), step.positions)
         return cls(
-            camera.homography, step.sound & corners & (miss_px > ODD_PX), corners, camera, inverse
+            camera.homography, step.sure & corners & (miss_px > ODD_PX), corners, camera, inverse
         )
 
     def positions(self, trusted: np.ndarray) -> np.ndarray:
@@ -62,7 +62,7 @@ class Background:
 
 
 def _has_corners(image: np.ndarray) -> np.ndarray:
-    x, y = (cv2.Sobel(grey(image), cv2.CV_32F, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1)))
+    x, y = flow.gradient(grey(image))
     xx, xy, yy = (cv2.blur(each, flow.WINDOW) for each in (x * x, x * y, y * y))
     mean, spread = (xx + yy) / 2, cv2.magnitude((xx - yy) / 2, xy)
     return mean - spread > MIN_CORNER + MIN_ISOTROPY * (mean + spread)

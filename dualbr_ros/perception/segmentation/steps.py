@@ -13,6 +13,7 @@ from dualbr_ros.perception.segmentation.guesses import Shot, by_features, by_vel
 from dualbr_ros.perception.segmentation.rest import Rest, RestDetector
 
 MAX_UNLIKENESS = 0.6  # of a match that can be trusted
+SURE_UNLIKENESS = 0.45
 MIN_SOUND_SHARE = 0.2  # of the image; with less, it shows something else than the one before
 RETRY_SHARE = 0.15  # of the image; if more is left unmatched, a second motion is sought there
 RETRY_SHARE_AT_REST = 0.02
@@ -30,6 +31,7 @@ class Step(NamedTuple):
     earlier: np.ndarray
     positions: np.ndarray
     sound: np.ndarray  # where that position is in view, and looks right
+    sure: np.ndarray  # and looks so right that it cannot be chance
     shake: complex | None  # x + iy of the scenery's positions, if the camera is at rest
 
     @property
@@ -73,7 +75,7 @@ class Stepper:
         sound = unlike < MAX_UNLIKENESS
         if sound.mean() < MIN_SOUND_SHARE:
             return None
-        return Step(now.colour, last.colour, positions, sound, None)
+        return Step(now.colour, last.colour, positions, sound, unlike < SURE_UNLIKENESS, None)
 
 
 def _match(
@@ -112,7 +114,7 @@ def _at_rest(now: Shot, last: Shot, rest: Rest) -> Step:
     unlike_still = flow.unlikeness(now.grey, last.grey, still)
     changed = unlike_still > MAX_UNLIKENESS
     if changed.mean() < MIN_CHANGED_SHARE:
-        return Step(now.colour, last.colour, still, ~changed, shake)
+        return Step(now.colour, last.colour, still, ~changed, ~changed, shake)
     positions, unlike = _match(now, last, changed, at_rest=True)
     moves = unlike < np.minimum(unlike_still - DECISIVE, MAX_UNLIKENESS)
     only_still = np.isfinite(unlike) & (
@@ -125,7 +127,7 @@ def _at_rest(now: Shot, last: Shot, rest: Rest) -> Step:
     )
     cv2.copyTo(still, stands.view(np.uint8), positions)
     sound = moves | stands
-    return Step(now.colour, last.colour, positions, sound, shake)
+    return Step(now.colour, last.colour, positions, sound, sound, shake)
 
 
 def _spreads(step: Step) -> bool:
