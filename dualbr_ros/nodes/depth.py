@@ -26,7 +26,7 @@ from dualbr_ros.nodes.messages import poses, topics
 from dualbr_ros.nodes.messages.clouds import point_cloud
 from dualbr_ros.nodes.slam import tf_frames
 from dualbr_ros.perception.depth import DepthFusion, DepthMap, DepthPainter
-from dualbr_ros.pipeline.stages import UNSCALED, DepthStage, Pose, View
+from dualbr_ros.pipeline.stages import UNSCALED, DepthStage, Pose, View, warm_up
 from dualbr_ros.pipeline.troubles import OK, WARN, Status
 
 ODOMETRY = SyncedInput("slam/odometry", Odometry, timeout_s=2.0, companion="slam")
@@ -82,6 +82,7 @@ class Depth(Companion):
             network = DepthAnything(given.model or DEFAULT_MODEL, given.torch_device())
             self._estimate = lambda frame: network(frame.image)
         else:
+            warm_up()
             synced += [DISPARITY] if self._stereo else []
             synced += [ODOMETRY, STATE, MOVING] if given.fuse or not self._stereo else []
         if given.fuse:

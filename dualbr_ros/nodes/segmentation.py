@@ -16,7 +16,7 @@ from dualbr_ros.nodes.base.parameters import declare_parameters
 from dualbr_ros.nodes.messages import topics
 from dualbr_ros.perception.segmentation import overlay
 from dualbr_ros.perception.segmentation.prompts import MAX_GRID, MAX_PROMPTS, Point, is_pixel
-from dualbr_ros.pipeline.stages import MaskStage, View
+from dualbr_ros.pipeline.stages import MaskStage, View, warm_up
 from dualbr_ros.pipeline.troubles import OK
 
 if TYPE_CHECKING:
@@ -59,6 +59,8 @@ class Segmentation(Companion):
                 PointStamped, "segmentation/prompt", self._on_prompt, topics.reliable(MAX_PROMPTS)
             )
             self.create_service(Trigger, "segmentation/clear_prompts", self._on_clear)
+        else:
+            warm_up()
         self.listen(given, [VELOCITY])
 
     def cleanup(self) -> None:

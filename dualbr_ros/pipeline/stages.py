@@ -98,6 +98,17 @@ class DepthStage:
         return found
 
 
+def warm_up() -> None:
+    """Compile the kernels of masks and depth, or load them, so that no image has to wait."""
+    wall = np.random.default_rng(0).integers(0, 256, (16, 20), np.uint8).repeat(4, 0).repeat(4, 1)
+    lens = Lens.pinhole(np.array([[64, 0, 32], [0, 64, 32], [0, 0, 1]]), (64, 64))
+    masks, depth = MaskStage(), DepthStage(None)
+    for step in (0, 3):
+        view, pose = View(wall[:, step : step + 64].copy(), step, lens), np.eye(4)
+        pose[0, 3] = step
+        depth(view, Pose(pose, False, 0), masks(view))
+
+
 def _from_disparity(view: View, stereo: Stereo | None) -> DepthMap | None:
     if not (stereo and view.lens) or view.disparity is None:
         return None

@@ -1,7 +1,5 @@
 """Vehicles before a camera at rest, and moving cameras that could be mistaken for one."""
 
-from collections import Counter
-
 import cv2
 import numpy as np
 import pytest
@@ -55,7 +53,7 @@ def noisy(random, image):
 
 def segmented(footage):
     """The mean IoU, and for each vehicle the ids that it has had."""
-    segment, scores, partners = MotionSegmenter(), [], Counter()
+    segment, scores, partners = MotionSegmenter(), [], set()
     for index, (image, true) in enumerate(footage):
         labels = segment(image, index * PERIOD_NS)
         if index >= 2:
@@ -98,6 +96,24 @@ def test_a_vehicle_may_hide_all_of_the_scenery_for_a_while():
     iou, ids = segmented(passing(random, [bus], 18))
     assert iou > 0.7
     assert ids == {0: {1}, 1: {1}}
+
+
+def test_a_near_vehicle_may_hide_the_ground_from_the_start():
+    random = np.random.default_rng(0)
+    truck = vehicle(random, 700, 150, False), -300, 12, 42, 0
+    iou, ids = segmented(passing(random, [truck], 6))
+    assert iou > 0.75
+    assert ids == {0: {1}, 1: {1}}
+
+
+def test_the_ground_before_a_distant_backdrop_is_no_vehicle():
+    """As from a train's window."""
+    random, segment = np.random.default_rng(0), MotionSegmenter()
+    world = texture(random, 2 * WIDTH, HEIGHT)
+    rows, columns = np.indices((HEIGHT, WIDTH), np.float32)
+    for index in range(6):
+        image = cv2.remap(world, columns + index * (rows - 90).clip(0) / 12, rows, cv2.INTER_LINEAR)
+        assert not segment(noisy(random, image), index * PERIOD_NS).any()
 
 
 @pytest.mark.parametrize("motion", ["turns after a rest", "drives", "turns, with a caption"])

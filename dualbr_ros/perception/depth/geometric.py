@@ -22,6 +22,7 @@ SURVEY_STRIDE_PX = 12
 AMPLE_PARALLAX_PX = 8.0
 MATCH_ERROR_PX = 0.18  # of optical flow and the poses together, where all is well
 PLAIN_SLOPE = 0.5  # levels a px, at which a match is a pixel off. Sky has less
+MAX_PLAINNESS = 2.0  # times less than that, at which any remembered depth would seem to fit
 MEMORY = 0.25  # the weight of what an earlier view knew, as its evidence overlaps with ours
 CONFIRM_PX = 1.0  # and that counts only where it predicts the match this well
 GUESS_BLUR_PX = 2.5  # steps in a guess would tear the image that optical flow starts from
@@ -94,27 +95,20 @@ class GeometricDepth:
     def _choose(self, view: _View) -> _View:
         """The earlier view that gives the most pixels ample parallax."""
         if not self._typical:
-            return self._views[-3:][0]
-        near = [
-            (other, baseline)
-            for other in self._views
-            if (baseline := self._baseline(view, other)).length * self._typical <= MAX_BASELINE
-            or other is self._views[-1]
-        ]
-        stride, shape = SURVEY_STRIDE_PX, view.grey.shape
-        plane = np.full_like(view.belief.inverse[::stride, ::stride], self._typical)
-        positions = np.array([baseline.predict(plane, stride) for _, baseline in near])
-        gain_px = [
-            each.triangulate(at, stride).gain_px
-            for (_, each), at in zip(near, positions, strict=True)
-        ]
-        seen = ((positions >= 0) & (positions < shape[::-1])).all(axis=3)
-        seen &= ~view.moving[::stride, ::stride]
-        seen &= [
-            ~flow.lands_in(other.moving, at) for (other, _), at in zip(near, positions, strict=True)
-        ]
-        worth = seen * np.minimum(np.array(gain_px) * self._typical / AMPLE_PARALLAX_PX, 1)
-        return near[np.sqrt(worth).sum(axis=(1, 2)).argmax()][0]
+            return self._views[-3:][0]  # with no scale to go by, one a little way back
+        some = np.s_[::SURVEY_STRIDE_PX, ::SURVEY_STRIDE_PX]
+        plane = np.full_like(view.belief.inverse[some], self._typical)
+
+        def merit(other: _View) -> float:
+            baseline = self._baseline(view, other)
+            if baseline.length * self._typical > MAX_BASELINE:
+                return -1
+            positions = baseline.predict(plane, SURVEY_STRIDE_PX)
+            parallax_px = baseline.triangulate(positions, SURVEY_STRIDE_PX).gain_px * self._typical
+            seen = flow.lands_in(~other.moving, positions) & ~view.moving[some]
+            return float(np.sqrt(np.minimum(parallax_px[seen], AMPLE_PARALLAX_PX)).sum())
+
+        return max(self._views[::-1], key=merit)
 
     def _measure(self, view: _View, chosen: _View) -> Belief:
         """Two earlier views add their parallax and what they knew.
@@ -123,9 +117,8 @@ class GeometricDepth:
         """
         latest = self._views[-1]
         belief, recalled = view.belief, self._recall(view, latest)
-        plainness = PLAIN_SLOPE / (
-            cv2.blur(cv2.magnitude(*flow.gradient(view.grey)), flow.WINDOW) + 1e-3
-        )
+        slope = cv2.blur(cv2.magnitude(*flow.gradient(view.grey)), flow.WINDOW)
+        plainness = PLAIN_SLOPE / (slope + 1e-3)
         variance = MATCH_ERROR_PX**2 + np.square(plainness**2)
         for other in [chosen] if chosen is latest else [latest, chosen]:
             baseline, coarse = self._baseline(view, other), other is not chosen
@@ -140,14 +133,13 @@ class GeometricDepth:
             sound &= flow.distance(baseline.predict(known.inverse), positions) < CONFIRM_PX
             belief = belief.joined(Belief(known.inverse, known.weight * sound))
         needed = belief.sureness < RECALL_SURENESS
-        return belief.joined(Belief(recalled.inverse, recalled.weight * needed))
+        inverse, weight = belief.joined(Belief(recalled.inverse, recalled.weight * needed))
+        return Belief(inverse, weight * (plainness < MAX_PLAINNESS))
 
     def _recall(self, view: _View, other: _View) -> Belief:
         """Roughly what an earlier view knew of this one's pixels, before any are matched."""
-        baseline, plane = (
-            self._baseline(view, other),
-            np.full_like(view.belief.inverse, self._typical),
-        )
+        baseline = self._baseline(view, other)
+        plane = np.full_like(view.belief.inverse, self._typical)
         rough = _carried(other.belief, baseline, baseline.predict(plane))
         positions = baseline.predict(rough.inverse)
         known = _carried(other.belief, baseline, positions)
@@ -165,10 +157,8 @@ def _match(view: _View, other: _View, guess: np.ndarray, coarse: bool) -> flow.M
 
 def _carried(belief: Belief, baseline: Baseline, positions: np.ndarray) -> Belief:
     """The second view's belief at these positions, as a weaker one about the first's pixels."""
-    inverse, weight = (
-        flow.sample(belief.inverse, positions),
-        flow.sample(belief.weight, positions, cv2.INTER_NEAREST),
-    )
+    inverse = flow.sample(belief.inverse, positions)
+    weight = flow.sample(belief.weight, positions, cv2.INTER_NEAREST)
     return Belief(baseline.bring_back(inverse), weight * np.float32(MEMORY))
 
 

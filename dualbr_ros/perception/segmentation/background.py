@@ -48,17 +48,15 @@ class Background:
         ground = np.median(inverse[:, ::4], axis=1, keepdims=True)
         inverse = inverse.clip(0, np.maximum(NEAREST * usual, NEAREST_IN_ROW * ground))
         miss_px = flow.distance(camera.predict(inverse), step.positions)
-        return cls(
-            camera.homography, step.sure & corners & (miss_px > ODD_PX), corners, camera, inverse
-        )
+        odd = step.sure & corners & (miss_px > ODD_PX)
+        return cls(camera.homography, odd, corners, camera, inverse)
 
     def positions(self, trusted: np.ndarray) -> np.ndarray:
         """Where each pixel was, at the depth of the trusted ones around it."""
         if self.camera is None or self.inverse is None:
             return flow.move(self.turn, flow.grid(trusted.shape))
-        return self.camera.predict(
-            flow.fill(self.inverse, (trusted & ~self.odd).astype(np.float32))
-        )
+        trust = (trusted & ~self.odd).astype(np.float32)
+        return self.camera.predict(flow.fill(self.inverse, trust))
 
 
 def _has_corners(image: np.ndarray) -> np.ndarray:

@@ -19,7 +19,8 @@ MAX_LAYERS = 12
 CONFIRMATIONS = 2  # sightings, before a layer gets an id
 ODD_SHARE = 0.25  # of a layer's matches that have to fit no depth, for a sighting
 TIMEOUT_STEPS = 20  # that a well-known thing may stand still, or move as if it did
-TIMEOUT_PER_SIGHTING = 2
+TIMEOUT_PER_SIGHTING = 2  # for one that is less well known
+MAX_QUIET_SHARE = 0.5  # of a moving camera's view; a larger layer that fits a depth is the scenery
 GROWING_STEPS = 3  # after that many quiet steps, it would spread over the scenery
 BLEED_PX = 3  # optical flow drags this much of the background along with a thing
 REACH_PX = 7  # around a layer's region, evidence is gathered too
@@ -130,7 +131,7 @@ class MotionSegmenter:
             layer
             for layer in self._layers
             if layer.area_px > least_px
-            and not (layer.quiet_steps and not step.at_rest and layer.mask.mean() > 1 / 2)
+            and (step.at_rest or not layer.quiet_steps or layer.mask.mean() < MAX_QUIET_SHARE)
             and layer.quiet_steps <= min(TIMEOUT_STEPS, TIMEOUT_PER_SIGHTING * layer.sightings + 1)
         ]
 

@@ -21,6 +21,7 @@ MAX_CREEPING = 0.35  # tiles that move a little, for each that is still
 MIN_STILL = 0.008  # of the tiles
 GROUND = 0.08  # of the height, at the bottom, where the nearest scenery is
 MAX_GROUND_CHANGED = 0.5
+MIN_BACKDROP = 0.08  # of the tiles, that have to be still where the ground does not show
 MAX_SUDDEN = 0.5  # of the view, that a vehicle can cover in one step
 MAX_COVERED_S = 3.0  # that the camera is taken to stay at rest with no scenery in view
 
@@ -52,31 +53,35 @@ class RestDetector:
         slow = (tiles.error_px < MAX_ERROR_PX) & (abs(tiles.shift) < MAX_SHAKE_PX) & ~self._attached
         shake = 0j
         if slow.mean() >= MIN_STILL:
-            shake = complex(
-                *(np.median(part[slow]) for part in (tiles.shift.real, tiles.shift.imag))
-            )
+            shake = complex(np.median(tiles.shift[slow].real), np.median(tiles.shift[slow].imag))
         self._still = slow & (abs(tiles.shift - shake) < STILL_PX + tiles.error_px / 2)
         clear = self._still.sum() / max((self._still | tiles.changed).sum(), 1)
         seen = self._still.mean() >= MIN_STILL
         creeping = (slow & ~self._still).mean() > MAX_CREEPING * self._still.mean() + MIN_STILL
         self._covered_s = 0.0 if seen else self._covered_s + gap_s
         if self._clear is None:
-            ground = tiles.changed[-max(round(GROUND * len(slow)), 1) :]
-            if creeping or not seen or ground.mean() > MAX_GROUND_CHANGED:
+            if creeping or not seen or not _is_scenery(self._still, tiles.changed):
                 return None
         elif creeping or clear < self._clear - MAX_SUDDEN or self._covered_s > MAX_COVERED_S:
             self.overrule()
             return None
         self._clear = clear
-        return Rest(shake, _resized(self._still.view(np.uint8), image.shape) > 0)
+        still = self._still.view(np.uint8)
+        return Rest(
+            shake, cv2.resize(still, image.shape[::-1], interpolation=cv2.INTER_NEAREST) > 0
+        )
 
     def overrule(self) -> None:
         """The camera did move in the last step, so what looked still moves with it."""
         self._attached, self._clear = self._attached | masks.grown(self._still, 1), None
 
 
-def _resized(tiles: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return cv2.resize(tiles, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+def _is_scenery(still: np.ndarray, changed: np.ndarray) -> bool:
+    """Rather than a caption, or a car that the camera follows: as the ground is, or a backdrop."""
+    if changed[-max(round(GROUND * len(changed)), 1) :].mean() <= MAX_GROUND_CHANGED:
+        return True
+    border = np.concatenate([still[0], still[:, 0], still[:, -1]])
+    return bool(still.mean() >= MIN_BACKDROP and border.mean() >= 2 * MIN_BACKDROP)
 
 
 def _compare(image: np.ndarray, earlier: np.ndarray) -> _Tiles:

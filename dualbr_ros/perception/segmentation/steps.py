@@ -22,6 +22,7 @@ MIN_CHANGED_SHARE = 0.002  # of the image; with less, a camera at rest needs no 
 DECISIVE = 0.1  # of unlikeness. With a smaller lead, a plain pixel may as well move as not
 SAME_PX = 0.6
 MIN_COHERENCE = 0.6  # of what fills the view of a camera at rest: 1 if all of it goes one way
+MAX_SPEED_RATIO = 1.5  # of a vehicle's lower third to its upper third
 
 
 class Step(NamedTuple):
@@ -68,7 +69,7 @@ class Stepper:
             return None
         if rest := self._rest(now.grey, last.grey, (stamp_ns - last.stamp_ns) / 1e9):
             step = _at_rest(now, last, rest)
-            if not _spreads(step):
+            if not _is_parallax(step):
                 return step
             self._rest.overrule()
         positions, unlike = _match(now, last, np.ones(now.grey.shape, bool), at_rest=False)
@@ -82,7 +83,6 @@ def _match(
     now: Shot, last: Shot, where: np.ndarray, *, at_rest: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Positions that suit the pixels `where`, and their unlikeness, which is inf out of view."""
-
     hurried = now.stamp_ns - last.stamp_ns > MAX_FINE_GAP_S * 1e9
     guesses = [flow.grid(where.shape), *by_velocity(now, last)]
     if at_rest or len(guesses) == 1:
@@ -98,7 +98,7 @@ def _match(
     positions, unlike = follow_best(where)
     failed = where & (unlike >= MAX_UNLIKENESS)
     wrong = (failed & np.isfinite(unlike)).mean()
-    if wrong > RETRY_SHARE_AT_REST if at_rest else not hurried and wrong > RETRY_SHARE:
+    if (at_rest and wrong > RETRY_SHARE_AT_REST) or (not hurried and wrong > RETRY_SHARE):
         guesses += by_features(now, last, failed, moving=at_rest)
         if guesses:
             others, other_unlike = follow_best(failed)
@@ -117,23 +117,28 @@ def _at_rest(now: Shot, last: Shot, rest: Rest) -> Step:
         return Step(now.colour, last.colour, still, ~changed, ~changed, shake)
     positions, unlike = _match(now, last, changed, at_rest=True)
     moves = unlike < np.minimum(unlike_still - DECISIVE, MAX_UNLIKENESS)
-    only_still = np.isfinite(unlike) & (
-        unlike > np.maximum(unlike_still + DECISIVE, MAX_UNLIKENESS)
-    )
-    stands = (
-        ~changed
-        & ~moves
-        & (only_still | rest.scenery | (flow.distance(positions, still) < SAME_PX))
-    )
+    refuted = np.isfinite(unlike) & (unlike > np.maximum(unlike_still + DECISIVE, MAX_UNLIKENESS))
+    same = flow.distance(positions, still) < SAME_PX
+    stands = (refuted | same | rest.scenery) & ~(changed | moves)
     cv2.copyTo(still, stands.view(np.uint8), positions)
     sound = moves | stands
     return Step(now.colour, last.colour, positions, sound, sound, shake)
 
 
-def _spreads(step: Step) -> bool:
-    """Whether most of the view streams apart, as it does for a camera that drives forwards."""
-    shifts = (step.positions - flow.grid(step.sound.shape)).view(np.complex64)[..., 0][step.sound]
-    moving = shifts[abs(shifts) > 2 * SAME_PX]
-    if 2 * len(moving) <= len(shifts):
+def _is_parallax(step: Step) -> bool:
+    """Whether what moves is the scenery after all, as it is for a camera that drives.
+
+    Driving forwards, most of the view streams apart. Driving sideways, the ground at the bottom
+    goes faster than that above it, all across the view.
+    """
+    shifts = (step.positions - flow.grid(step.sound.shape)).view(np.complex64)[..., 0]
+    speeds = abs(shifts)
+    moving = step.sound & (speeds > 2 * SAME_PX)
+    most = 2 * moving.sum() > step.sound.sum()
+    if most and abs(np.mean(shifts[moving] / speeds[moving])) < MIN_COHERENCE:
+        return True
+    rows = np.flatnonzero(moving.mean(axis=1) > 1 / 2)
+    if len(rows) < 3 or rows[-1] < 0.9 * len(moving):
         return False
-    return bool(abs(np.mean(moving / abs(moving))) < MIN_COHERENCE)
+    upper, _, lower = (np.median(speeds[it][moving[it]]) for it in np.array_split(rows, 3))
+    return bool(lower > MAX_SPEED_RATIO * upper)

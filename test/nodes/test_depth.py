@@ -1,0 +1,60 @@
+"""The depth node alone, with the simulator's true poses in place of SLAM's."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytest.importorskip("rclpy")
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header
+from std_srvs.srv import Trigger
+
+from dualbr_ros import Rig
+from dualbr_ros.imaging import camera_info
+from dualbr_ros.imaging.pixels import image_array
+from dualbr_ros.nodes.depth import DepthParameters
+from dualbr_ros.nodes.messages import poses, topics
+from dualbr_ros.simulate import Scenario, Simulator
+
+
+def test_it_gives_metres_with_a_calibration_forgets_an_epoch_and_saves_a_cloud(
+    start, probe, check_reference, tmp_path
+):
+    sim = Simulator(Rig.load("sim"), Scenario(yaw_rate=1.0, objects=0), size=(256, 192), seed=6)
+    info = camera_info.CameraInfo.pinhole(*sim.size, sim.intrinsics)
+    camera = topics.CameraPublisher(probe.node, "mid", topics.reliable())
+    odometry = probe.node.create_publisher(Odometry, "slam/odometry", 10)
+    state = probe.node.create_publisher(DiagnosticArray, "slam/state", 10)
+    done = probe.node.create_publisher(Header, "slam/done", 10)  # so that images wait for poses
+    probe.listen(Image, "depth/image")
+    probe.listen(CameraInfo, "depth/camera_info")
+    settings = ("fuse:=true", "lockstep:=true", f"output_dir:={tmp_path}")
+    arguments = ["-r", "__ns:=/dualbr", *(word for each in settings for word in ("-p", each))]
+    node = start((sys.executable, "-m", "dualbr_ros.nodes", "depth", "--ros-args", *arguments))
+    node.wait_for_log("ready")
+    check_reference("depth", "depth.md", DepthParameters)
+    publishers = [*camera.publishers, odometry, state, done]
+    node.wait_until(lambda: all(each.get_subscription_count() for each in publishers), "the node")
+    assert not probe.call(Trigger, "depth/save_cloud").success
+
+    for index in range(14):
+        true, header = sim.instant(index), poses.header(sim.stamp_ns(index), "camera")
+        epoch = DiagnosticStatus(values=[KeyValue(key="epoch", value=str(int(index >= 2)))])
+        pose = Odometry(header=poses.header(sim.stamp_ns(index), "odom"), child_frame_id="camera")
+        pose.pose.pose = poses.to_pose(true.world_from_camera)
+        odometry.publish(pose)
+        state.publish(DiagnosticArray(header=header, status=[epoch]))
+        camera.publish(true.image, header, info)
+        depths = probe.wait_for("depth/image", index + 1)
+    assert np.isnan(image_array(depths[2])).all()
+    assert np.nanmedian(image_array(depths[-1]) / true.depth) == pytest.approx(1, abs=0.05)
+    beside = probe.wait_for("depth/camera_info", 2)[-1]
+    assert beside.header in [each.header for each in depths]
+    assert tuple(beside.k) == info.k
+    assert Path(probe.call(Trigger, "depth/save_cloud").message).stat().st_size > 15 * 2000
+    assert node.ctrl_c() == 0
