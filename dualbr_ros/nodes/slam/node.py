@@ -6,8 +6,8 @@ import importlib.util
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from nav_msgs.msg import Odometry
 from pydantic import Field
+from sensor_msgs.msg import Imu
 from std_srvs.srv import Trigger
 
 from dualbr_ros.errors import InputError
@@ -31,17 +32,19 @@ from dualbr_ros.nodes.base.companion import (
 )
 from dualbr_ros.nodes.base.diagnostics import LOG_PERIOD_S, Status
 from dualbr_ros.nodes.base.parameters import declare_parameters
+from dualbr_ros.nodes.base.saving import dated
 from dualbr_ros.nodes.messages import poses, topics
 from dualbr_ros.nodes.slam.outputs import SlamOutputs
 from dualbr_ros.nodes.slam.tf_frames import Frames, Placement
 from dualbr_ros.perception import slam as core
 from dualbr_ros.perception.slam.odometry_buffer import OdometryBuffer
+from dualbr_ros.pipeline.stages import View, locate
 from dualbr_ros.pipeline.troubles import OK, WARN
 
 if TYPE_CHECKING:
     from dualbr_ros.nodes.slam.tf_tree import RobotTree
 
-CONFIDENCE, MOVING, DISPARITY = "confidence", "moving", "disparity"
+CONFIDENCE, MOVING, DISPARITY, VELOCITY = "confidence", "moving", "disparity", "velocity"
 FRAME_NAME = r"^[^/\s]\S*$"  # as tf2 takes them
 SETTLE_S = 2.0  # to hear of the robot's transforms before adding to them
 
@@ -50,8 +53,11 @@ class SlamParameters(CompanionParameters):
     backlog: int = Field(
         3, ge=1, le=256, description="Images that may wait, so that a keyframe's work drops none."
     )
-    rig: str = Field("", description="The rig file, for a stereo baseline. Empty for none.")
+    rig: str = Field(
+        "", description="The rig file, for a stereo baseline and the IMU. Empty for none."
+    )
     map: str = Field("", description="A saved map to start from. Empty for a new one.")
+    predict: bool = Field(True, description="Follow corners with the help of `imu` and `velocity`.")
     output_dir: str = Field(".", description="Where the services save.")
     publish_tf: bool = Field(True, description="Broadcast transforms, if `tf2_ros` is installed.")
     map_frame: str = Field("map", pattern=FRAME_NAME, description="The frame of the map.")
@@ -83,14 +89,15 @@ class Slam(Companion):
         self._given = given = declare_parameters(self, SlamParameters)
         if len({given.map_frame, given.odom_frame, given.base_frame}) < 3:
             raise InputError("slam: map_frame, odom_frame and base_frame should all differ")
-        self._stereo = Rig.load(given.rig).stereo if given.rig else None
+        rig = Rig.load(given.rig) if given.rig else None
+        self._stereo, self._imu = (rig.stereo, rig.imu) if rig else (None, None)
         self._tree, self._settled_s = self._open_tree(), time.monotonic() + SETTLE_S
         self._frames = Frames(
             given.map_frame, given.odom_frame, given.base_frame, BODY_FROM_OPTICAL
         )
         self._robot_poses, self._robot_frame = OdometryBuffer(), ""
         self._lock = threading.Lock()  # between the worker and the services, over what follows
-        self._slam = core.Slam(map_path=Path(given.map).expanduser() if given.map else None)
+        self._slam = core.Slam()
         self._frame_from_slam = np.eye(4)
         self._last_ns = 0
         self._latest = Status(WARN, core.State.INITIALISING.value)
@@ -101,13 +108,22 @@ class Slam(Companion):
             self.create_service(Trigger, name, partial(self._serve, action))
 
     def prepare(self) -> None:
-        moving = SyncedInput(MOVING, companion="segmentation")
-        synced = [
-            SyncedInput(CONFIDENCE),
-            moving,
-            *([SyncedInput(DISPARITY)] if self._stereo else []),
-        ]
-        self.listen(self._given, synced, backlog=self._given.backlog)
+        given = self._given
+        with self._lock:
+            path = Path(given.map).expanduser() if given.map else None
+            self._slam = core.Slam(map_path=path, imu=self._imu)
+        core.warm_up()
+        synced = [SyncedInput(CONFIDENCE), SyncedInput(MOVING, companion="segmentation")]
+        synced += [SyncedInput(DISPARITY)] if self._stereo else []
+        if given.predict:
+            synced.append(SyncedInput(VELOCITY))
+            qos = (topics.reliable if given.lockstep else topics.best_effort)(topics.IMU_DEPTH)
+            self.create_subscription(Imu, "imu", self._on_imu, qos)
+        self.listen(given, synced, backlog=given.backlog)
+
+    def cleanup(self) -> None:
+        with self._lock:
+            self._reset()
 
     def condition(self) -> Status:
         return self._latest
@@ -119,17 +135,17 @@ class Slam(Companion):
         if self._tree and frame.stamp_ns < self._last_ns:
             self._tree.rewind()
         self._last_ns = frame.stamp_ns
-        confidence = frame.array(CONFIDENCE, "mono8")
+        view = View(
+            frame.image,
+            frame.stamp_ns,
+            lens,
+            frame.array(VELOCITY, "32FC2"),
+            frame.array(CONFIDENCE, "mono8"),
+            frame.array(DISPARITY, "32FC1"),
+        )
+        labels, odometry = frame.array(MOVING, "mono16"), self._robot_odometry(frame)
         with self._lock:
-            self._slam.lens = lens
-            estimate = self._slam.track(
-                frame.image,
-                frame.stamp_ns,
-                confidence=None if confidence is None else confidence / np.float32(255),
-                moving=frame.array(MOVING, "mono16"),
-                depth_m=self._depth_m(frame, lens),
-                **self._robot_odometry(frame),
-            )
+            estimate = locate(self._slam, view, labels, self._stereo, **odometry)
             problem = ""
             if estimate.state is core.State.TRACKING:
                 problem = self._publish(estimate, frame)
@@ -154,11 +170,11 @@ class Slam(Companion):
         except InputError as error:
             self.get_logger().error(f"odom: {error}", throttle_duration_sec=LOG_PERIOD_S)
 
-    def _depth_m(self, frame: Frame, lens: core.Lens) -> np.ndarray | None:
-        if not self._stereo or (disparity := frame.array(DISPARITY, "32FC1")) is None:
-            return None
-        with np.errstate(divide="ignore"):
-            return lens.k[0] * self._stereo.baseline / disparity
+    def _on_imu(self, message: Imu) -> None:
+        rate = message.angular_velocity
+        if message.angular_velocity_covariance[0] != -1:  # which says that there is no gyro
+            with suppress(InputError):  # the reconstruction node names a faulty IMU
+                self._slam.add_gyro(header_stamp_ns(message), (rate.x, rate.y, rate.z))
 
     def _robot_odometry(self, frame: Frame) -> dict[str, np.ndarray]:
         """The camera's pose by the robot's odometry. Without its mount, the base's position."""
@@ -244,8 +260,7 @@ class Slam(Companion):
 
     def _save(self, write: Callable[[Path], None], name: str) -> str:
         """Each call makes a new file, named by the time, and returns its path."""
-        now = datetime.now(timezone.utc).strftime("%Y%m%dT%H%M%S.%fZ")
-        path = Path(self._given.output_dir).expanduser().absolute() / name.format(now)
+        path = dated(self._given.output_dir, name)
         with written_whole(path) as draft:
             write(draft)
         return str(path)

@@ -3,7 +3,7 @@
 import time
 
 import numpy as np
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovariance, TwistWithCovariance
 from nav_msgs.msg import Odometry, Path
 from rclpy.node import Node
@@ -11,7 +11,7 @@ from rclpy.publisher import Publisher
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
-from dualbr_ros.nodes.base.diagnostics import Status
+from dualbr_ros.nodes.base.diagnostics import Status, status_array
 from dualbr_ros.nodes.messages import poses, topics
 from dualbr_ros.nodes.messages.clouds import point_cloud
 from dualbr_ros.nodes.slam.tf_frames import Placement
@@ -42,11 +42,7 @@ class SlamOutputs:
         self._map_due_s = 0.0
 
     def state(self, status: Status, header: Header) -> None:
-        values = [KeyValue(key=key, value=str(value)) for key, value in status.values.items()]
-        own = DiagnosticStatus(
-            level=status.level, name=self._name, message=status.message, values=values
-        )
-        self._state.publish(DiagnosticArray(header=header, status=[own]))
+        self._state.publish(status_array(status, self._name, header))
 
     def odometry(self, estimate: Estimate, placement: Placement, image: Header) -> None:
         assert estimate.odom_from_camera is not None

@@ -9,7 +9,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-UNSCALED = "_unscaled"  # ends the name of each frame whose lengths are not metres
+from dualbr_ros.pipeline.stages import UNSCALED
+
 VISUAL = "_visual"  # ends the name of our odometry's frame, where `odom` is the robot's own
 
 

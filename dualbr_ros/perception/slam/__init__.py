@@ -3,5 +3,6 @@
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception.slam.slam import Estimate, Slam, State
 from dualbr_ros.perception.slam.trajectory import Accuracy, Trajectory
+from dualbr_ros.perception.slam.warm_up import warm_up
 
-__all__ = ["Accuracy", "Estimate", "Lens", "Slam", "State", "Trajectory"]
+__all__ = ["Accuracy", "Estimate", "Lens", "Slam", "State", "Trajectory", "warm_up"]

@@ -18,6 +18,7 @@ PROBE_STEP = 8  # one feature in this many tells how much two frames overlap
 MIN_PROBES = 12
 ALIKE_SHARE = 0.4  # a frame with more matches in the last reference adds nothing to it
 TRIED = 3  # of the references that overlap a frame, these oldest take turns
+LAGS = (2, 0, 4, 0, 2, 0, 10, 0)  # frames back to a second partner, in turn; 0 for none
 TRAFFIC_NS = 3 * 10**9  # for which a vehicle that was seen to pass may hide all that stands still
 MIN_KEYFRAMES = 3  # two views alone can agree on a wrong map
 ITERATIONS = 10
@@ -57,8 +58,7 @@ class Initialiser:
         overlapping = [
             it for it, count in zip(references, shared, strict=True) if count >= MIN_PROBES
         ]
-        if overlapping:
-            first = overlapping[now.number % min(len(overlapping), TRIED)]
+        for first in self._partners(now, overlapping):
             if (map_ := self._from_two(first, now, focal_px)) and (
                 draft := self._complete(map_, first, now, focal_px)
             ):
@@ -67,6 +67,14 @@ class Initialiser:
             self._references.append(now)
         self._recent.append(now)
         return None
+
+    def _partners(self, now: Frame, overlapping: list[Frame]) -> list[Frame]:
+        """Distant scenery keeps an old reference alike, so a recent frame has its turn too."""
+        partners = [overlapping[now.number % min(len(overlapping), TRIED)]] if overlapping else []
+        lag = LAGS[now.number % len(LAGS)]
+        if 0 < lag <= len(self._recent) and self._recent[-lag] not in self._references:
+            partners.append(self._recent[-lag])
+        return partners
 
     def _from_two(self, first: Frame, now: Frame, focal_px: float) -> Map | None:
         a, b = match_anywhere(first.features.descriptors, now.features.descriptors)
@@ -95,7 +103,7 @@ class Initialiser:
         """Add the other references, and the frame halfway."""
         between = [each for each in self._recent if each.number > first.number]
         others = {it.number: it for it in [*self._references, *between[len(between) // 2 :][:1]]}
-        del others[first.number]
+        others.pop(first.number, None)
         keyframes = [first, now, *_add_others(map_, list(others.values()), focal_px)]
         if len(keyframes) < MIN_KEYFRAMES:
             return None

@@ -18,6 +18,7 @@ from dualbr_ros.perception.slam.places import Places, distinct
 
 MAX_KEYFRAMES = 4000
 LINKS = 3  # from a keyframe to those that share most with it, in the essential graph
+NEAREST = 20  # one landmark in this many may be wrongly close
 NONE = -1  # in place of a landmark, for a feature that has none
 LANDMARK = np.dtype(
     [
@@ -180,8 +181,11 @@ class Map:
         return in_camera(view.world_from_camera, self.positions[view.seen])[:, 2]
 
     def depth(self, view: View) -> float:
-        """How far the scene is from a view."""
-        return float(np.median(self.depths(view))) if len(view.seen) else 1.0
+        """How far the scene is from a view: a harmonic mean, which scenery does not sway."""
+        depths = np.sort(abs(self.depths(view)))
+        if not len(depths):
+            return 1.0
+        return float(1 / np.mean(1 / np.maximum(depths, depths[len(depths) // NEAREST])))
 
     def relative_to(self, index: int, world_from_camera: np.ndarray) -> RelativePose:
         keyframe = self.keyframes[index]

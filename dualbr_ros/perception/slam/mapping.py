@@ -5,16 +5,18 @@ from scipy.spatial import KDTree
 
 from dualbr_ros.perception.slam import geometry
 from dualbr_ros.perception.slam.map import NONE, Map, View
-from dualbr_ros.perception.slam.matching import match_anywhere
+from dualbr_ros.perception.slam.matching import Pairs, match_anywhere, match_nearby
 
 MAX_ERROR_PX = 2.5
 MIN_PARALLAX = np.radians(0.4)  # at 4 px, a landmark's depth is known to about a fifth
-KEYFRAME_STEP = 0.1  # of the scene's depth; this far from every keyframe, a view is new
+KEYFRAME_STEP = 0.12  # of the scene's depth; this far from every keyframe, a view is new
 KEYFRAME_TURN = 0.6  # rad; and so it is if turned this far
 WEAK_INLIERS = 160  # with fewer, keyframes come sooner in proportion
 NEARBY = 10  # keyframes among which a view's partners and its likes are sought
 PARTNERS = 3
 MIN_BASELINE = 0.015  # of the scene's depth
+GUESS_RADIUS_PX = 6.0
+MAX_GUESS_BITS = 50
 VOTERS = 9  # the matches round a corner that decide whether it lies on something that moves
 TRIAL_FRAMES = 5  # in view, before a landmark is judged
 MIN_FOUND_SHARE = 0.25
@@ -48,38 +50,56 @@ def triangulate(map_: Map, index: int, focal_px: float) -> None:
         for other in map_.covisible(keyframe, NEARBY)
         if np.linalg.norm(map_.keyframes[other].centre - keyframe.centre) > shortest
     ]
+    guesses = _guess_points(map_, keyframe) if partners else np.empty((0, 3))
     for other in partners[:PARTNERS]:
-        ours, theirs, points = _still_points(keyframe, map_.keyframes[other], focal_px)
-        landmarks = map_.add_landmarks(points)
-        map_.observe(other, theirs, landmarks)
-        map_.observe(index, ours, landmarks)
+        partner = map_.keyframes[other]
+        ours, theirs = _match_free(keyframe, partner, guesses, focal_px)
+        good, points = _still_points(keyframe, ours, partner, theirs, focal_px)
+        landmarks = map_.add_landmarks(points[good])
+        map_.observe(other, theirs[good], landmarks)
+        map_.observe(index, ours[good], landmarks)
 
 
-def _still_points(a: View, b: View, focal_px: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The free features of two views that match and stand still, and their points.
+def _guess_points(map_: Map, view: View) -> np.ndarray:
+    """Where each feature is, if it is as far off as the landmark beside it."""
+    rays = view.features.rays
+    depths = map_.depths(view)[KDTree(rays[view.matched]).query(rays)[1]]
+    local = np.column_stack([rays, np.ones(len(rays))]) * depths[:, None]
+    return geometry.transform(view.world_from_camera, local)
+
+
+def _match_free(a: View, b: View, guesses: np.ndarray, focal_px: float) -> Pairs:
+    """By their looks, and then near the guessed points, which tells repeated corners apart."""
+    free_a, free_b = (np.flatnonzero(view.landmarks == NONE) for view in (a, b))
+    i, j = match_anywhere(a.features.descriptors[free_a], b.features.descriptors[free_b])
+    rest_a, rest_b = np.delete(free_a, i), np.delete(free_b, j)
+    k, m = match_nearby(
+        a.features.descriptors[rest_a],
+        geometry.project(b.world_from_camera, guesses[rest_a]),
+        b.features.descriptors[rest_b],
+        b.features.rays[rest_b],
+        GUESS_RADIUS_PX / focal_px,
+        MAX_GUESS_BITS,
+    )
+    return np.concatenate([free_a[i], rest_a[k]]), np.concatenate([free_b[j], rest_b[m]])
+
+
+def _still_points(
+    a: View, ours: np.ndarray, b: View, theirs: np.ndarray, focal_px: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which matches stand still and show parallax, and the points of all.
 
     A match whose rays miss each other has moved. Some corners of a moving object meet by chance,
     so a match is left out as well if most of those round it miss.
     """
-    free_a, free_b = (np.flatnonzero(view.landmarks == NONE) for view in (a, b))
-    i, j = match_anywhere(a.features.descriptors[free_a], b.features.descriptors[free_b])
-    ours, theirs = free_a[i], free_b[j]
-    rays_a, rays_b = a.features.rays[ours], b.features.rays[theirs]
-    points, parallax = geometry.triangulate(
-        a.world_from_camera, rays_a, b.world_from_camera, rays_b
-    )
-    meet = geometry.meet(
-        a.world_from_camera,
-        rays_a,
-        b.world_from_camera,
-        rays_b,
-        points,
-        MAX_ERROR_PX / 2 / focal_px,
-    )
-    wide = parallax > MIN_PARALLAX
+    rays = a.features.rays[ours]
+    views = a.world_from_camera, rays, b.world_from_camera, b.features.rays[theirs]
+    points, parallax = geometry.triangulate(*views)
+    meet, wide = geometry.meet(*views, points, MAX_ERROR_PX / 2 / focal_px), parallax > MIN_PARALLAX
+    good = meet & wide
 
-    voters = np.concatenate([rays_a, a.features.rays[a.matched]])
+    voters = np.concatenate([rays, a.features.rays[a.matched]])
     moving = np.concatenate([wide & ~meet, np.zeros(len(a.matched), bool)])
-    _, round_it = KDTree(voters).query(rays_a, range(1, min(VOTERS, len(voters)) + 1))
-    good = meet & wide & (moving[round_it].mean(axis=1) < 0.5)
-    return ours[good], theirs[good], points[good]
+    _, round_it = KDTree(voters).query(rays[good], range(1, min(VOTERS, len(voters)) + 1))
+    good[good] = moving[round_it].mean(axis=1) < 0.5
+    return good, points

@@ -21,13 +21,18 @@ def match_anywhere(a: np.ndarray, b: np.ndarray) -> Pairs:
 
 
 def match_nearby(
-    a: np.ndarray, a_rays: np.ndarray, b: np.ndarray, b_rays: np.ndarray, radius: float
+    a: np.ndarray,
+    a_rays: np.ndarray,
+    b: np.ndarray,
+    b_rays: np.ndarray,
+    radius: float,
+    max_bits: int = MAX_BITS_NEARBY,
 ) -> Pairs:
     """Match each descriptor to the most alike within `radius` of where it is expected."""
     if len(a) < 1 or len(b) < 1:
         return np.empty(0, int), np.empty(0, int)
     best, bits, _ = hamming.nearest_within(a, a_rays, b, b_rays, radius)
-    return _one_to_one(np.flatnonzero(bits <= MAX_BITS_NEARBY), best, bits)
+    return _one_to_one(np.flatnonzero(bits <= max_bits), best, bits)
 
 
 def _one_to_one(sought: np.ndarray, best: np.ndarray, bits: np.ndarray) -> Pairs:

@@ -6,10 +6,15 @@ import numpy as np
 from dualbr_ros.perception.slam import geometry
 
 POSE_TRIALS = 150
-ESSENTIAL_TRIALS = 200
+ESSENTIAL_TRIALS = 150
+PLANE_TRIALS = 30
+MIN_PLANE_SHARE = 0.7  # of the matches
+DISTINCT = np.radians(20.0)  # between the directions of two poses
+RIVAL_SHARE = 0.97  # of the best pose's matches
 ROTATION_TRIALS = 40  # two matches make a rotation, so few will do
 
 Fit = tuple[np.ndarray, np.ndarray]  # a 4×4 pose, and for each match whether it agrees
+_Motion = tuple[np.ndarray, np.ndarray]  # a 3×3 rotation and a 3×1 shift
 
 
 def absolute_pose(points: np.ndarray, rays: np.ndarray, tolerance: float) -> Fit | None:
@@ -22,6 +27,7 @@ def absolute_pose(points: np.ndarray, rays: np.ndarray, tolerance: float) -> Fit
         np.zeros(4),
         iterationsCount=POSE_TRIALS,
         reprojectionError=tolerance,
+        confidence=0.9999,
         flags=cv2.SOLVEPNP_P3P,
     )
     if not (found and np.isfinite([turn, shift]).all()):
@@ -32,26 +38,43 @@ def absolute_pose(points: np.ndarray, rays: np.ndarray, tolerance: float) -> Fit
 
 
 def relative_pose(a: np.ndarray, b: np.ndarray, tolerance: float) -> Fit | None:
-    """`a_from_b` with a baseline of 1, by the five-point algorithm."""
+    """`a_from_b` with a baseline of 1, unless another pose fits as well."""
+    fits = []
+    for rotation, shift in (*_by_essential(a, b, tolerance), *_by_homography(a, b, tolerance)):
+        if (length := np.linalg.norm(shift)) > 0:
+            a_from_b = np.block([[rotation, shift / length], [np.eye(4)[3]]])
+            points, parallax = geometry.triangulate(np.eye(4), a, a_from_b, b)
+            meet = geometry.meet(np.eye(4), a, a_from_b, b, points, tolerance)
+            fits.append((a_from_b, meet | (parallax < tolerance)))
+    if not fits:
+        return None
+    best, agree = max(fits, key=lambda fit: fit[1].sum())
+    rivals = (others for pose, others in fits if pose[:3, 3] @ best[:3, 3] < np.cos(DISTINCT))
+    return None if any(it.sum() > RIVAL_SHARE * agree.sum() for it in rivals) else (best, agree)
+
+
+def _by_essential(a: np.ndarray, b: np.ndarray, tolerance: float) -> list[_Motion]:
+    """The five-point algorithm's rotations and shifts."""
     options = cv2.UsacParams()
     options.threshold, options.maxIterations = 1.0, ESSENTIAL_TRIALS
     options.confidence = 1 - 1e-9  # the first good fit need not be the best
     matrix, none = np.diag([1 / tolerance, 1 / tolerance, 1]), np.zeros(0)  # in tolerances
-    essential, inliers = cv2.findEssentialMat(
+    essential, _ = cv2.findEssentialMat(
         b / tolerance, a / tolerance, matrix, matrix, none, none, options
     )
     if essential is None:
-        return None
-    agree, poses, ahead = inliers.ravel() > 0, [], []
+        return []
     *rotations, shift = cv2.decomposeEssentialMat(essential)
-    for rotation in rotations:
-        for sign in (1, -1):
-            a_from_b = np.block([[rotation, sign * shift], [np.eye(4)[3]]])
-            points, parallax = geometry.triangulate(np.eye(4), a[agree], a_from_b, b[agree])
-            in_front = (points[:, 2] > 0) & (geometry.in_camera(a_from_b, points)[:, 2] > 0)
-            poses.append(a_from_b)
-            ahead.append(np.count_nonzero(in_front & (parallax > 2 * tolerance)))
-    return poses[np.argmax(ahead)], agree
+    return [(rotation, sign * shift) for rotation in rotations for sign in (1, -1)]
+
+
+def _by_homography(a: np.ndarray, b: np.ndarray, tolerance: float) -> list[_Motion]:
+    """A plane fits two essential matrices, and RANSAC finds only one of them."""
+    homography, inliers = cv2.findHomography(b, a, cv2.RANSAC, 2 * tolerance, maxIters=PLANE_TRIALS)
+    if homography is None or np.mean(inliers > 0) < MIN_PLANE_SHARE:
+        return []
+    _, rotations, shifts, _ = cv2.decomposeHomographyMat(homography, np.eye(3))
+    return list(zip(rotations, shifts, strict=True))
 
 
 def rotation(a: np.ndarray, b: np.ndarray, weights: np.ndarray, tolerance: float) -> np.ndarray:

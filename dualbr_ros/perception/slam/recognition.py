@@ -12,7 +12,8 @@ from dualbr_ros.perception.slam.tracking import Tracker
 CANDIDATES = 2  # keyframes that are tried for each frame while lost
 MIN_INLIERS = 60
 MIN_CELLS = 25
-MIN_EXPECTED = 3  # landmarks in a cell, for it to count against a place if none is found
+AROUND = 8  # keyframes whose landmarks make up a place
+MIN_EXPECTED = 6  # landmarks in a cell, for it to count against a place if none is found
 MIN_AGREEING_SHARE = 0.6  # of those cells; a poster may have a twin, but not what is round it
 NEAR_PX = 30.0  # from a feature, for a landmark to be in a part of the view that has texture
 ODOMETRY_DRIFT = 0.1  # of the distance travelled
@@ -48,9 +49,10 @@ def is_convincing(tracker: Tracker, view: View, known: int, reading: Reading | N
 
 
 def _agreeing_share(tracker: Tracker, view: View, known: int) -> float:
-    """Of the cells in which the keyframe's landmarks should be found, those that have a match."""
+    """Of the cells in which the place's landmarks should be found, those that have a match."""
     map_, features = tracker.map, view.features
-    rays = geometry.project(view.world_from_camera, map_.positions[map_.keyframes[known].seen])
+    around = map_.covisible(map_.keyframes[known], AROUND)
+    rays = geometry.project(view.world_from_camera, map_.positions[map_.seen_from(around)])
     rays = rays[np.isfinite(rays).all(axis=1)]
     _, near = KDTree(features.rays).query(rays, distance_upper_bound=NEAR_PX / tracker.focal_px)
     expected = np.bincount(features.cells[near[near < len(features)]], minlength=256)

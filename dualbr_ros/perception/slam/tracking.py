@@ -12,7 +12,7 @@ MIN_GUESS_INLIERS = 12
 MIN_INLIERS = 30
 GUESS_ERROR_PX = 4.0
 PREDICTION_RADIUS_PX = 20.0
-MIN_PREDICTED_SHARE = 0.5  # of the last frame's inliers; with fewer, the prediction may be wrong
+MIN_PREDICTED_SHARE = 0.25  # of the last frame's inliers; with fewer, the prediction may be wrong
 SEARCH_RADIUS_PX = 7.0
 INLIER_ERROR_PX = 3.0
 LOCAL_KEYFRAMES = 12
@@ -65,7 +65,7 @@ class Tracker:
         fit = ransac.absolute_pose(points, features.rays[found], tolerance)
         if fit is None or fit[1].sum() < MIN_GUESS_INLIERS:
             return None
-        guess = self._fit(features, fit[0], found[fit[1]], landmarks[fit[1]])
+        guess = self._fit(features, fit[0], found, landmarks)  # all: RANSAC may have only far ones
         around = [each for each in self.map.covisible(guess) if each not in excluded]
         return self._refine(guess, self.map.seen_from(around[:LOCAL_KEYFRAMES]))
 

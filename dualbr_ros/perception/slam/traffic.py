@@ -21,14 +21,13 @@ SIDEWAYS = np.radians(35.0)  # from the optical axis
 MAX_SLIDING_TURN = 0.25  # of the parallax
 COLUMN = 0.1  # in focal lengths, to either side of a corner
 MIN_SCENERY_SHARE = 0.75  # of a backdrop's corners
-MIN_BETWEEN_SHARE = 0.15  # of the view, between the scenery and the near things
+MIN_BETWEEN_SHARE = 0.1  # of what is nearer than the scenery, in the far third of the range
 
 
 def slides(relation: Relation) -> bool:
     """Whether the motion is across the view and without a turn, as a passing vehicle's is."""
-    shift, parallax = relation.a_from_b[:3, 3], np.median(relation.parallax[relation.good])
-    across = abs(shift[2]) < np.cos(SIDEWAYS) * np.linalg.norm(shift)
-    return bool(across and geometry.angle_of(relation.a_from_b) < MAX_SLIDING_TURN * parallax)
+    most = MAX_SLIDING_TURN * np.median(relation.parallax[relation.good])
+    return _is_sideways(relation) and bool(geometry.angle_of(relation.a_from_b) < most)
 
 
 def passes_still_camera(relation: Relation, focal_px: float) -> bool:
@@ -45,6 +44,11 @@ def passes_turning_camera(relation: Relation) -> bool:
     return relation.area.dot(turned) > MAX_TURN_SHARE and not _is_scenery(turned, relation)
 
 
+def _is_sideways(relation: Relation) -> bool:
+    shift = relation.a_from_b[:3, 3]
+    return bool(abs(shift[2]) < np.cos(SIDEWAYS) * np.linalg.norm(shift))
+
+
 def _aside(relation: Relation) -> np.ndarray:
     shift = relation.a_from_b[:3, 3]
     return abs(geometry.bearings(relation.a) @ shift) < np.cos(AHEAD) * np.linalg.norm(shift)
@@ -55,10 +59,8 @@ def _is_scenery(backdrop: np.ndarray, relation: Relation) -> bool:
     far, near = np.median(parallax[backdrop]), np.percentile(parallax[rigid], 90)
     nearer = rigid & ~backdrop & (parallax > far + MIN_PARALLAX / 2)
     across, down = (rays[nearer] - rays[backdrop, None]).transpose(2, 0, 1)
-    column = abs(across) < COLUMN
-    on_the_ground = np.any(column & (down < 0), axis=1) & ~np.any(column & (down > 0), axis=1)
+    above_the_ground = np.any((abs(across) < COLUMN) & (down > 0), axis=1)
     between = nearer & (parallax < far + (near - far) / 3)
-    return bool(
-        np.mean(rigid[backdrop] & ~on_the_ground) >= MIN_SCENERY_SHARE
-        and relation.area.dot(between) >= MIN_BETWEEN_SHARE
-    )
+    unbroken = relation.area.dot(between) >= MIN_BETWEEN_SHARE * relation.area.dot(nearer)
+    scenic = np.mean(rigid[backdrop] & above_the_ground) >= MIN_SCENERY_SHARE
+    return bool(scenic and (unbroken or not _is_sideways(relation)))

@@ -10,8 +10,8 @@ from dualbr_ros.perception.slam.reprojection import Observations, bundle_adjust
 
 MIN_LANDMARKS = 70
 WIDE_PARALLAX = np.radians(1.0)  # with less, a step is easily taken for a turn
-MIN_WIDE_SHARE = 0.25  # of the view
-MIN_MAPPED_SHARE = 0.4
+MIN_WIDE_SHARE = 0.2  # of the view
+MIN_MAPPED_SHARE = 0.25
 MIN_RIGID_SHARE = 0.6
 EPIPOLAR_ERROR_PX = 1.0  # any looser, and a wrong pose that suits one wall gathers as many matches
 ITERATIONS = 8

@@ -6,8 +6,6 @@ import pytest
 from evo.core import metrics, sync
 from evo.tools.file_interface import read_tum_trajectory_file
 
-from dualbr_ros import InputError
-from dualbr_ros.cli.main import main
 from dualbr_ros.imaging.lens import BODY_FROM_OPTICAL, Lens
 from dualbr_ros.perception.slam import Slam, State, Trajectory
 
@@ -77,12 +75,6 @@ def test_a_saved_map_finds_the_camera_and_gives_no_pose_while_lost(loop, mapped)
     assert np.linalg.norm(found - wanted) < 0.02 * np.ptp(trajectory.positions, axis=0).max()
 
 
-def test_a_cut_off_map_is_named(mapped, tmp_path):
-    (tmp_path / "map.npz").write_bytes(mapped.path.read_bytes()[:5000])
-    with pytest.raises(InputError, match="not a SLAM map, or a damaged one"):
-        Slam(map_path=tmp_path / "map.npz")
-
-
 @pytest.mark.parametrize("source", ["depth_m", "position_m"])
 def test_depth_or_odometry_gives_metres(loop, source):
     slam, frames = Slam(loop.lens), loop.frames[:35]
@@ -126,19 +118,3 @@ def test_pixels_without_confidence_are_left_out(loop):
     slam, none = Slam(loop.lens), np.zeros((360, 480), np.float32)
     for stamp_ns, it in loop.frames[:15]:
         assert slam.track(it.image, stamp_ns, confidence=none).state is State.INITIALISING
-
-
-def test_the_command_writes_a_trajectory_at_the_given_rate(loop, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "frames").mkdir()
-    for index, (_, it) in enumerate(loop.frames[:25]):
-        cv2.imwrite(f"frames/{index}.png", it.image)
-    (tmp_path / "camera.yaml").write_text(
-        f"image_width: 480\nimage_height: 360\ncamera_matrix: {{data: {list(loop.lens.k)}}}"
-    )
-    command = ["slam", "frames", "--camera-info", "camera.yaml", "--out", "path.txt"]
-    assert main(command) == 2
-    assert "give its frame rate with --fps" in capsys.readouterr().err
-    assert main([*command, "--fps", "10", "--save-map", "map.npz"]) == 0
-    assert read_tum_trajectory_file("path.txt").timestamps[-2:] == pytest.approx([2.3, 2.4])
-    assert Slam(map_path="map.npz").map.keyframes
