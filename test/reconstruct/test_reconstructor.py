@@ -186,8 +186,8 @@ def test_the_gpu_path_never_reads_a_value(stereo):
     rest = Motion.at_rest(RIG.scan(96), Mounting(), torch.zeros(2, 3, device="meta"), stereo)
     views, rough = Views.of(gs, rs, Mounting(), 64), Photometry.of(RIG, 3, gs.device)
     problem = Problem(views, PRESETS["realtime"], rest, rough, aligned=False)
-    guess = acquire(problem, rival=track(problem, acquire(problem)).motion)
-    assert polish(problem, guess).verdict.trust.is_meta
+    guess = acquire(problem, rival=track(problem, acquire(problem)))
+    assert polish(problem, guess, moving=False).verdict.trust.is_meta
 
 
 @needs_cuda

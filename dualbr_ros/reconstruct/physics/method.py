@@ -108,7 +108,7 @@ class PhysicsMethod:
         with timed("shrink"):
             alike = None if images.unlike else images.gs
             view = upload(grey(gs), self._device) if alike is None else alike
-            return Views.of(view, images.rs, mounting, self._preset.stages[-1].side)
+            return Views.of(view, images.rs, mounting, self._preset.side(images.shape[:2]))
 
 
 def _leads_to(last: PhysicsEstimate, images: Images) -> bool:

@@ -17,6 +17,7 @@ from dualbr_ros.imaging.forward import to_display
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.physics.global_step import solve_normal
 from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.kernels.constants import BLACK
 from dualbr_ros.reconstruct.physics.level import Views
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.presets import Resolution
@@ -55,6 +56,13 @@ class Photometry:
     def applied(self, views: Views) -> Views:
         rs = kernels(views.rs).shade_light(views.rs, self.tone, self.gain(size_of(views.rs)))
         return Views(views.gs, rs)
+
+
+def match_brightness(earlier: Photometry, views: Views) -> Photometry:
+    """Follow a change of exposure or gain in either camera, which the views' mean light shows."""
+    small = earlier.applied(views.shrunk(HISTOGRAM_SIDE))
+    ratio = (small.gs.mean() + BLACK) / (small.rs.mean() + BLACK)
+    return replace(earlier, tone=earlier.tone * to_display(ratio))
 
 
 def match_histograms(rough: Photometry, views: Views, motion: Motion) -> Photometry:

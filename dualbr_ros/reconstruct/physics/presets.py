@@ -1,6 +1,9 @@
 """How much work the solver does."""
 
+import math
 from dataclasses import dataclass
+
+LEAST_SIDE = 120
 
 
 @dataclass(frozen=True)
@@ -25,19 +28,27 @@ class Stage(Resolution):
 @dataclass(frozen=True)
 class Preset:
     search: Resolution
+    speeds: int  # that the search tries along each axis, on each side of rest
     tone: Resolution
     stages: tuple[Stage, ...]  # from coarse to fine
     averaged: int  # how many RS images are averaged in low light
     deconvolve_steps: int
     halvings: int  # of the views, for the re-blur that corrects the frames
     outline: Stage | None  # with the flow to the RS image before, which then fills the borders too
+    least_shrink: float = 1.0  # the views shrink at least this much, though not below `LEAST_SIDE`
     stillness: Resolution = Resolution(side=96, samples=8)
     tolerance: float = 0.0  # search again once the misfit is this many times the last pair's
+
+    def side(self, size: tuple[int, int]) -> int:
+        """The finest side at which images of this height and width are compared."""
+        shrunk = round(math.sqrt(size[0] * size[1]) / self.least_shrink)
+        return min(self.stages[-1].side, max(shrunk, LEAST_SIDE))
 
 
 PRESETS = {
     "quality": Preset(
         search=Resolution(side=32, samples=6),
+        speeds=7,
         tone=Resolution(side=40, samples=8),
         stages=(
             Stage(side=56, samples=8, cell=2, steps=5, shake_terms=1, reaches=(0.08, 0.25)),
@@ -51,6 +62,7 @@ PRESETS = {
     ),
     "realtime": Preset(
         search=Resolution(side=24, samples=4),
+        speeds=5,
         tone=Resolution(side=24, samples=4),
         stages=(
             Stage(side=56, samples=6, cell=2, steps=2, shake_terms=1, reaches=(0.15,)),
@@ -60,6 +72,7 @@ PRESETS = {
         deconvolve_steps=6,
         halvings=2,
         outline=None,
+        least_shrink=4.4,
         tolerance=1.8,
     ),
 }

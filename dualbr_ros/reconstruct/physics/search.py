@@ -13,7 +13,6 @@ from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.resample import scaled, size_of
 
 MAX_FLOW = 0.36  # image sizes in one exposure
-FLOW_STEPS = 7  # on each side of rest
 WORST = 0.06  # no pixel's residual costs more than this
 SEARCH_WINDOWS = (4, 12)  # pixels; the wide one settles what the narrow one leaves open
 WHOLE_IMAGE = 0.5  # the weight of the whole image beside those windows
@@ -25,10 +24,10 @@ FAVOUR = 1.3  # a proposal with evidence of its own counts half at this many tim
 LOYALTY = 0.9  # a cell keeps its motion unless another costs less than this share of it
 
 
-def search(level: Level, motion: Motion) -> Motion:
+def search(level: Level, motion: Motion, speeds: int) -> Motion:
     """Give each cell the constant RS flow that best explains its surroundings."""
     grid = scaled(level.size, 1 / 2)
-    flows = _flows(level.gs.device)
+    flows = _flows(speeds, level.gs.device)
     fields = F.pad(flows, (0, len(motion.field) - 2))[:, :, None, None]
     fields = fields + motion.stopped().on_grid(grid).field
     costs, resize = _costs(level, motion, fields), kernels(fields).resize
@@ -99,9 +98,9 @@ def _cheapest(motion: Motion, fields: Tensor, costs: Tensor) -> Motion:
 
 
 @cache
-def _flows(device: torch.device) -> Tensor:
+def _flows(speeds: int, device: torch.device) -> Tensor:
     """K×2 RS flows that fill a disc, most densely near rest."""
-    even = torch.linspace(-1, 1, 2 * FLOW_STEPS + 1)
+    even = torch.linspace(-1, 1, 2 * speeds + 1)
     axis = even * (1 + even.abs()) / 2
     square = torch.cartesian_prod(axis, axis)
     return (MAX_FLOW * square[square.norm(dim=1) <= 1.01]).to(device)

@@ -10,7 +10,12 @@ from torch import Tensor
 from dualbr_ros.reconstruct.physics.global_step import Prior
 from dualbr_ros.reconstruct.physics.level import Level, Views
 from dualbr_ros.reconstruct.physics.motion import Motion
-from dualbr_ros.reconstruct.physics.photometry import Photometry, match_histograms, match_pixels
+from dualbr_ros.reconstruct.physics.photometry import (
+    Photometry,
+    match_brightness,
+    match_histograms,
+    match_pixels,
+)
 from dualbr_ros.reconstruct.physics.presets import Preset, Stage
 from dualbr_ros.reconstruct.physics.refine import align, refine
 from dualbr_ros.reconstruct.physics.search import adopt, misfit, search
@@ -20,6 +25,8 @@ from dualbr_ros.reconstruct.resample import resize, size_of
 from dualbr_ros.reconstruct.stopwatch import timed
 
 KNOWN = 1.5  # the weight of an alignment that a pair has shown
+PLAINLY = 3.0  # times the misfit, rest leaves in a scene that is plainly moving
+LEAST_MOTION = 0.2  # and at least this misfit
 DISPARITIES = (0.0, 0.035, 0.07, 0.105)  # image widths; alignment reaches half way between them
 
 
@@ -45,6 +52,7 @@ class Guess:
     motion: Motion
     photometry: Photometry
     misfit: Tensor  # at the coarsest stage; of a prediction, the one that it should reach
+    moving: Tensor | None = None  # one bool: whether rest does far worse there
 
 
 @dataclass(frozen=True)
@@ -67,15 +75,15 @@ def _call(phase: Callable[..., Any], *arguments: Any) -> Any:
 def solve(
     problem: Problem, prediction: Guess | None = None, run: Callable[..., Any] = _call
 ) -> Fit:
-    """Track the predicted motion if it fits, or else search, and then refine.
+    """Track the predicted motion if it fits, or else search. Refine it, and judge the result.
 
-    Each phase goes through `run`, and only the choice between the first two waits for a GPU.
+    Each phase goes through `run`, and only the choices between them wait for a GPU.
     """
     if prediction and problem.preset.tolerance and run(fits, problem, prediction):
         guess = run(track, problem, prediction)
     else:
-        guess = run(acquire, problem, prediction and prediction.motion)
-    return run(polish, problem, guess)
+        guess = run(acquire, problem, prediction)
+    return run(polish, problem, guess, problem.aligned and bool(guess.moving))
 
 
 def fits(problem: Problem, prediction: Guess) -> Tensor:
@@ -90,35 +98,45 @@ def track(problem: Problem, prediction: Guess) -> Guess:
     with timed("track"):
         level, stage = _coarsest(problem, prediction.photometry), problem.preset.stages[0]
         motion = refine(level, prediction.motion, problem.prior, stage)
-        return Guess(
-            motion, prediction.photometry, misfit(level, motion).minimum(prediction.misfit)
-        )
+        guess = _guess(problem, level, motion, prediction.photometry)
+        return replace(guess, misfit=guess.misfit.minimum(prediction.misfit))
 
 
-def acquire(problem: Problem, rival: Motion | None = None) -> Guess:
+def acquire(problem: Problem, rival: Guess | None = None) -> Guess:
     """The coarsest stage, from a search. Cells take a `rival` motion where that fits better."""
     preset, stage = problem.preset, problem.preset.stages[0]
     with timed("search"):
-        photometry = match_histograms(problem.rough, problem.views, problem.rest)
+        if rival and not problem.shaded:
+            photometry = match_brightness(rival.photometry, problem.views)
+        else:
+            photometry = match_histograms(problem.rough, problem.views, problem.rest)
         grey = _matched(problem, photometry, stage.side)
         tiny, level = Level.of(grey, preset.search), Level.of(grey, stage)
         if problem.aligned:
-            motion = search(tiny, problem.rest)
+            motion = search(tiny, problem.rest, preset.speeds)
         else:
             rests = _disparities(problem) if problem.rest.stereo else [problem.rest]
-            motion = _best(level, [align(tiny, search(tiny, x), problem.prior) for x in rests])
+            motion = _best(
+                level, [align(tiny, search(tiny, x, preset.speeds), problem.prior) for x in rests]
+            )
         if problem.shaded or not problem.aligned:  # shading looks like detail, so look again
             shaded = match_pixels(problem.rough, photometry, problem.views, motion, preset.tone)
             photometry = match_pixels(problem.rough, shaded, problem.views, motion, preset.tone)
             grey = _matched(problem, photometry, stage.side)
-            level, motion = Level.of(grey, stage), search(Level.of(grey, preset.search), motion)
+            level, motion = (
+                Level.of(grey, stage),
+                search(Level.of(grey, preset.search), motion, preset.speeds),
+            )
     with timed("refine"):
-        motion = refine(level, motion, problem.prior, stage, rival=rival)
-        return Guess(motion, photometry, misfit(level, motion))
+        motion = refine(level, motion, problem.prior, stage, rival=rival.motion if rival else None)
+        return _guess(problem, level, motion, photometry)
 
 
-def polish(problem: Problem, guess: Guess) -> Fit:
-    """The finer stages, each with a photometry that fits the motion so far."""
+def polish(problem: Problem, guess: Guess, moving: bool) -> Fit:
+    """The finer stages, each with a photometry that fits the motion so far.
+
+    Unless the scene is plainly `moving`, rest competes with the result.
+    """
     preset, views, motion, photometry = (
         problem.preset,
         problem.views,
@@ -133,13 +151,14 @@ def polish(problem: Problem, guess: Guess) -> Fit:
             level = Level.of(grey, stage)
             motion = refine(level, motion, problem.prior, stage, views.clipped)
     with timed("judge"):
-        expected, coarse = problem.rest.alignment, Level.of(grey, preset.stillness)
-        stillness = stand_still(coarse, motion, expected)
-        verdict = judge(
-            level, coarse, motion, stillness, views, expected if problem.aligned else None
-        )
-        rest = replace(motion.stopped(), alignment=stillness.alignment)
-        motion = _picked([motion, rest], stillness.still.long())
+        expected, stillness = problem.rest.alignment, None
+        if not moving:
+            stillness = stand_still(Level.of(grey, preset.stillness), motion, expected)
+        coarse, known = Level.of(grey, preset.stages[0]), expected if problem.aligned else None
+        verdict = judge(level, coarse, motion, stillness, views, known)
+        if stillness:
+            rest = replace(motion.stopped(), alignment=stillness.alignment)
+            motion = _picked([motion, rest], stillness.still.long())
     return Fit(motion, photometry, verdict, stillness, guess.misfit)
 
 
@@ -162,6 +181,11 @@ def _matched(problem: Problem, photometry: Photometry, side: int) -> Views:
 def _coarsest(problem: Problem, photometry: Photometry) -> Level:
     stage = problem.preset.stages[0]
     return Level.of(_matched(problem, photometry, stage.side), stage)
+
+
+def _guess(problem: Problem, level: Level, motion: Motion, photometry: Photometry) -> Guess:
+    left, at_rest = misfit(level, motion), misfit(replace(level, samples=2), problem.rest)
+    return Guess(motion, photometry, left, (at_rest > PLAINLY * left) & (at_rest > LEAST_MOTION))
 
 
 def _disparities(problem: Problem) -> list[Motion]:

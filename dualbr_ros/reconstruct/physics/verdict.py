@@ -35,7 +35,7 @@ def judge(
     level: Level,
     coarse: Level,
     motion: Motion,
-    stillness: Stillness,
+    stillness: Stillness | None,
     views: Views,
     expected: Tensor | None,
 ) -> Verdict:
@@ -52,7 +52,8 @@ def judge(
     explained = misfit < MAX_UNEXPLAINED
     if expected is not None:
         explained &= (motion.alignment - expected).abs().max() < MAX_JUMP
-    explained |= stillness.still & (stillness.misfit < MAX_UNEXPLAINED_AT_REST)
+    if stillness:
+        explained |= stillness.still & (stillness.misfit < MAX_UNEXPLAINED_AT_REST)
 
     resize, grid = kernels(patches).resize, size_of(motion.field)
     (left, there), smear = (
