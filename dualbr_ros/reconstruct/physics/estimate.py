@@ -16,6 +16,7 @@ from dualbr_ros.reconstruct.findings import Finding
 from dualbr_ros.reconstruct.physics.averaging import RsView
 from dualbr_ros.reconstruct.physics.borders import filled, framed
 from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.kernels.threads import serial_torch
 from dualbr_ros.reconstruct.physics.motion import Motion, along_x, pixels_per_unit
 from dualbr_ros.reconstruct.physics.presets import Preset
 from dualbr_ros.reconstruct.physics.render import INSTANTS, Renderer
@@ -59,6 +60,7 @@ class PhysicsEstimate:
         return self.images.shape[:2]
 
     @torch.inference_mode()
+    @serial_torch()
     def render(self, times: Sequence[float]) -> np.ndarray:
         renderer, when = self._renderer, self.motion.field.new_tensor(times)
         with timed("draw"):
@@ -73,6 +75,7 @@ class PhysicsEstimate:
             return coloured
 
     @torch.inference_mode()
+    @serial_torch()
     def velocity(self) -> np.ndarray:
         """The shake counts by its mean over the exposure."""
         motion, device = self.motion, self.motion.field.device
@@ -83,11 +86,13 @@ class PhysicsEstimate:
         return self._enlarged(motion.mounting.in_gs(in_rs) * per_second)
 
     @torch.inference_mode()
+    @serial_torch()
     def disparity(self) -> np.ndarray:
         parallax = self.motion.mounting.in_gs(along_x(self.motion.field[2:]))[:1]
         return self._enlarged(parallax * -self.size[1])[..., 0]
 
     @torch.inference_mode()
+    @serial_torch()
     def confidence(self) -> np.ndarray:
         gs = sampled(self._renderer.gs)
         frames = self._renderer.draw(instants(INSTANTS, gs.device), gs)

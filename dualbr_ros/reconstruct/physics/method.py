@@ -15,6 +15,7 @@ from dualbr_ros.reconstruct.method import Estimate
 from dualbr_ros.reconstruct.physics.averaging import RsView
 from dualbr_ros.reconstruct.physics.cuda_graph import CudaGraphs
 from dualbr_ros.reconstruct.physics.estimate import Images, PhysicsEstimate
+from dualbr_ros.reconstruct.physics.kernels.threads import serial_torch
 from dualbr_ros.reconstruct.physics.level import Views
 from dualbr_ros.reconstruct.physics.motion import REST_GRID, Motion
 from dualbr_ros.reconstruct.physics.photometry import Photometry
@@ -39,6 +40,7 @@ class PhysicsMethod:
         self._graphs = CudaGraphs(device)
 
     @torch.inference_mode()
+    @serial_torch()
     def estimate(self, measurement: Measurement, last: Estimate | None) -> PhysicsEstimate:
         rig, exposure = measurement.rig, measurement.rig.gs.exposure
         images = self._uploaded(measurement)

@@ -1,26 +1,26 @@
 """The kernels of `plain`, for the CPU: OpenCV where it has one, and otherwise our `loops`."""
 
 import cv2
-import numba
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy import float32 as f32
 from torch import Tensor
 
+from dualbr_ros.imaging import forward
 from dualbr_ros.imaging.forward import Warp
 from dualbr_ros.reconstruct.physics.kernels.constants import DETAIL_WINDOW, POWER_WINDOW
-from dualbr_ros.reconstruct.physics.kernels.loops import drawing, resizing, sampling, steps
+from dualbr_ros.reconstruct.physics.kernels.loops import drawing, images, resizing, steps
 from dualbr_ros.reconstruct.physics.kernels.loops import reblur as reblurring
+from dualbr_ros.reconstruct.physics.kernels.loops.sampling import Clock
 from dualbr_ros.reconstruct.physics.kernels.records import Canvas, terms_of
+from dualbr_ros.reconstruct.physics.kernels.threads import threads_for
 from dualbr_ros.reconstruct.resample import Size
-
-LEAST_SHARE = 20_000  # samples that are worth waking another thread for
 
 
 def shrink(image: Tensor, size: Size) -> Tensor:
     result = np.empty((image.shape[2], *size), f32)
-    _parts(image.numel())
+    threads_for(image.numel())
     resizing.shrink(_array(image), result)
     return torch.from_numpy(result)
 
@@ -47,7 +47,7 @@ def halve(image: Tensor) -> Tensor:
 
 def survey(frames: Tensor) -> Tensor:
     result = np.zeros((2, *frames.shape[1:]), f32)
-    drawing.survey(np.pad(_array(frames), ((0, 0), (1, 1), (1, 1)), mode="edge"), result)
+    images.survey(np.pad(_array(frames), ((0, 0), (1, 1), (1, 1)), mode="edge"), result)
     return torch.from_numpy(result)
 
 
@@ -55,13 +55,13 @@ def shade(image: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
     _, width, channels = image.shape
     wide = resizing.widened(_array(gain[None]), width, True)[0].repeat(channels, axis=1)
     result = np.empty(image.shape, np.uint8)
-    drawing.shade(_array(image), _array(tone), wide, _parts(result.size), result)
+    images.shade(_array(image), _array(tone), wide, threads_for(result.size), result)
     return torch.from_numpy(result)
 
 
 def shade_light(light: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
     result = np.empty(light.shape, f32)
-    drawing.shade_light(_array(light), _array(tone), _array(gain), result)
+    images.shade_light(_array(light), _array(tone), _array(gain), result)
     return torch.from_numpy(result)
 
 
@@ -77,12 +77,10 @@ def denoise(image: Tensor, variance: float) -> Tensor:
 
 def reblur(light: Tensor, warp: Warp, size: Size, times: Tensor, weights: Tensor) -> Tensor:
     planes = _planes(warp)
-    result = np.zeros((len(planes), 2 + 2 * weights.shape[1], *size), f32)
-    threads = _parts(len(planes) * size[0] * size[1] * len(weights))
-    parts, pairs, shape = -(-threads // len(planes)), _pairs(_array(light)), tuple(light.shape)
-    reblurring.reblur(
-        pairs, shape, planes, _array(times), _array(weights), *_clock(warp), parts, result
-    )
+    result = np.empty((len(planes), 2 + 2 * weights.shape[1], *size), f32)
+    threads = threads_for(len(planes) * size[0] * size[1] * len(weights))
+    parts, when = -(-threads // len(planes)), map(_array, (times, weights))
+    reblurring.reblur(_array(light), planes, *_clock(warp), *when, parts, result)
     return torch.from_numpy(result)
 
 
@@ -134,23 +132,24 @@ def photometric_slopes(
     instants, tones, bands = counts
     result = np.zeros((len(shown), *size, 2 + tones + bands), f32)
     arrays = map(_array, (knots, shown, gain))
-    reblurring.photometric_slopes(*arrays, _planes(warp), *_clock(warp), instants, tones, result)
+    reblurring.photometric_slopes(
+        *arrays, _planes(warp), *_clock(warp), _times(instants), tones, result
+    )
     return torch.from_numpy(result)
 
 
 def frame(image: Tensor, margins: Size) -> Tensor:
-    (down, across), pixels = margins, _array(image)
-    words = cv2.cvtColor(pixels, cv2.COLOR_BGR2BGRA if image.shape[2] == 3 else cv2.COLOR_GRAY2BGRA)
-    result = cv2.copyMakeBorder(words, down, down, across, across, cv2.BORDER_REPLICATE)
-    result.view(np.uint32)[down : down + len(image), across : across + image.shape[1]] &= 0xFFFFFF
+    size = (side + 2 * margin for side, margin in zip(image.shape, margins, strict=False))
+    result = np.empty((*size, 4), np.uint8)
+    images.frame(_array(image), result.view(np.uint32).reshape(result.shape[:2]))
     return torch.from_numpy(result)
 
 
 def correct(gs: Tensor, canvas: Canvas, warp: Warp, variance_ratio: float, instants: int) -> Tensor:
     height, width, channels = gs.shape
-    result, parts = np.empty((channels, height, width), f32), _parts(height * width * instants)
+    result, parts = np.empty((channels, height, width), f32), threads_for(height * width * instants)
     where = *_words(canvas), _planes(warp), *_clock(warp)
-    drawing.correct(_array(gs), *where, f32(variance_ratio), instants, parts, result)
+    drawing.correct(_array(gs), *where, f32(variance_ratio), _times(instants), parts, result)
     return torch.from_numpy(result)
 
 
@@ -165,7 +164,7 @@ def draw(
 ) -> Tensor:
     frames = np.empty((len(times), *gs.shape), np.uint8)
     where = *_words(canvas), np.concatenate([_planes(warp), _array(trust[None])]), *_clock(warp)
-    wide, parts = resizing.widened(_array(correction), gs.shape[1], False), _parts(frames.size)
+    wide, parts = resizing.widened(_array(correction), gs.shape[1], False), threads_for(frames.size)
     drawing.draw(_array(gs), *where, wide, f32(variance_ratio), _array(times), parts, frames)
     return torch.from_numpy(frames)
 
@@ -174,28 +173,17 @@ def _box(image: np.ndarray, side: int) -> np.ndarray:
     return cv2.boxFilter(image, cv2.CV_32F, (side, side), borderType=cv2.BORDER_REPLICATE)
 
 
-def _parts(samples: int) -> int:
-    """How many threads this much work takes, within torch's limit. Numba's next loop uses them."""
-    limit = torch.get_num_threads()
-    threads = max(min(limit, numba.config.NUMBA_NUM_THREADS, samples // LEAST_SHARE), 1)  # type: ignore[attr-defined]
-    numba.set_num_threads(threads)
-    if torch.get_num_threads() != limit:  # starting Numba's pool resets OpenMP's count
-        torch.set_num_threads(limit)
-    return threads
-
-
 def _array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy())
 
 
-def _pairs(pixels: np.ndarray) -> np.ndarray:
-    """An image of 32-bit pixels as overlapping words, each a pixel and its right neighbour."""
-    return np.ndarray(pixels.nbytes // 4 - 1, np.uint64, pixels.data, strides=(4,))
+def _times(count: int) -> np.ndarray:
+    return forward.instants(count).numpy()
 
 
-def _words(canvas: Canvas) -> tuple[np.ndarray, tuple[int, int, f32, f32]]:
-    (height, width, _), (down, across) = canvas.pixels.shape, canvas.inner
-    return _pairs(_array(canvas.pixels)), (height, width, f32(across), f32(down))
+def _words(canvas: Canvas) -> tuple[np.ndarray, tuple[f32, f32]]:
+    down, across = canvas.inner
+    return _array(canvas.pixels).view(np.int32)[..., 0], (f32(across), f32(down))
 
 
 def _planes(warp: Warp) -> np.ndarray:
@@ -204,10 +192,7 @@ def _planes(warp: Warp) -> np.ndarray:
     )
 
 
-def _clock(warp: Warp) -> tuple[np.ndarray, np.ndarray]:
-    """The scan as (top, sweep, phase at time 0, phase per exposure), and the padded shake."""
-    (first, last), terms = warp.scan.span, warp.shake.shape[1]
+def _clock(warp: Warp) -> Clock:
+    scan, (first, last) = warp.scan, warp.scan.span
     rate = 2 / (last - first)
-    shake = np.zeros((2, sampling.TERMS * (1 if terms <= sampling.TERMS else 3)), f32)
-    shake[:, :terms] = warp.shake.numpy()
-    return np.array([warp.scan.top, warp.scan.sweep, -1 - first * rate, rate], f32), shake
+    return (f32(scan.top), f32(scan.sweep), f32(-1 - first * rate), f32(rate)), _array(warp.shake)

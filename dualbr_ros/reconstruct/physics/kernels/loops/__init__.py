@@ -1,7 +1,7 @@
 """The compiled loops behind `cpu`.
 
-Each works on a run of pixels at a time, in short passes over buffers that stay in cache: locate,
-fetch, blend. Only fetching is irregular, so the compiler turns the other passes into vector code.
+Each works on a row at a time, in short passes over buffers that stay in cache. The compiler turns
+the regular passes into vector code, and those that follow the motion are written in `lanes`.
 Array expressions are avoided, as each one adds about a second to compiling.
 """
 

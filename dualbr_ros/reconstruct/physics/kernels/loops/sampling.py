@@ -1,92 +1,145 @@
-"""Where a run of pixels reads the RS view, and what it finds there."""
+"""Where a row of pixels reads the RS view, and what it finds there, `LANES` pixels at a time."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
 from numpy import int32 as i32
 from numpy import ndarray as Array
 
-from dualbr_ros.reconstruct.physics.kernels.loops import inner
-from dualbr_ros.reconstruct.physics.kernels.loops.resizing import Taps, down
-from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE, clamp, in_view, split
+from dualbr_ros.reconstruct.physics.kernels.loops import inner, lanes
+from dualbr_ros.reconstruct.physics.kernels.loops.lanes import LANES, Lanes, load, store, where
+from dualbr_ros.reconstruct.physics.kernels.loops.resizing import Taps, down, taps, widened
+from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE, ZERO, clamp, inlined
 
-RUN = 512  # pixels: enough to pay for starting a pass, and few enough for the nearest cache
-TERMS = 5  # of the shake in one pass: a fixed count, so that the polynomial unrolls
-
-
-@inner
-def motion_of(wide: Array, rows: Taps, top: int, bottom: int) -> Array:
-    """4×P: the RS flow and the place at rest of each pixel in these rows, from a widened warp."""
-    width, height = wide.shape[2], len(rows[0])
-    motion = np.empty((4, bottom - top, width), f32)
-    for y in range(top, bottom):
-        for plane in range(4):
-            down(wide[plane], rows, y, motion[plane, y - top])
-        across, along, centre = motion[2, y - top], motion[3, y - top], f32((y + 0.5) / height)
-        for x in range(width):
-            across[x] += (f32(i32(x)) + HALF) / f32(width)
-            along[x] += centre
-    return motion.reshape(4, -1)
+# The scan's top and sweep, the phase at time 0 and per exposure; then `Warp.shake`.
+Clock = tuple[tuple[f32, f32, f32, f32], Array]
+Shares = tuple[f32, f32]  # of an image's width and height, that the view takes in its middle
+Patch = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]  # the arguments of `bilinear`
 
 
-@inner
-def _polynomial(coefficients: Array, variable: f32) -> f32:
-    total = f32(0)
-    for k in range(len(coefficients) - 1, -1, -1):
-        total = total * variable + coefficients[k]
-    return total
+class Sampler(NamedTuple):
+    """One thread's buffers. Call `start_row`, then `aim` for each instant, then read `patch`es."""
+
+    clock: Clock
+    instants: Array  # T×3: each time, and the shake's x and y at it
+    wide: Array  # the warp's planes, as wide as a row
+    rows: Taps
+    motion: Array  # the row's RS flow, its place at rest, and any further planes of the warp
+    positions: Array  # x and y, in image sizes
+    corners: Array  # x and y of each patch's first pixel
+    fractions: Array  # the place in that patch
 
 
 @inner
-def _add_polynomial(c: Array, variable: Array, total: Array) -> None:
-    """Add a polynomial of `TERMS` terms, or of three times as many."""
-    c0, c1, c2, c3, c4 = c[0], c[1], c[2], c[3], c[4]
-    for i in range(len(total)):
-        s = variable[i]
-        total[i] += c0 + s * (c1 + s * (c2 + s * (c3 + s * c4)))
-    if len(c) > TERMS:
-        c0, c1, c2, c3, c4, c5, c6, c7, c8, c9 = c[5:]
-        for i in range(len(total)):
-            s = variable[i]
-            high = c5 + s * (c6 + s * (c7 + s * (c8 + s * c9)))
-            total[i] += s**5 * (c0 + s * (c1 + s * (c2 + s * (c3 + s * (c4 + s * high)))))
+def padded(count: int, width: int) -> Array:
+    """Rows of zeros with room for whole `Lanes`."""
+    return np.zeros((count, -(-width // LANES) * LANES), f32)
 
 
 @inner
-def locate(motion: Array, time: f32, scan: Array, shake: Array, where: Array) -> None:
-    """`forward.positions`, into the first two of the three rows of `where`."""
-    top, sweep, phase_start, phase_rate = scan[0], scan[1], scan[2], scan[3]
-    now = clamp(phase_start + phase_rate * time, -ONE, ONE)
-    now_x, now_y = _polynomial(shake[0], now), _polynomial(shake[1], now)
-    x, y, then = where[0], where[1], where[2]
-    flow_x, flow_y, rest_x, rest_y = motion[0], motion[1], motion[2], motion[3]
-    for i in range(len(x)):
-        x[i] = rest_x[i] + flow_x[i] * (top + sweep * rest_y[i] - time) - now_x
-    for i in range(len(x)):
-        y[i] = moved = rest_y[i] + flow_y[i] * (top + sweep * rest_y[i] - time) - now_y
-        then[i] = clamp(phase_start + phase_rate * (top + sweep * moved), -ONE, ONE)
-    _add_polynomial(shake[0], then, x)
-    _add_polynomial(shake[1], then, y)
+def sampler_for(warp: Array, height: int, width: int, times: Array, clock: Clock) -> Sampler:
+    instants = np.empty((len(times), 3), f32)
+    for t in range(len(times)):
+        instants[t, 0] = times[t]
+        instants[t, 1], instants[t, 2] = _shake_at(times[t], ZERO, clock)
+    wide, rows = widened(warp, width, True), taps(height, warp.shape[1], True)
+    motion, positions, fractions = padded(len(warp), width), padded(2, width), padded(2, width)
+    corners = np.zeros(fractions.shape, i32)
+    return Sampler(clock, instants, wide, rows, motion, positions, corners, fractions)
 
 
-@inner
-def address(where: Array, height: int, width: int, index: Array) -> None:
-    """Turn positions into the `index` of a 2×2 patch, the place in it, and whether it is seen."""
-    right, below, seen = where[0], where[1], where[2]
-    for i in range(len(index)):
-        x, y = right[i], below[i]
-        seen[i] = in_view(x, y)
-        column, right[i] = split(x, i32(width))
-        row, below[i] = split(y, i32(height))
-        index[i] = row * i32(width) + column
+@inlined
+def start_row(sampler: Sampler, y: int) -> None:
+    wide, motion = sampler.wide, sampler.motion
+    width, centre = wide.shape[2], f32((y + 0.5) / len(sampler.rows[0]))
+    for plane in range(len(wide)):
+        down(wide[plane], sampler.rows, y, motion[plane, :width])
+    for x in range(width):
+        motion[2, x] += (f32(i32(x)) + HALF) / f32(width)
+        motion[3, x] += centre
 
 
-@inner
-def fetch(pairs: Array, width: int, index: Array, patches: Array) -> None:
-    """Gather the upper and the lower halves of 2×2 patches, one 64-bit word each.
+@inlined
+def aim(sampler: Sampler, t: int, shape: tuple[int, int], shares: Shares) -> None:
+    """Find the row's patches in an image of this shape. Short passes keep the processor busy."""
+    _locate(sampler, t)
+    _address(sampler, 0, shape[1], shares[0])
+    _address(sampler, 1, shape[0], shares[1])
 
-    `pairs` views an image of 32-bit pixels so that word i holds pixels i and i + 1.
+
+@inlined
+def patch(sampler: Sampler, pixels: Array, x: int) -> Patch:
+    """The 2×2 patches that the pixels from `x` on read, in an H×W image of 32-bit pixels.
+
+    Under smooth motion they lie side by side, give or take a pixel. Nine plain loads then hold
+    them all, and cost a fraction of a gather.
     """
-    upper, lower, pairs_below = patches[0], patches[1], pairs[width:]
-    for i in range(len(index)):
-        at = index[i]
-        upper[i], lower[i] = pairs[at], pairs_below[at]
+    corners, (height, width), last = sampler.corners, pixels.shape, x + LANES - 1
+    columns, rows = load(corners, (0, x)), load(corners, (1, x))
+    left = min(corners[0, x], corners[0, last] - (LANES - 1))
+    top = min(corners[1, x], corners[1, last])
+    further, lower = columns - lanes.numbered() - left, rows - top
+    if lanes.none((further | lower) >> 1) and 0 <= left <= width - LANES - 2 and top < height - 2:
+        a, b = _neighbours(pixels, top, left, further)
+        c, d = _neighbours(pixels, top + 1, left, further)
+        e, f = _neighbours(pixels, top + 2, left, further)
+        a, b, c, d = where(lower, c, a), where(lower, d, b), where(lower, e, c), where(lower, f, d)
+    else:
+        a, b = lanes.gather(pixels, rows * width + columns)
+        c, d = lanes.gather(pixels, (rows + 1) * width + columns)
+    return a, b, c, d, load(sampler.fractions, (0, x)), load(sampler.fractions, (1, x))
+
+
+@inlined
+def seen(sampler: Sampler, x: int) -> Lanes:
+    """`pixel.in_view`."""
+    across, along = load(sampler.positions, (0, x)), load(sampler.positions, (1, x))
+    return max(max(across, ONE - across), max(along, ONE - along)) <= ONE
+
+
+@inlined
+def add(sums: Array, row: int, x: int, values: Lanes) -> None:
+    store(sums, (row, x), load(sums, (row, x)) + values)
+
+
+@inlined
+def _locate(sampler: Sampler, t: int) -> None:
+    """`forward.positions`."""
+    (top, sweep), motion, instants = sampler.clock[0][:2], sampler.motion, sampler.instants
+    start, now_x, now_y = top - instants[t, 0], instants[t, 1], instants[t, 2]
+    for x in range(0, motion.shape[1], LANES):
+        rest_x, rest_y = load(motion, (2, x)), load(motion, (3, x))
+        wait = start + sweep * rest_y
+        across = rest_x - now_x + load(motion, (0, x)) * wait
+        along = rest_y - now_y + load(motion, (1, x)) * wait
+        shake_x, shake_y = _shake_at(top + sweep * along, lanes.spread(ZERO), sampler.clock)
+        store(sampler.positions, (0, x), across + shake_x)
+        store(sampler.positions, (1, x), along + shake_y)
+
+
+@inlined
+def _address(sampler: Sampler, axis: int, side: int, share: f32) -> None:
+    """`pixel.split`. Clamping the whole number keeps a NaN in the image too."""
+    scale = share * f32(side)
+    origin = (f32(side - 1) - scale) * HALF
+    for x in range(0, sampler.positions.shape[1], LANES):
+        pixels = load(sampler.positions, (axis, x)) * scale + origin
+        before = clamp(lanes.ints(pixels), 0, side - 2)
+        store(sampler.corners, (axis, x), before)
+        store(sampler.fractions, (axis, x), clamp(pixels - lanes.floats(before), ZERO, ONE))
+
+
+@inlined
+def _neighbours(pixels: Array, y: int, x: int, further: Lanes) -> tuple[Lanes, Lanes]:
+    a, b, c = load(pixels, (y, x)), load(pixels, (y, x + 1)), load(pixels, (y, x + 2))
+    return where(further, b, a), where(further, c, b)
+
+
+@inlined
+def _shake_at(time: Lanes, zero: Lanes, clock: Clock) -> tuple[Lanes, Lanes]:
+    (_, _, start, rate), shake = clock
+    phase, x, y = clamp(start + rate * time, -ONE, ONE), zero, zero
+    for k in range(shake.shape[1] - 1, -1, -1):
+        x, y = x * phase + shake[0, k], y * phase + shake[1, k]
+    return x, y

@@ -1,0 +1,99 @@
+"""The loops that take an image as it is, with no motion."""
+
+import math
+
+import numpy as np
+from numba import prange
+from numpy import float32 as f32
+from numpy import int32 as i32
+from numpy import ndarray as Array
+from numpy import uint32 as u32
+
+from dualbr_ros.reconstruct.physics.kernels.loops import inner, serial, threaded
+from dualbr_ros.reconstruct.physics.kernels.loops.resizing import down, taps
+from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE, WHITE, ZERO, clamp, lerp
+
+UNSEEN = u32(0xFF << 24)  # in a canvas's word
+
+
+@inner
+def _shade_rows(
+    image: Array, tone: Array, wide: Array, top: int, bottom: int, result: Array
+) -> None:
+    height, width, channels = image.shape
+    rows, gain = taps(height, wide.shape[0], True), np.empty(width * channels, f32)
+    for y in range(top, bottom):
+        source, target = image[y].reshape(-1), result[y].reshape(-1)
+        down(wide, rows, y, gain)
+        if channels == 1:
+            for x in range(width):
+                gain[x] *= tone[0, source[x]]
+        else:
+            blue, green, red = tone[0], tone[1], tone[2]
+            for x in range(width):
+                gain[3 * x] *= blue[source[3 * x]]
+                gain[3 * x + 1] *= green[source[3 * x + 1]]
+                gain[3 * x + 2] *= red[source[3 * x + 2]]
+        for i in range(len(target)):
+            target[i] = i32(clamp(gain[i] * WHITE + HALF, ZERO, WHITE))
+
+
+@threaded
+def shade(image: Array, tone: Array, wide: Array, parts: int, result: Array) -> None:
+    """`wide` is the coarse gain, with a column for each byte of a row."""
+    for job in prange(parts):
+        part = np.int64(job)
+        top, bottom = part * len(image) // parts, (part + 1) * len(image) // parts
+        _shade_rows(image, tone, wide, top, bottom, result)
+
+
+@serial
+def shade_light(light: Array, tone: Array, gain: Array, result: Array) -> None:
+    gains = gain.reshape(-1)
+    for c in range(len(light)):
+        source, target, curve, next_level = (
+            light[c].reshape(-1),
+            result[c].reshape(-1),
+            tone[c],
+            tone[c, 1:],
+        )
+        for i in range(len(target)):
+            target[i] = min(math.sqrt(source[i]) * WHITE, f32(254.999))
+        for i in range(len(target)):
+            level = u32(i32(target[i]))
+            target[i] = lerp(curve[level], next_level[level], target[i] - f32(i32(level)))
+        for i in range(len(target)):
+            target[i] = min(target[i] * gains[i], ONE) ** 2
+
+
+@serial
+def frame(image: Array, words: Array) -> None:
+    height, width, channels = image.shape
+    above, beside = (len(words) - height) // 2, (words.shape[1] - width) // 2
+    for y in range(len(words)):
+        source, row = image[clamp(y - above, 0, height - 1)].reshape(-1), words[y]
+        view, mark = row[beside:], u32(0) if 0 <= y - above < height else UNSEEN
+        if channels == 1:
+            for x in range(width):
+                view[x] = u32(source[x]) * u32(0x010101) | mark
+        else:
+            for x in range(width):
+                view[x] = source[3 * x] | source[3 * x + 1] << 8 | source[3 * x + 2] << 16 | mark
+        for x in range(beside):
+            row[x], view[width + x] = view[0] | UNSEEN, view[width - 1] | UNSEEN
+
+
+@serial
+def survey(frames: Array, result: Array) -> None:
+    """`frames` has a border of one pixel, and `result` starts at 0."""
+    _, height, width = result.shape
+    for y in range(height):
+        light, slopes = result[0, y], result[1, y]
+        for frame in frames:
+            above, row, below = frame[y, 1:], frame[y + 1], frame[y + 2, 1:]
+            for x in range(width):
+                across, along = f32(row[x + 2]) - f32(row[x]), f32(below[x]) - f32(above[x])
+                light[x] += f32(row[x + 1]) ** 2 / f32(len(frames))
+                slopes[x] += math.sqrt(across * across + along * along) * HALF / f32(len(frames))
+        for x in range(width):
+            light[x] = math.sqrt(light[x])
