@@ -66,6 +66,7 @@ def describe(given: Mapping[str, str]) -> list[Process]:
         backends, passed_on = COMPANIONS[name]
         choice = {"backend": values[name]} if backends[1:] else {}
         companion = _node(values, name, *managed, *passed_on, **choice)
+        companion.remappings.append(("velocity", "velocity/coarse"))  # a sixteenth of the bytes
         if name in ("depth", "slam") and values["segmentation"] == "motion":
             companion.remappings.append(("moving", "segmentation/labels"))
         processes.append(replace(companion, essential=False))

@@ -46,6 +46,7 @@ class Counts:
         self._inputs = 0
         self._totals: Counter[Outcome] = Counter()
         self._reasons: dict[Outcome, str] = {}
+        self._worst_latency_s = 0.0
         self._start_period()
 
     def add_input(self) -> None:

@@ -1,16 +1,13 @@
 """What depth, segmentation and SLAM share: take the newest image, and never hold anyone up."""
 
-import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-import psutil
 from pydantic import Field
 from rclpy.publisher import Publisher
 from sensor_msgs import msg
@@ -26,6 +23,7 @@ from dualbr_ros.nodes.base.peer import Peer
 from dualbr_ros.nodes.base.process import RCLError
 from dualbr_ros.nodes.base.sensor_input import SensorInput
 from dualbr_ros.nodes.messages import topics
+from dualbr_ros.pipeline import priority
 from dualbr_ros.pipeline.backlog import Backlog, Entry
 from dualbr_ros.pipeline.counts import Counts, Outcome
 from dualbr_ros.pipeline.troubles import ERROR, OK, WARN, Status
@@ -83,10 +81,14 @@ class Frame:
         return Lens.from_info(info) if info and info.calibrated else None
 
     def array(self, topic: str, encoding: str) -> np.ndarray | None:
-        """The values of a synced image, if it came."""
+        """The values of a synced image, if it came. A flow field may come at a smaller size."""
         if (message := self.synced.get(topic)) is None:
             return None
         height, width = self.image.shape[:2]
+        if message.encoding == encoding == "32FC2" and (
+            (message.width, message.height) == topics.coarse_size(width, height)
+        ):
+            return cv2.resize(image_array(message), (width, height))
         if (message.width, message.height, message.encoding) != (width, height, encoding):
             raise InputError(
                 f"{topic} should be {width}×{height} {encoding}, "
@@ -102,7 +104,7 @@ class Companion(ManagedNode):
     nothing to do while none of them has a subscriber.
     """
 
-    niceness = 15  # on busy cores, reconstruction comes first
+    niceness = priority.DEPTH_AND_MASKS
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -111,6 +113,7 @@ class Companion(ManagedNode):
         self._info: msg.CameraInfo | None = None
         self._inputs: list[SensorInput] = []
         self._peers: dict[str, Peer] = {}  # by the topic that each publishes
+        self._offered: dict[str, bool] = {}  # by topic, whether anyone will publish it
         self._backlog = Backlog(1, {}, self._expected)
         self._worker = Worker(
             Counts("image"), self._backlog, self._work_on, self._finished, (RCLError,)
@@ -138,8 +141,6 @@ class Companion(ManagedNode):
     ) -> None:
         """Name what to subscribe to beside the images, for as long as the node is active."""
         cv2.setNumThreads(given.threads)
-        if not given.lockstep:
-            _yield_the_cores(self.niceness)
         qos = topics.reliable() if given.lockstep else topics.best_effort()
         qos.depth = max(qos.depth, backlog)
         timeout_s = {each.topic: each.timeout_s for each in (*synced, SyncedInput(INFO_TOPIC))}
@@ -147,6 +148,7 @@ class Companion(ManagedNode):
             timeout_s |= {each.topic: LOCKSTEP_TIMEOUT_S for each in synced if each.companion}
         with self._worker.changing():
             self._backlog.configure(backlog, timeout_s)
+            self._offered = dict.fromkeys(timeout_s, True)
         self._inputs = [SensorInput(self, msg.CameraInfo, INFO_TOPIC, self._on_info, qos)]
         for each in synced:
             on_message = partial(self._on_synced, each.topic)
@@ -159,6 +161,8 @@ class Companion(ManagedNode):
         )
 
     def work(self) -> None:
+        if not self.get_parameter("lockstep").value:
+            priority.yield_the_cores(self.niceness)
         self.start()
         self._worker.run(self.stopping)
 
@@ -169,9 +173,12 @@ class Companion(ManagedNode):
     def activate(self) -> str:
         for each in self._inputs:
             each.open()
+        self.intake.chores.append(self._review)
         return f"taking {self._inputs[-1].topic}"
 
     def deactivate(self) -> None:
+        with self.intake.lock:
+            self.intake.chores.remove(self._review)
         for each in self._inputs:
             each.close()
         self._worker.drain()
@@ -184,8 +191,13 @@ class Companion(ManagedNode):
 
     def _expected(self, topic: str) -> bool:
         """Whether an image should wait for this topic. One `camera_info` serves all after it."""
-        if topic == INFO_TOPIC and self._info:
-            return False
+        return self._offered[topic] and not (topic == INFO_TOPIC and self._info)
+
+    def _review(self) -> None:
+        """Asking the graph costs more than taking a message, so it is not done for each."""
+        self._offered = {topic: self._is_offered(topic) for topic in self._offered}
+
+    def _is_offered(self, topic: str) -> bool:
         if topic in self._peers and not self._peers[topic].attending:
             return False
         return bool(self.count_publishers(self.resolve_topic_name(topic)))
@@ -237,10 +249,3 @@ class Companion(ManagedNode):
         if report.recent[Outcome.UNWANTED]:
             return Status(OK, "idle: no output has a subscriber", values)
         return Status(own.level, own.message, values)
-
-
-def _yield_the_cores(niceness: int) -> None:
-    """Linux keeps a priority for each thread, which the threads that it starts inherit."""
-    for thread in psutil.Process().threads():
-        with suppress(OSError):  # it has ended, or is nicer already
-            os.setpriority(os.PRIO_PROCESS, thread.id, niceness)

@@ -85,7 +85,7 @@ class Intake(CallbackGroup):
 
 
 def _take_all(subscription: Subscription) -> list[Any]:
-    taken = []
+    taken: list[Any] = []
     with suppress(RCLError):  # a message that is cut short
         while len(taken) < MAX_BATCH and (
             each := subscription.handle.take_message(subscription.msg_type, subscription.raw)

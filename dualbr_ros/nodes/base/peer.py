@@ -1,10 +1,13 @@
 """Another node of the graph, as seen by one that may have to wait for it."""
 
+import time
 from collections.abc import Callable
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from std_msgs.msg import Header
+
+REVIEW_S = 0.5  # between looks at who speaks; a restart takes longer
 
 
 class Peer:
@@ -15,6 +18,7 @@ class Peer:
     ) -> None:
         self._node, self._on_done = node, on_done
         self._known: set[bytes] = set()
+        self._review_s = 0.0
         self._topic = node.create_subscription(Header, f"{name}/done", self._heard, qos).topic_name
 
     @property
@@ -41,5 +45,6 @@ class Peer:
         return {bytes(info.endpoint_gid) for info in infos}
 
     def _heard(self, header: Header) -> None:
-        self._known = self._publishers()
+        if (now_s := time.monotonic()) >= self._review_s:
+            self._known, self._review_s = self._publishers(), now_s + REVIEW_S
         self._on_done(header)

@@ -18,6 +18,8 @@ from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.pixels import fill_image
 
 DONE = "reconstruct/done"  # each finished pair's GS header; without frame_id if it gave no frames
+COARSE_VELOCITY = "velocity/coarse"
+COARSENESS = 4  # pixels to one of that field's, which is still finer than the solver's grid
 DEPTH = 5  # as in ROS's sensor profile: a quarter of a second at 20 Hz
 IMU_DEPTH = 1000  # a second of a fast IMU
 OVERRIDABLE = QoSOverridingOptions.with_default_policies()
@@ -60,6 +62,11 @@ def message_class(name: str) -> type | None:
         return pkgutil.resolve_name(f"{found[1].replace('/', '.')}:{found[2]}")
     except (ImportError, AttributeError):
         return None
+
+
+def coarse_size(width: int, height: int) -> tuple[int, int]:
+    """Of the coarse velocity field for images of this size."""
+    return width // COARSENESS, height // COARSENESS
 
 
 def to_time(stamp_ns: int) -> Time:

@@ -21,12 +21,12 @@ from dualbr_ros import simulate
 from dualbr_ros.compiled import cache_folder
 from dualbr_ros.errors import InputError
 from dualbr_ros.nodes.player.drive import Drive
+from dualbr_ros.pipeline import priority
 from dualbr_ros.pipeline.worker import POLL_S
 from dualbr_ros.recordings.recording import Pair
 
 MAX_KEPT_BYTES = 1 << 32
 STORED_BYTES = range(1 << 27, 1 << 30)  # less is quick to render, and more is too much of a disk
-NICENESS = 10  # below reconstruction and SLAM
 
 
 class Lap:
@@ -121,7 +121,7 @@ def _write_on(path: Path, data: bytes, offset: int) -> None:
 
 def _render() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # to end quietly with the player
-    os.nice(NICENESS)
+    priority.yield_the_cores(priority.SIMULATOR)
     route, first, count = pickle.load(sys.stdin.buffer)
     simulator = route.simulator()
     for index in range(first, count):

@@ -27,6 +27,7 @@ from dualbr_ros.reconstruct.settings import MAX_FRAMES
 
 if TYPE_CHECKING:
     from dualbr_ros.pipeline.reconstruction import Result
+    from dualbr_ros.reconstruct.solution import Solution
 
 BURST_DEPTH = MAX_FRAMES  # a queue cannot grow later, and `frames` and `output_rate` can
 STATUS_DEPTH = 32
@@ -50,7 +51,7 @@ class Outputs:
             topics.CameraPublisher(node, name, topics.reliable(max(BURST_DEPTH, 2 * frames)))
             for name in ("sharp", "uniform")
         )
-        names = ["confidence", "velocity", *["disparity"] * bool(rig.stereo)]
+        names = ["confidence", topics.COARSE_VELOCITY, "velocity", *["disparity"] * bool(rig.stereo)]
         self._maps = {name: topics.ImagePublisher(node, name, topics.reliable()) for name in names}
         self._rest = [*self._maps.values(), self._sharp, self._uniform]
         self._done = node.create_publisher(Header, topics.DONE, topics.latched())
@@ -76,10 +77,7 @@ class Outputs:
         info = self._info(trigger, result)
         for name, output in self._maps.items():
             if output.wanted:
-                values = getattr(result.solution, name)
-                if name == "confidence":
-                    values = cv2.convertScaleAbs(values, alpha=255)
-                output.publish(values, _header(result.mid_ns, trigger))
+                output.publish(_map(result.solution, name), _header(result.mid_ns, trigger))
         if self._sharp.wanted:
             for stamp_ns, image in result.sharp():
                 self._send_frame(self._sharp, image, _header(stamp_ns, trigger), info)
@@ -143,6 +141,14 @@ class Outputs:
 
 
 _fitted = lru_cache(maxsize=1)(CameraInfo.fitted)
+
+
+def _map(solution: Solution, topic: str) -> np.ndarray:
+    if topic == "confidence":
+        return cv2.convertScaleAbs(solution.confidence, alpha=255)
+    if topic == topics.COARSE_VELOCITY:
+        return cv2.resize(solution.velocity, topics.coarse_size(*solution.shape[1::-1]))
+    return getattr(solution, topic)
 
 
 def _header(stamp_ns: int, trigger: Trigger) -> Header:

@@ -38,6 +38,7 @@ from dualbr_ros.nodes.slam.outputs import SlamOutputs
 from dualbr_ros.nodes.slam.tf_frames import Frames, Placement
 from dualbr_ros.perception import slam as core
 from dualbr_ros.perception.slam.odometry_buffer import OdometryBuffer
+from dualbr_ros.pipeline import priority
 from dualbr_ros.pipeline.stages import View, locate
 from dualbr_ros.pipeline.troubles import OK, WARN
 
@@ -82,7 +83,7 @@ class _NoTree:
 
 
 class Slam(Companion):
-    niceness = 5  # it loses its track where depth and masks only lose an image
+    niceness = priority.SLAM
 
     def __init__(self) -> None:
         super().__init__("slam")
