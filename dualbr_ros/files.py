@@ -30,13 +30,14 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _refuse_flags_for_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+    def _check_numbers(cls, value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in (
             int,
             float,
         ):
             raise PydanticCustomError("flag", "should be a number")
-        return value
+        # Any other number may stand in quotes, but a `Literal` takes no text.
+        return int(value) if info.field_name == "version" and value == "1" else value
 
 
 S = TypeVar("S", bound=Settings)

@@ -32,7 +32,7 @@ class BitDepth:
 
     def __init__(self, bits: int | None = None) -> None:
         self.later: Iterable[Callable[[], object]] = ()
-        self._given = bits
+        self.given = bits
         self._found = 0
         self._seen = 0  # a mask of the bits that have been in use
         self._clips = False  # whether the brightest pixels so far have all of those set
@@ -40,7 +40,7 @@ class BitDepth:
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """The top 8 of the bits in use. Greater values saturate."""
-        bits = self._given or self._find(pixels)
+        bits = self.given or self._find(pixels)
         return np.minimum(pixels >> (bits - 8), 255).astype(np.uint8)
 
     def _find(self, pixels: np.ndarray) -> int:
@@ -62,7 +62,7 @@ class BitDepth:
                 earlier,
                 self._found,
             )
-        elif not earlier and self._seen.bit_length() <= self._found - 4:
+        elif not earlier and self._seen.bit_length() <= max(self._found - 4, 8):
             log.warning(
                 "warning: taken as %d bits, a camera's images are dark: set its number of bits "
                 "if it has fewer",

@@ -42,8 +42,10 @@ def frame_pixels(frame: av.VideoFrame, depth: BitDepth) -> np.ndarray:
     layout = frame.format
     colours = [part for part in layout.components if not part.is_alpha]
     is_grey = len(colours) == 1 and not layout.has_palette
-    if colours[0].bits == 16 and (is_grey or layout.is_rgb):  # which may hold fewer
-        return depth(frame.to_ndarray(format="gray16le" if is_grey else "bgr48le"))
+    bits = colours[0].bits
+    may_use_fewer = bits == 16 or bits > (depth.given or 16)
+    if may_use_fewer and (is_grey or layout.is_rgb):
+        return depth(frame.to_ndarray(format="gray16le" if is_grey else "bgr48le") >> (16 - bits))
     pixels = frame.to_ndarray(format="gray" if is_grey else "bgr24", interpolation=EXACT)
     return np.ascontiguousarray(pixels)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime, timezone
 from decimal import Decimal
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -18,7 +19,13 @@ NUMBERS = "numbers"
 VIDEO = "video"
 DELAYED_VIDEO = "delayed video"  # whose first timestamp does not show when it began
 # Seconds and nanoseconds as two fields, or one number with or without a fraction.
-_NUMBER = re.compile(r"((?<![0-9])[0-9]{10}[_-][0-9]{1,9}(?![0-9])|[0-9]+(?:\.[0-9]+)?)")
+_NUMBER = re.compile(r"((?<![0-9])[0-9]{10}[_-][0-9]{1,9}(?![0-9])|[0-9]+(?:[.,][0-9]+)?)")
+# A date, a time of day, and then a fraction of a second or a counter.
+_DATE_TIME = re.compile(
+    r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)[-_t ]{0,2}(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)"
+    r"(?:[-_.,]|(?=(?:\d{3})+(?!\d)))(\d{1,9})(?!\d)",
+    re.ASCII,
+)
 
 
 @dataclass(frozen=True)
@@ -55,21 +62,27 @@ class Timeline:
             units = [self.tick_ns] if self.tick_ns else UNITS_NS[1:]
             fitting = (u for u in units if abs(self.step * u / period_ns - 1) < RATE_TOLERANCE)
             unit_ns = next(fitting, 0)
-        return [tick * unit_ns for tick in self.ticks] if unit_ns else None
+        fits = unit_ns and self.ticks[-1] * unit_ns < EPOCH_S[1] * 10**9
+        return [tick * unit_ns for tick in self.ticks] if fits else None
 
 
 def in_order(files: Sequence[Path]) -> tuple[list[Path], Timeline]:
-    """Files by the one number in which their names differ, or else in natural order."""
+    """Files by the number in their names that best tells their time, or else in natural order."""
     files = sorted(files, key=natural_order)
-    parts = [_NUMBER.split(file.stem.lower()) for file in files]
+    parts = [_NUMBER.split(_DATE_TIME.sub(_unix_time, file.stem.lower())) for file in files]
     alike = len({tuple(each[::2]) for each in parts}) == 1
     columns = zip(*(each[1::2] for each in parts), strict=True) if alike else ()
     fields = [_values(column) for column in columns if len(set(column)) > 1]
     stamped = [field for field in fields if _epoch_unit_ns(field)]
-    if len(fields := stamped or fields) != 1 or len(set(fields[0])) < len(files):
+    if len(fields := stamped or fields) > 1:  # such as a counter, and a clock that is finer
+        rising = (field for field in fields if all(a < b for a, b in pairwise(field)))
+        fields = sorted(rising, key=lambda field: (_has_fractions(field), field[-1] - field[0]))[
+            -1:
+        ]
+    if not fields or len(set(fields[0])) < len(files):
         return files, Timeline(range(len(files)))
     values, files = map(list, zip(*sorted(zip(fields[0], files, strict=True)), strict=True))
-    if stamped or any(value % 1 for value in values):
+    if stamped or _has_fractions(values):
         unit_ns = _epoch_unit_ns(values) or 10**9
         ticks = [int(value * unit_ns) for value in values]
         if len(set(ticks)) == len(ticks):
@@ -111,13 +124,34 @@ def mostly_agree(a: Sequence[int], b: Sequence[int], slop: int) -> bool:
     return bool(near.mean() > 0.5)
 
 
+def _unix_time(match: re.Match[str]) -> str:
+    """A name does not tell its time zone, so it is taken for UTC."""
+    *parts, rest = match.groups()
+    try:
+        time = datetime.strptime("".join(parts), "%Y%m%d%H%M%S").replace(tzinfo=timezone.utc)
+    except ValueError:
+        return match[0]
+    return f"{time.timestamp():.0f}{'.' if match[0].endswith('.' + rest) else '_'}{rest}"
+
+
 def _values(texts: Sequence[str]) -> list[Decimal]:
-    fields = [re.split("[_-]", text) for text in texts]
-    digits = max(len(field[-1]) for field in fields)  # nanoseconds may lack their leading zeros
-    # After the time at which a recording began, a second field is a counter.
-    if len({field[0] for field in fields}) == 1 or digits % 3:
-        return [Decimal(field[-1]) for field in fields]
+    """What one number of the names is worth in each."""
+    fields = [re.split("[-_.,]", text) for text in texts]
+    wholes, lasts = {field[0] for field in fields}, [field[-1] for field in fields]
+    digits = max(len(field[1]) if field[1:] else 0 for field in fields)
+    if any(re.search("[-_]", text) for text in texts):
+        # After the time at which a recording began, or the whole second, may come a counter.
+        steps = [int(later) - int(earlier) for earlier, later in pairwise(lasts)]
+        if len(wholes) == 1 or digits % 3 or min(steps) == 1:
+            return list(map(Decimal, lasts))
+    # A ROS stamp's two fields around a point are no decimal, as the second has no leading zeros.
+    elif digits != 9 or len(wholes) == 1 or any(re.match("0.", last) for last in lasts):
+        digits = 0
     return [Decimal(f"{f[0]}.{f[1].zfill(digits)}" if f[1:] else f[0]) for f in fields]
+
+
+def _has_fractions(values: Sequence[Decimal]) -> bool:
+    return any(value != int(value) for value in values)
 
 
 def _epoch_unit_ns(values: Sequence[Decimal]) -> int:

@@ -44,11 +44,14 @@ class VideoFile:
                 self._index, self.timeline = {}, Timeline(range(len(shown)), DELAYED_VIDEO)
                 return
             # AVI keeps its timestamps in the order of decoding.
-            reordered = container.format.name == "avi" and stream.codec_context.has_b_frames
+            kind = container.format.name if stream.codec_context.has_b_frames else None
+            reordered = kind == "avi"
             self._index = {} if reordered else {pts: index for index, pts in enumerate(times)}
             # A format without negative times starts later by as much as the encoder holds back.
             first_dts = packets[0][1]
-            delayed = reordered or (first_dts is not None and 0 <= first_dts < times[0])
+            delayed = kind in ("avi", "nut") or (
+                first_dts is not None and 0 <= first_dts < times[0]
+            )
             ticks_ns = [round(pts * stream.time_base * 10**9) for pts in times]
             self.timeline = Timeline(ticks_ns, DELAYED_VIDEO if delayed else VIDEO, 1)
 

@@ -126,6 +126,12 @@ def test_a_dark_image_keeps_the_scale_of_the_bright_ones_before_it(caplog):
     assert not caplog.text
 
 
+def test_eight_bits_in_sixteen_are_not_darkened_in_silence(caplog):
+    decode(message(RAMP, "mono16"))
+    assert "taken as 10 bits" in caplog.text
+    assert np.array_equal(ImageDecoder(bits=8)(message(RAMP, "mono16")), RAMP)
+
+
 def test_a_dark_start_is_owned_up_to_and_the_number_of_bits_prevents_it(caplog):
     dark, bright = (message(levels << 4 | 1, "mono16") for levels in (RAMP // 8, RAMP))
     assert np.array_equal(ImageDecoder(bits=12)(dark), RAMP // 8)

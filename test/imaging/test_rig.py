@@ -68,6 +68,7 @@ def test_rows_are_timed_as_the_format_says(load):
     [
         CLEAN.replace("0.00002", "2e-05"),
         CLEAN.replace("0.00002", "'2.0E-5'"),
+        CLEAN.replace("version: 1", "version: '1'"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "  # ein Maß\n"),
         CLEAN.encode("utf-8-sig"),

@@ -1,3 +1,4 @@
+from datetime import datetime, timedelta
 from fractions import Fraction
 
 import av
@@ -101,10 +102,11 @@ def test_a_lost_first_frame_does_not_shift_the_others(video, level, rig):
     ]
 
 
-def test_an_encoders_delay_is_no_lost_frame(video, level, rig):
-    gs, rs = video("gs.ts", range(7)), video("rs.ts", range(7), max_b_frames=0)
+@pytest.mark.parametrize("kind", ["ts", "nut"])
+def test_an_encoders_delay_is_no_lost_frame(video, level, rig, kind):
+    gs, rs = video(f"gs.{kind}", range(7)), video(f"rs.{kind}", range(7), max_b_frames=0)
     assert [level.number(p.gs) - level.number(p.rs) for p in ClipRecording(gs, rs, rig)] == [0] * 7
-    recording = ClipRecording(gs, video("rs.ts", range(1, 7)), rig)
+    recording = ClipRecording(gs, video(f"rs.{kind}", range(1, 7)), rig)
     assert "pairs may be off by a frame" in recording.warnings[0]
 
 
@@ -121,7 +123,7 @@ def test_a_rotation_tag_does_not_turn_the_rows(video):
 
 
 @pytest.mark.parametrize(
-    ("layout", "bits"), [("gray16le", None), ("gray16le", 14), ("rgb48le", 12)]
+    ("layout", "bits"), [("gray16le", None), ("gray16le", 14), ("gray12le", 10), ("rgb48le", 12)]
 )
 def test_a_deep_video_fills_the_range_like_a_deep_image(video, layout, bits):
     levels = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint16)
@@ -185,6 +187,10 @@ def numbers(recording):
 START_MS = 1_700_000_000_880
 
 
+def date(n):
+    return datetime(1970, 1, 1) + timedelta(milliseconds=START_MS + 40 * n)
+
+
 @pytest.mark.parametrize(
     ("name", "start_ms"),
     [
@@ -193,6 +199,16 @@ START_MS = 1_700_000_000_880
         (lambda n: f"{7 - n}-{START_MS + 40 * n}", START_MS),
         (lambda n: f"{(START_MS + 40 * n) / 1000}".removesuffix(".0"), START_MS),
         (lambda n: "{}_{}".format(*divmod((START_MS + 40 * n) * MS, 10**9)), START_MS),
+        (lambda n: "{}.{}".format(*divmod((START_MS + 40 * n) * MS, 10**9)), START_MS),
+        (lambda n: "{}.{:09}".format(*divmod((START_MS + 40 * n) * MS, 10**9)), START_MS),
+        (lambda n: date(n).isoformat(timespec="milliseconds"), START_MS),
+        (lambda n: f"{date(n):cam1_%Y%m%d_%H%M%S_%f}", START_MS),
+        (lambda n: f"{date(n):%Y%m%d%H%M%S%f}"[:-3], START_MS),
+        (lambda n: f"{date(n):%Y-%m-%d_%H-%M-%S}_{n:03}", 0),
+        (lambda n: f"{date(0):%Y%m%d_%H%M%S%f}_{n:04}", 0),
+        (lambda n: f"{(880 + 40 * n) / 1000:g}".replace(".", ","), 880),
+        (lambda n: f"{n}_exposure{n % 3}", 0),
+        (lambda n: 10**17 + 40 * n, 0),
         (lambda n: f"t={(880 + 40 * n) / 1000:g}s", 880),
         (lambda n: (880 + 40 * n) * MS, 880),
         (lambda n: f"1700000000_{n:06}", 0),
@@ -203,6 +219,15 @@ def test_names_that_are_stamps_or_numbers_show_what_was_lost(named, rig, name, s
     recording = ClipRecording(*named(name, [1, 2, 3, 5, 6, 7], [0, 1, 3, 4, 5, 6]), rig)
     assert numbers(recording) == [1, 3, 5, 6]
     assert [pair.stamp_ns / MS - start_ms for pair in recording] == [40, 120, 200, 240]
+
+
+@pytest.mark.parametrize("clock", [lambda n: f"{3 + n / 25:.3f}", lambda n: (3000 + 40 * n) * MS])
+def test_a_clock_in_the_names_outranks_a_count_of_the_saved_images(named, rig, clock):
+    gs, rs = [0, 1, 3, 4, 5], [0, 1, 2, 3, 5]
+    names = [lambda n, own=own: f"{own.index(n)}_{clock(n)}" for own in (gs, rs)]
+    recording = ClipRecording(*named(names[0], gs, rs, names[1]), rig)
+    assert numbers(recording) == [0, 1, 3, 5]
+    assert [pair.stamp_ns / MS for pair in recording] == [3000, 3040, 3120, 3200]
 
 
 def test_stamps_in_names_take_the_rigs_offsets_or_else_the_remedy_is_named(named, rig):
