@@ -1,5 +1,6 @@
 """A node's parameters as one typed record: validated first, and only then declared or changed."""
 
+import difflib
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, Literal, TypeVar
@@ -15,7 +16,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import Settings
+from dualbr_ros.files import MISSPELT, Settings
 
 S = TypeVar("S", bound=Settings)
 LIVE: dict[str, Any] = {"live": True}  # a field's `json_schema_extra`, if it can change later
@@ -60,6 +61,19 @@ def given_value(node: Node, name: str, default: Any) -> Any:
     value = node.declare_parameter(name, default, ParameterDescriptor(dynamic_typing=True)).value
     node.undeclare_parameter(name)
     return value
+
+
+def misspelt_parameters(node: Node) -> dict[str, str]:
+    """The given names that nearly match a declared one, with that. ROS ignores them in silence.
+
+    Other unknown names are no mistake, as a file's `/**` section is for every node.
+    """
+    declared = list(node.get_parameters_by_prefix(""))
+    unknown = (name for name in node._parameter_overrides if name not in declared)
+    alike = {
+        name: difflib.get_close_matches(name.lower(), declared, 1, MISSPELT) for name in unknown
+    }
+    return {name: found[0] for name, found in alike.items() if found}
 
 
 def parameters_of(record: Any) -> type[Settings]:

@@ -21,6 +21,7 @@ from rclpy.subscription import Subscription
 
 from dualbr_ros.errors import BAD_INPUT, InputError
 from dualbr_ros.nodes.base.intake import Intake, RCLError
+from dualbr_ros.nodes.base.parameters import misspelt_parameters
 from dualbr_ros.nodes.base.shared_memory import use_our_profile
 from dualbr_ros.pipeline.worker import POLL_S
 
@@ -102,6 +103,8 @@ def serve(make_node: Callable[[], WorkerNode]) -> int:
         rclpy.shutdown()
         return BAD_INPUT
 
+    for given, meant in misspelt_parameters(node).items():
+        node.get_logger().warning(f"{given} is not a parameter, and is ignored: use {meant}")
     status = _spin(node, signals)
     node.stopping.set()
     unfinished = wait(list(node.jobs), TIMEOUT_S).not_done
