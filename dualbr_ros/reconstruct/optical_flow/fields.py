@@ -23,7 +23,9 @@ def grid(height: int, width: int) -> np.ndarray:
 def resized(field: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The field with this height and width. Its values keep their unit."""
     shrinks = shape[0] < len(field)
-    return cv2.resize(field, shape[1::-1], None, 0, 0, cv2.INTER_AREA if shrinks else 1)
+    return cv2.resize(
+        field, shape[1::-1], None, 0, 0, cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    )
 
 
 def warped(
@@ -49,7 +51,7 @@ def dominant(flow: np.ndarray, weight: np.ndarray | None, degree: int) -> tuple[
     """The polynomial that most of a flow follows, and the median distance from it."""
     height, width = flow.shape[:2]
     some = np.s_[:: max(height // FIT_SAMPLES, 1), :: max(width // FIT_SAMPLES, 1)]
-    basis = _monomials(height, width, degree)
+    basis = monomials(height, width, degree)
     terms, values = basis[some].reshape(-1, basis.shape[2]), flow[some].reshape(-1, 2)
     counted = np.ones(len(values), bool) if weight is None else weight[some].ravel() > 0.5
     if counted.sum() >= FIT_SAMPLES:
@@ -69,7 +71,8 @@ def dominant(flow: np.ndarray, weight: np.ndarray | None, degree: int) -> tuple[
 
 
 @lru_cache(maxsize=8)
-def _monomials(height: int, width: int, degree: int) -> np.ndarray:
+def monomials(height: int, width: int, degree: int) -> np.ndarray:
+    """The terms of a polynomial at every cell, with x and y from −1 to 1. The first is 1."""
     x, y = cv2.split(grid(height, width) / np.float32([width, height]) * 2 - 1)  # type: ignore[arg-type]
     return np.dstack([x**i * y**j for i in range(degree + 1) for j in range(degree + 1 - i)])
 

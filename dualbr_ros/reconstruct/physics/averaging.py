@@ -46,7 +46,7 @@ def traced_back(views: Sequence[RsView]) -> Iterator[tuple[np.ndarray, np.ndarra
         speeds = (download(each.rs_flow.permute(1, 2, 0).contiguous()) for each in (later, view))
         step = np.add(*(resized(each, now.shape) for each in speeds))
         step = cv2.transform(step, np.diag(now.shape[::-1]) * seconds / 2)
-        flow = match(now, small_grey(image, FLOW_SIDE), flow + warped(step, flow), rounds=2)
+        flow = match(now, small_grey(image, FLOW_SIDE), flow + warped(step, flow))
         yield image, flow
 
 

@@ -46,10 +46,10 @@ class World:
         )
         return np.where(self._on_box(time), box, wall).astype(np.float32)
 
-    def solution(self, stamp_ns, exposure=RIG.gs.exposure, explained=True, gyro=None):
+    def solution(self, stamp_ns, exposure=RIG.gs.exposure, explained=True):
         rig, start = RIG.changed(gs={"exposure": exposure}), stamp_ns % 10**12 / 1e9
         image = self.image(start + exposure / 2)
-        measurement = Measurement(image, image, stamp_ns, rig, gyro)
+        measurement = Measurement(image, image, stamp_ns, rig)
         return Solution(measurement, Truth(self, start, exposure, explained), self.shape)
 
     def _on_box(self, time):
@@ -58,7 +58,7 @@ class World:
         return ((abs(x - left - 50) < 25) & (abs(y - top - 60) < 25))[..., None]
 
     def _moved(self, image, shift):
-        move = np.array([[1, 0, shift[0] - 200], [0, 1, shift[1] - 200]])
+        move = np.array([[1, 0, shift[0] - 200], [0, 1, shift[1] - 200]], float)
         return cv2.warpAffine(image, move, self.shape[1::-1], borderMode=cv2.BORDER_REFLECT)
 
 

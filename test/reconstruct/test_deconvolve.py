@@ -1,0 +1,137 @@
+"""Deconvolution of the RS rows and their averaging over pairs, against known sharp images."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dualbr_ros import Reconstructor, Rig
+from dualbr_ros.config import config_path
+from dualbr_ros.imaging.forward import Warp
+from dualbr_ros.imaging.rig import Scan
+from dualbr_ros.reconstruct.deconvolve import View, deconvolve
+from dualbr_ros.reconstruct.deconvolve.blur import Blur
+from dualbr_ros.reconstruct.physics.averaging import RsView, averaged
+from dualbr_ros.reconstruct.physics.photometry import Photometry
+from dualbr_ros.simulate import Simulator
+
+RIG = Rig.load(config_path("rigs/sim.yaml"))
+SIZE = (150, 100)  # not whole blocks
+INNER = np.s_[20:-20, 20:-20]
+ROW_EXPOSURE = 1 / 9
+
+
+def tiles(seed=0):
+    levels = np.random.default_rng(seed).integers(20, 235, (30, 30), np.uint8)
+    return cv2.GaussianBlur(levels.repeat(9, 0).repeat(9, 1), (0, 0), 0.6)
+
+
+def photo(wall, travel=(0, 0), shift=(0, 0), noise=0.0, seed=0):
+    """The wall, moving evenly by `travel` pixels while the shutter is open."""
+    light = 0
+    for share in (np.arange(45) + 0.5) / 45 - 0.5:
+        move = np.c_[np.eye(2), np.multiply(travel, share) + shift - 60]
+        light += cv2.warpAffine((wall / 255) ** 2.2, move, SIZE, flags=cv2.INTER_CUBIC) / 45
+    levels = 255 * light.clip(0) ** (1 / 2.2) + np.random.default_rng(seed).normal(
+        0, noise, light.shape
+    )
+    return levels.round().clip(0, 255).astype(np.uint8)
+
+
+def view(image, noise):
+    return View(torch.from_numpy(image[..., None]), noise)
+
+
+def restored(rs, streak, gs=None, trust=1.0, offset=(0, 0)):
+    flow, offset = (
+        torch.tensor(np.divide(each, SIZE)).float()[:, None, None].repeat(1, 2, 2)
+        for each in (np.divide(streak, ROW_EXPOSURE), offset)
+    )
+    warp = Warp(Scan(0.5, 0.0, ROW_EXPOSURE), flow, offset, torch.zeros(2, 1))
+    return deconvolve(rs, gs, warp, torch.full((2, 2), trust), steps=14).numpy()[..., 0]
+
+
+def gain_db(after, before, truth):
+    return cv2.PSNR(after[INNER], truth[INNER]) - cv2.PSNR(before[INNER], truth[INNER])
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.floats(-12, 12), st.floats(-12, 12))
+def test_a_streak_keeps_the_light_and_its_centre_and_has_the_spread_of_its_travel(x, y):
+    point = np.zeros((32, 32), np.float32)
+    point[16, 16] = 1
+    blur = Blur.straight(np.tile([x, y], (2, 1, 1)))
+    streak, places = blur(point).ravel(), np.indices((32, 32))[::-1].reshape(2, -1) - 16
+    assert streak.sum() == pytest.approx(1, abs=1e-5)
+    assert places @ streak == pytest.approx([0, 0], abs=1e-4)
+    assert (places * streak) @ places.T == pytest.approx(np.outer([x, y], [x, y]) / 12, abs=0.2)
+
+
+def test_the_adjoint_is_the_blurs_transpose():
+    random = np.random.default_rng(0)
+    blur = Blur.along(np.tile(random.uniform(-4, 4, (8, 2)), (2, 2, 1, 1)))
+    a, b = np.pad(random.random((2, 22, 54), np.float32), ((0, 0), (5, 5), (5, 5)))
+    assert (blur(a) * b).sum() == pytest.approx((a * blur.adjoint(b)).sum(), rel=1e-5)
+
+
+@pytest.mark.parametrize("streak", [(8, 0), (0, -7), (5, 6), (-9, 3)])
+def test_a_streak_in_any_direction_is_removed(streak):
+    rs = photo(tiles(), streak, noise=2)
+    assert gain_db(restored(view(rs, 2), streak), rs, photo(tiles())) > 6
+
+
+@pytest.mark.parametrize("error", [0.9, 1.0, 1.1])
+def test_a_dark_wall_beside_a_bright_pole_hardly_rings(error):
+    wall = np.full((270, 270), 30, np.uint8)
+    wall[:, 120:150] = 230
+    sharp = restored(view(photo(wall, (12, 0)), 0), (12 * error, 0))
+    assert np.abs(sharp[50, np.r_[10:53, 97:140]] - 30.0).max() < 10
+
+
+@pytest.mark.parametrize(
+    ("streak", "trust"), [((0, 0), 1.0), ((8, 0), 0.0), ((1e4, 0), 1.0)], ids=str
+)
+def test_a_blur_that_is_absent_doubted_or_too_long_leaves_the_image_alone(streak, trust):
+    rs = photo(tiles())
+    assert cv2.PSNR(restored(view(rs, 0), streak, trust=trust), rs) > 48
+
+
+def test_in_dim_light_the_gs_view_adds_what_it_knows():
+    rs, truth = view(photo(tiles(), (2, 0), noise=30), 30), photo(tiles())
+    gs = view(photo(tiles(), (18, 0), shift=(-6, 4), noise=3, seed=1), 3)
+    assert gain_db(restored(rs, (2, 0), gs, offset=(6, -4)), restored(rs, (2, 0)), truth) > 1.5
+
+
+@pytest.mark.parametrize(("preset", "least_db"), [("quality", 2.0), ("realtime", 1.2)])
+def test_the_option_sharpens_simulated_frames(preset, least_db):
+    sim = Simulator(RIG, "blurred_rs", size=(256, 192), seed=7)
+    gs, rs, truth = sim.gs(3), sim.rs(3), sim.instant(3).image
+    after, before = (
+        Reconstructor(sim.rig, preset=preset, frames=1, deconvolve=choice)(gs, rs).frames[0]
+        for choice in (True, False)
+    )
+    assert gain_db(after, before, truth) > least_db
+
+
+def mean_of(walls):
+    """Four noisy images of a pan, newest first, with a velocity that is a fifth too low."""
+    plain = Photometry.of(RIG, 1, torch.device("cpu"))
+    flow = torch.tensor([0.8 * 100 / SIZE[0], 0])[:, None, None].repeat(1, 2, 2)
+    images = [photo(wall, shift=(-5 * k, 0), noise=15, seed=k) for k, wall in enumerate(walls)]
+    views = [
+        RsView(view(im, 15).image, -k * 50_000_000, plain, flow) for k, im in enumerate(images)
+    ]
+    return averaged(view(images[0], 15), views), images[0]
+
+
+def test_four_images_halve_the_noise():
+    mean, newest = mean_of([tiles()] * 4)
+    assert gain_db(mean.image.numpy()[..., 0], newest, photo(tiles())) > 4.5
+    assert mean.noise == pytest.approx(15 / 2, rel=0.15)
+
+
+def test_images_of_something_else_leave_no_ghost():
+    mean, newest = mean_of([tiles(seed) for seed in range(4)])
+    assert gain_db(mean.image.numpy()[..., 0], newest, photo(tiles())) > -0.2
