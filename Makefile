@@ -28,8 +28,8 @@ OTHER_RUNTIME := $(filter-out $(INSTALLED),$(wildcard $(VENV)/installed-with-*))
 # Numba caches what it compiles, so the first real run starts at once.
 COMPILE_KERNELS := from dualbr_ros import Reconstructor, Rig; \
   from dualbr_ros.simulate import Simulator; \
-  sim = Simulator(Rig.load('config/rigs/sim.yaml'), size=(64, 48)); \
-  Reconstructor(sim.rig, device='cpu')(sim.gs(0), sim.rs(0))
+  Simulator(Rig.load('sim'), size=(64, 48)).gs(0); \
+  Reconstructor(Rig.load('sim'), device='cpu').warm_up((96, 128, 3))
 
 # A sourced ROS brings pytest plugins that do not load in a current pytest.
 PYTEST := OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest
@@ -57,7 +57,7 @@ pytest-system: packages
 	$(PYTEST) -m system
 
 # The CUDA tests and the benchmark, against the targets. See docs/gpu.md.
-gpu-check: packages
+gpu-check: install
 	$(BIN)/python -m dualbr_ros.cli.gpu_check --out out/gpu-check.json
 
 # Pin what setup.py has gained, and keep the other pins. Needs uv.

@@ -35,7 +35,7 @@ class LensModel(Settings):
     intrinsics: tuple[float, float, float, float] = Field(description="fx, fy, cx, cy in pixels")
     distortion_model: Literal["radtan", "equidistant"] = "radtan"
     distortion_coeffs: tuple[float, ...] = Field(
-        (0.0, 0.0, 0.0, 0.0), description="k1, k2, p1, p2 and optionally k3; or k1 to k4"
+        default=(0.0, 0.0, 0.0, 0.0), description="k1, k2, p1, p2 and optionally k3; or k1 to k4"
     )
 
     @model_validator(mode="after")
@@ -119,9 +119,10 @@ class Imu(Settings):
     """An IMU that is fixed to the cameras. Only its gyro is used."""
 
     rotation: tuple[Row, Row, Row] | None = Field(
-        None, description="three rows of three numbers, from the IMU's axes to the GS optical frame"
+        default=None,
+        description="three rows of three numbers, from the IMU's axes to the GS optical frame",
     )
-    time_offset: ClockOffset = Field(0.0, description="seconds to add to the IMU's stamps")
+    time_offset: ClockOffset = Field(default=0.0, description="seconds to add to the IMU's stamps")
 
     @property
     def camera_from_imu(self) -> np.ndarray:

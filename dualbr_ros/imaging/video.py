@@ -45,7 +45,8 @@ def frame_pixels(frame: av.VideoFrame, depth: BitDepth) -> np.ndarray:
     bits = colours[0].bits
     may_use_fewer = bits == 16 or bits > (depth.given or 16)
     if may_use_fewer and (is_grey or layout.is_rgb):
-        return depth(frame.to_ndarray(format="gray16le" if is_grey else "bgr48le") >> (16 - bits))
+        deep = frame.to_ndarray(format="gray16le" if is_grey else "bgr48le")
+        return depth(np.right_shift(deep, 16 - bits))
     pixels = frame.to_ndarray(format="gray" if is_grey else "bgr24", interpolation=EXACT)
     return np.ascontiguousarray(pixels)
 

@@ -32,7 +32,7 @@ def write_folder(path: Path, seen: Seen, perceiver: Perceiver) -> Cloud:
         print("name,stamp_ns,depth_unit", file=table)
         for number, (frame, percept) in enumerate(seen):
             name, unit = f"{number:09d}", "m" if percept.metric else "arbitrary"
-            files = {f"labels/{name}.png": percept.labels, f"depth/{name}.tiff": _depth(percept)}
+            files = {f"labels/{name}.png": _labels(percept), f"depth/{name}.tiff": _depth(percept)}
             for file, values in files.items():
                 (path / file).write_bytes(cv2.imencode(Path(file).suffix, values)[1].tobytes())
             print(name, frame.stamp_ns, unit * (percept.depth is not None), sep=",", file=table)
@@ -65,10 +65,15 @@ def write_bag(path: Path, seen: Seen, perceiver: Perceiver) -> Cloud:
     return cloud
 
 
+def _labels(percept: Percept) -> np.ndarray:
+    assert percept.labels is not None, "`perceive` always segments"
+    return percept.labels
+
+
 def _depth(percept: Percept) -> np.ndarray:
-    assert percept.labels is not None
-    unknown = percept.depth is None
-    return np.full(percept.labels.shape, np.nan, np.float32) if unknown else percept.depth
+    if percept.depth is None:
+        return np.full(_labels(percept).shape, np.nan, np.float32)
+    return percept.depth
 
 
 def _write_maps(

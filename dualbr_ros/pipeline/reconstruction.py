@@ -10,8 +10,9 @@ import numpy as np
 
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.pipeline.troubles import OK, WARN, Status
+from dualbr_ros.reconstruct.practice import practice_pairs
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
-from dualbr_ros.reconstruct.settings import ReconstructSettings
+from dualbr_ros.reconstruct.settings import MAX_OUTPUT_RATE, ReconstructSettings
 from dualbr_ros.reconstruct.solution import Solution
 from dualbr_ros.reconstruct.stream import Frame, Stream
 
@@ -83,6 +84,11 @@ class Reconstruction:
     def warm_up(self, shape: tuple[int, ...]) -> None:
         """Compile and allocate for GS images of this shape."""
         self.reconstructor.warm_up(shape)
+        if self._stream:
+            stream = Stream(self.reconstructor, MAX_OUTPUT_RATE)
+            for pair in practice_pairs(self.reconstructor.rig, shape):
+                list(stream.push(*pair)[:1])
+            self.reconstructor.reset()
 
     def follow(self, earlier: Reconstruction) -> None:
         """Take over from other settings. The even output keeps its clock if its rate stays."""

@@ -43,7 +43,8 @@ class MaskStage:
     """Labels whose ids are not used again when the lens changes."""
 
     def __init__(self) -> None:
-        self._ids, self._lens = new_ids(), None
+        self._ids = new_ids()
+        self._lens: Lens | None = None
         self._segment = MotionSegmenter(None, self._ids)
 
     def __call__(self, view: View) -> np.ndarray:

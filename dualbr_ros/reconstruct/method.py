@@ -14,7 +14,7 @@ class Estimate(Protocol):
 
     @property
     def explained(self) -> bool:
-        """False if the views disagree. Such an estimate is never drawn."""
+        """False if the views disagree. Such an estimate is drawn only to warm up."""
 
     @property
     def findings(self) -> tuple[Finding, ...]: ...

@@ -17,6 +17,7 @@ from dualbr_ros.reconstruct.measurement import check_image, check_pair, describe
 from dualbr_ros.reconstruct.method import Method
 from dualbr_ros.reconstruct.moment import Moment
 from dualbr_ros.reconstruct.physics.method import PhysicsMethod
+from dualbr_ros.reconstruct.practice import practice_pairs
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.reconstruct.solution import Solution
 from dualbr_ros.reconstruct.tracker import Tracker
@@ -64,7 +65,8 @@ class Reconstructor:
 
     @classmethod
     def of(cls, rig: Rig, settings: ReconstructSettings) -> Reconstructor:
-        return cls(rig, **asdict(settings) | {"threads": settings.threads or None})
+        options: dict[str, Any] = asdict(settings) | {"threads": settings.threads or None}
+        return cls(rig, **options)
 
     @property
     def description(self) -> str:
@@ -114,11 +116,11 @@ class Reconstructor:
 
     def warm_up(self, shape: tuple[int, ...]) -> None:
         """Compile and allocate for GS images of this shape, so that the first pair is not slow."""
-        gs = rs = np.zeros(shape, np.uint8)
-        if lens := self.rig.rs.lens:
-            rs = np.zeros((*lens.resolution[::-1], *shape[2:]), np.uint8)
-        for stamp_ns in (0, 1):  # a first pair and one that follows it take different paths
-            asdict(self(gs, rs, stamp_ns))  # which reads the maps too
+        for pair in practice_pairs(self.rig, shape):
+            if estimate := self.estimate(*pair).estimate:  # explained or not
+                estimate.render([0.5])
+                estimate.velocity()
+                estimate.confidence()
         self.reset()
 
     def _own(

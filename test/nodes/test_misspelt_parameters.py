@@ -1,6 +1,8 @@
 import pytest
 
-rclpy = pytest.importorskip("rclpy")
+pytest.importorskip("rclpy")
+
+import rclpy
 
 from dualbr_ros.nodes.base.parameters import declare_parameters, misspelt_parameters
 from dualbr_ros.nodes.reconstruct.parameters import ReconstructParameters

@@ -19,7 +19,7 @@ from dualbr_ros.perception.slam import Slam, Trajectory
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.simulate import Scenario
 
-LIGHTS = (8.0, 32.0, 128.0, 512.0)  # electrons that white frees in a pixel in 1 ms
+LIGHTS = (8.0, 32.0, 128.0, 512.0, 2048.0)  # electrons that white frees in a pixel in 1 ms
 SPEEDS = (1.0, 4.0, 8.0)  # rad/s, at the peak of the swing
 SETTLING_PAIRS = 2  # before the scored ones, for what a stream carries from pair to pair
 MARGIN = 0.1  # left out of PSNR on each side, where a straightened RS image has nothing to show
@@ -92,14 +92,14 @@ class Contender(NamedTuple):
 
 
 OF_ONE = tuple(map(Setting, (0.25, 0.5, 1, 2, 4, 8, 16)))
-OF_TWO = tuple(Setting(ms, deconvolve=True) for ms in (1, 2, 4))
+OF_TWO = tuple(Setting(ms, deconvolve=True) for ms in (0.5, 1, 2, 4))
 CONTENDERS = {
     "gs_alone": Contender(_gs_alone, OF_ONE),
     "rs_and_gyro": Contender(_rs_and_gyro, OF_ONE),
     "two": Contender(_two_cameras, OF_TWO),
     "two_split": Contender(partial(_two_cameras, share=SPLITTER), OF_TWO),
     "two_split_filtered": Contender(
-        partial(_two_cameras, share=SPLITTER, filtered=True), OF_TWO[1:2], slam=False
+        partial(_two_cameras, share=SPLITTER, filtered=True), OF_TWO[2:3], slam=False
     ),
 }
 

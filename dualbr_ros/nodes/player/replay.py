@@ -41,7 +41,7 @@ class Replay:
         self.rewind()
 
     def rewind(self) -> None:
-        imu = {self._recording.imu_topic} & self._publishers.keys()
+        imu = {name for name in self._publishers if name == self._recording.imu_topic}
         self._imu, self._rest = (
             _Tape(self._recording.bag.messages(names) if names else iter(()))
             for names in (imu, self._publishers.keys() - imu)

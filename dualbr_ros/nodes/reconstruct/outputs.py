@@ -51,7 +51,12 @@ class Outputs:
             topics.CameraPublisher(node, name, topics.reliable(max(BURST_DEPTH, 2 * frames)))
             for name in ("sharp", "uniform")
         )
-        names = ["confidence", topics.COARSE_VELOCITY, "velocity", *["disparity"] * bool(rig.stereo)]
+        names = [
+            "confidence",
+            topics.COARSE_VELOCITY,
+            "velocity",
+            *["disparity"] * bool(rig.stereo),
+        ]
         self._maps = {name: topics.ImagePublisher(node, name, topics.reliable()) for name in names}
         self._rest = [*self._maps.values(), self._sharp, self._uniform]
         self._done = node.create_publisher(Header, topics.DONE, topics.latched())

@@ -38,8 +38,8 @@ class Shot:
         keypoints, descriptors = orb.detectAndCompute(padded, None)  # type: ignore[call-overload]
         if descriptors is None:
             return np.empty((0, 2)), np.empty((0, 256))
-        bits = np.unpackbits(descriptors, axis=1).astype(np.float32)
-        return cv2.KeyPoint.convert(keypoints) - rim, 2 * bits - 1
+        bits = np.unpackbits(np.asarray(descriptors, np.uint8), axis=1).astype(np.float32)
+        return np.subtract(cv2.KeyPoint.convert(keypoints), rim), 2 * bits - 1
 
 
 def by_velocity(now: Shot, last: Shot) -> list[np.ndarray]:

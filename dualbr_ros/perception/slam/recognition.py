@@ -58,7 +58,7 @@ def _agreeing_share(tracker: Tracker, view: View, known: int) -> float:
     expected = np.bincount(features.cells[near[near < len(features)]], minlength=256)
     found = np.bincount(features.cells[view.matched], minlength=256)
     judged = expected >= MIN_EXPECTED
-    return np.count_nonzero(found[judged]) / max(np.count_nonzero(judged), 1)
+    return float(np.mean(found[judged] > 0)) if judged.any() else 0.0
 
 
 def _odometry_agrees(map_: Map, view: View, known: int, now: Reading | None) -> bool:

@@ -59,7 +59,7 @@ class ImuCheck:
             return False
         felt, (seen, misfit) = turn.between(before_ns, after_ns), travel.turn(self._lens)
         self.tested = True
-        felt_size, seen_size = np.linalg.norm(felt), np.linalg.norm(seen)
+        felt_size, seen_size = float(np.linalg.norm(felt)), float(np.linalg.norm(seen))
         difference = np.linalg.norm(felt - seen) / max(felt_size, seen_size, LEAST_TURN)
         if self.believed and misfit < NO_PARALLAX:
             sigma = BIAS_FLOOR + (BIAS_SHARE * seen_size + misfit) / travel.interval

@@ -35,8 +35,10 @@ class Geometry:
         self._pixels = torch.tensor(rs_size[::-1])[:, None, None]
         self._centres = pixel_centres(*grid) * torch.tensor(self.size[::-1])[:, None, None]
         self._centres /= self._pixels
-        fields = (resize(f.cpu(), grid, extrapolate=True) for f in (warp.rs_flow, warp.offset))
-        self._warp = Warp(warp.scan, *fields, warp.shake.cpu())
+        flow, offset = (
+            resize(f.cpu(), grid, extrapolate=True) for f in (warp.rs_flow, warp.offset)
+        )
+        self._warp = Warp(warp.scan, flow, offset, warp.shake.cpu())
         self._mean_position = positions(self._warp, instants(8)).mean(dim=0)
         self._in_gs = _inverse(self._mean_position, self._centres)
         self._trust = sample(trust.cpu()[None], self._in_gs)

@@ -60,9 +60,8 @@ def read_tensors(path: Path) -> tuple[str, dict[str, Tensor]]:
 def _checksum(header: str, tensors: dict[str, Tensor]) -> str:
     checksum = zlib.crc32(header.encode())
     for name in sorted(tensors):
-        checksum = zlib.crc32(
-            tensors[name].detach().reshape(-1).view(torch.uint8).numpy(), checksum
-        )
+        values = tensors[name].detach().reshape(-1).view(torch.uint8).numpy()
+        checksum = zlib.crc32(values.data, checksum)
     return f"{checksum:08x}"
 
 

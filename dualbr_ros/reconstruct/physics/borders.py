@@ -44,7 +44,7 @@ def filled(rs: Tensor, warp: Warp, trace: Trace) -> Canvas:
     coarse = np.dstack([onward, np.pad(trace.agreement, sides, "edge")])
 
     canvas, earlier = framed(rs, (down, across)), np.atleast_3d(trace.earlier)
-    pixels = download(canvas.pixels)
+    pixels, last = download(canvas.pixels), np.array([width - 1, height - 1], np.float32)
     rows, columns = slice(down, down + height), slice(0, width + 2 * across)
     for strip in (
         (slice(0, down), columns),
@@ -53,12 +53,11 @@ def filled(rs: Tensor, warp: Warp, trace: Trace) -> Canvas:
         (rows, slice(across + width, 2 * across + width)),
     ):
         target = pixels[strip]
-        here = grid(*target.shape[:2]) + np.float32(
-            [strip[1].start - across, strip[0].start - down]
-        )
+        corner = np.array([strip[1].start - across, strip[0].start - down], np.float32)
+        here = grid(*target.shape[:2]) + corner
         found = _read(coarse, (here + 0.5) * cells - 0.5 + border)
         there = here + found[..., :2]
-        inside = np.minimum(there, np.float32([width - 1, height - 1]) - there).min(axis=2)
+        inside = np.minimum(there, last - there).min(axis=2)
         share = (found[..., 2] * (inside / LEAST_MARGIN).clip(0, 1))[..., None]
         target[..., :3] = target[..., :3] * (1 - share) + _read(earlier, there) * share + 0.5
         target[..., 3:] = 255 * (1 - SEEN * share)

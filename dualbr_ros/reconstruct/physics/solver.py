@@ -203,7 +203,7 @@ def _best(level: Level, motions: list[Motion]) -> Motion:
 
 def _picked(motions: list[Motion], index: Tensor) -> Motion:
     """One of these motions, without waiting for a GPU to say which."""
-    unknowns = {
+    unknowns: dict[str, Any] = {
         name: torch.stack([getattr(motion, name) for motion in motions])[index[None]][0]
         for name in ("alignment", "field", "shake")
     }

@@ -29,7 +29,7 @@ class Stream:
     def __init__(
         self, reconstruct: Reconstructor, rate: float, skip_unexplained: bool | None = None
     ) -> None:
-        if not (isinstance(rate, Real) and 0 < rate <= MAX_OUTPUT_RATE):
+        if not (isinstance(rate, float | Real) and 0 < rate <= MAX_OUTPUT_RATE):
             raise InputError(
                 f"rate should be above 0 and at most {MAX_OUTPUT_RATE:g} frames a second, "
                 f"not {rate!r}"

@@ -12,29 +12,32 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 16
 
+intrinsic: Any = extending.intrinsic  # whose own annotations describe the typing, not the call
+
+Lanes = Any  # a value of `LanesType`, in compiled code
 Typed = tuple[Any, Callable[..., Any]]  # an intrinsic's signature, and what generates its code
 
 _BYTE, _WORD, _PAIR = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
-class Lanes(types.Type):
+class LanesType(types.Type):
     def __init__(self, dtype: types.Number) -> None:
         self.dtype = dtype
         super().__init__(f"Lanes({dtype})")
 
 
-FLOATS, INTS = Lanes(types.float32), Lanes(types.int32)
+FLOATS, INTS = LanesType(types.float32), LanesType(types.int32)
 
 
-@register_model(Lanes)
+@register_model(LanesType)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
         one = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(one, LANES))
 
@@ -47,11 +50,11 @@ def load(_: Any, array: Any, index: Any) -> Typed:
         kind = context.get_value_type(signature.return_type)
         return builder.load(_address(context, builder, signature, arguments, kind), align=1)
 
-    return Lanes(array.dtype)(array, index), generate
+    return LanesType(array.dtype)(array, index), generate
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, values: Lanes) -> Typed:
+def store(_: Any, array: Any, index: Any, values: LanesType) -> Typed:
     """The inverse of `load`. Into uint8 pixels of one or three bytes go each lane's lowest ones."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -65,7 +68,7 @@ def store(_: Any, array: Any, index: Any, values: Lanes) -> Typed:
 
 
 @intrinsic
-def gather(_: Any, pixels: Any, places: Lanes) -> Typed:
+def gather(_: Any, pixels: Any, places: LanesType) -> Typed:
     """The 32-bit pixels at these flat indices of a contiguous array, and those after them."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -85,7 +88,7 @@ def gather(_: Any, pixels: Any, places: Lanes) -> Typed:
         halves = [_pick(builder, both, list(range(first, 2 * LANES, 2))) for first in (0, 1)]
         return context.make_tuple(builder, signature.return_type, halves)
 
-    return types.UniTuple(Lanes(pixels.dtype), 2)(pixels, places), generate
+    return types.UniTuple(LanesType(pixels.dtype), 2)(pixels, places), generate
 
 
 @intrinsic
@@ -95,7 +98,7 @@ def numbered(_: Any) -> Typed:
 
 
 @intrinsic
-def where(_: Any, flags: Lanes, these: Lanes, others: Lanes) -> Typed:
+def where(_: Any, flags: LanesType, these: LanesType, others: LanesType) -> Typed:
     """`these` in the lanes whose flag is not 0."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -105,7 +108,7 @@ def where(_: Any, flags: Lanes, these: Lanes, others: Lanes) -> Typed:
 
 
 @intrinsic
-def none(_: Any, flags: Lanes) -> Typed:
+def none(_: Any, flags: LanesType) -> Typed:
     """Whether every lane is 0."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -116,14 +119,14 @@ def none(_: Any, flags: Lanes) -> Typed:
 
 
 @intrinsic
-def floats(_: Any, values: Lanes) -> Typed:
+def floats(_: Any, values: LanesType) -> Typed:
     return FLOATS(INTS), lambda context, builder, _, given: builder.sitofp(
         given[0], context.get_value_type(FLOATS)
     )
 
 
 @intrinsic
-def ints(_: Any, values: Lanes) -> Typed:
+def ints(_: Any, values: LanesType) -> Typed:
     """Rounded towards zero."""
     return INTS(FLOATS), lambda context, builder, _, given: builder.fptosi(
         given[0], context.get_value_type(INTS)
@@ -133,7 +136,7 @@ def ints(_: Any, values: Lanes) -> Typed:
 @intrinsic
 def spread(_: Any, value: types.Number) -> Typed:
     """One value in every lane."""
-    return Lanes(value)(value), lambda context, builder, _, given: _spread(builder, given[0])
+    return LanesType(value)(value), lambda context, builder, _, given: _spread(builder, given[0])
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: ir.Type) -> Any:
@@ -164,7 +167,7 @@ def _generate(how: str, context: Any, builder: Any, signature: Any, arguments: A
     dtype = signature.return_type.dtype
     a, b = (
         value
-        if isinstance(kind, Lanes)
+        if isinstance(kind, LanesType)
         else _spread(builder, context.cast(builder, value, kind, dtype))
         for value, kind in zip(arguments, signature.args, strict=True)
     )
@@ -175,8 +178,8 @@ def _generate(how: str, context: Any, builder: Any, signature: Any, arguments: A
     return getattr(builder, "f" * real + how)(a, b)
 
 
-def _type(a: types.Type, b: types.Type) -> Lanes | None:
-    lanes = {each for each in (a, b) if isinstance(each, Lanes)}
+def _type(a: types.Type, b: types.Type) -> LanesType | None:
+    lanes = {each for each in (a, b) if isinstance(each, LanesType)}
     return lanes.pop() if len(lanes) == 1 else None
 
 
@@ -196,5 +199,5 @@ _OPERATIONS: dict[Any, str] = {
 }
 for _function, _how in _OPERATIONS.items():
     type_callable(_function)(lambda _: _type)
-    for _kinds in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
+    for _kinds in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
         lower_builtin(_function, *_kinds)(partial(_generate, _how))
