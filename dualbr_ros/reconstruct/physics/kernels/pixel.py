@@ -11,7 +11,8 @@ from dualbr_ros.reconstruct.physics.kernels.constants import UNSEEN_FADE, UNSEEN
 
 ZERO, HALF, ONE, WHITE = f32(0), f32(0.5), f32(1), f32(255)
 
-inlined: Any = register_jitable(fastmath=True, error_model="numpy", forceinline=True)
+# These cannot allocate, and so count no references, which would cost more than their maths.
+inlined: Any = register_jitable(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)
 
 
 @inlined

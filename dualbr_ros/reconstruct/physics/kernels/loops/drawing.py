@@ -113,7 +113,7 @@ def _unseen(around: Patch) -> Lanes:
     return _level(around, UNSEEN) / WHITE
 
 
-@inner
+@inlined
 def _planar(row: Array, planes: Array) -> None:
     values = row.reshape(-1)
     if row.shape[1] == 1:
@@ -128,7 +128,7 @@ def _planar(row: Array, planes: Array) -> None:
             )
 
 
-@inner
+@inlined
 def _copy(line: Array, row: Array) -> None:
     """From a padded line of colour pixels."""
     source, target = line.reshape(-1), row.reshape(-1)

@@ -9,6 +9,7 @@ from numpy import ndarray as Array
 from numpy import uint32 as u32
 
 from dualbr_ros.reconstruct.physics.kernels.loops import inner, serial, threaded
+from dualbr_ros.reconstruct.physics.kernels.pixel import inlined
 
 Taps = tuple[Array, Array]  # for each new pixel, its first old one and the weights from there on
 
@@ -34,7 +35,7 @@ def taps(new: int, old: int, extrapolate: bool) -> Taps:
     return first, weights
 
 
-@inner
+@inlined
 def across(row: Array, columns: Taps, result: Array) -> None:
     first, weights = columns
     if weights.shape[1] == 2:
@@ -49,7 +50,7 @@ def across(row: Array, columns: Taps, result: Array) -> None:
         result[x] = total
 
 
-@inner
+@inlined
 def down(plane: Array, rows: Taps, y: int, result: Array) -> None:
     """Row `y` of a plane whose height is changed."""
     first, weights = rows[0][y], rows[1][y]
