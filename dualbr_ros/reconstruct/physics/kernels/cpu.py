@@ -1,9 +1,10 @@
 """The kernels of `plain`, for the CPU: OpenCV where it has one, and otherwise our `loops`."""
 
+from functools import cache
+
 import cv2
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy import float32 as f32
 from torch import Tensor
 
@@ -12,7 +13,7 @@ from dualbr_ros.imaging.forward import Warp
 from dualbr_ros.reconstruct.physics.kernels.constants import DETAIL_WINDOW, POWER_WINDOW
 from dualbr_ros.reconstruct.physics.kernels.loops import drawing, images, resizing, steps
 from dualbr_ros.reconstruct.physics.kernels.loops import reblur as reblurring
-from dualbr_ros.reconstruct.physics.kernels.loops.sampling import Clock
+from dualbr_ros.reconstruct.physics.kernels.loops.sampling import SHAKE_GROUP, Clock
 from dualbr_ros.reconstruct.physics.kernels.records import Canvas, terms_of
 from dualbr_ros.reconstruct.physics.kernels.threads import threads_for
 from dualbr_ros.reconstruct.resample import Size
@@ -20,15 +21,13 @@ from dualbr_ros.reconstruct.resample import Size
 
 def shrink(image: Tensor, size: Size) -> Tensor:
     result = np.empty((image.shape[2], *size), f32)
-    threads_for(image.numel())
-    resizing.shrink(_array(image), result)
+    resizing.shrink(_array(image), threads_for(image.numel()), result)
     return torch.from_numpy(result)
 
 
 def clipped(image: Tensor, level: int, size: Size) -> Tensor:
-    channels = image.shape[2]
-    below = cv2.inRange(_array(image), np.zeros(channels), np.full(channels, level - 1.0))
-    return 1 - shrink(torch.from_numpy(below[..., None]), size)[0]
+    white = cv2.threshold(_array(image), level - 1, 255, cv2.THRESH_BINARY)[1]
+    return shrink(torch.from_numpy(white).view_as(image), size).amax(dim=0)
 
 
 def resize(planes: Tensor, size: Size) -> Tensor:
@@ -53,6 +52,9 @@ def survey(frames: Tensor) -> Tensor:
 
 def shade(image: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
     _, width, channels = image.shape
+    if (_array(gain) == 1).all():
+        table = cv2.convertScaleAbs(_array(tone.T)[None], alpha=255)
+        return torch.from_numpy(cv2.LUT(_array(image), table)).view_as(image)
     wide = resizing.widened(_array(gain[None]), width, True)[0].repeat(channels, axis=1)
     result = np.empty(image.shape, np.uint8)
     images.shade(_array(image), _array(tone), wide, threads_for(result.size), result)
@@ -120,10 +122,8 @@ def tilt(field: Tensor) -> Tensor:
 def relax(
     field: Tensor, pooled: Tensor, stiffness: Tensor, cell: float, damping: float, sweeps: int
 ) -> Tensor:
-    padded = F.pad(field, (1, 1, 1, 1)).contiguous()
     arrays = map(_array, (field, pooled, stiffness))
-    steps.relax(*arrays, f32(cell), f32(damping), sweeps, padded.numpy())
-    return padded[:, 1:-1, 1:-1]
+    return torch.from_numpy(steps.relax(*arrays, f32(cell), f32(damping), sweeps))
 
 
 def photometric_slopes(
@@ -177,6 +177,7 @@ def _array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy())
 
 
+@cache
 def _times(count: int) -> np.ndarray:
     return forward.instants(count).numpy()
 
@@ -194,5 +195,7 @@ def _planes(warp: Warp) -> np.ndarray:
 
 def _clock(warp: Warp) -> Clock:
     scan, (first, last) = warp.scan, warp.scan.span
-    rate = 2 / (last - first)
-    return (f32(scan.top), f32(scan.sweep), f32(-1 - first * rate), f32(rate)), _array(warp.shake)
+    rate, shake = 2 / (last - first), _array(warp.shake)
+    if lacking := -shake.shape[1] % SHAKE_GROUP:
+        shake = np.pad(shake, ((0, 0), (0, lacking)))
+    return (f32(scan.top), f32(scan.sweep), f32(-1 - first * rate), f32(rate)), shake

@@ -35,8 +35,8 @@ def shrink(image: Tensor, size: Size) -> Tensor:
 
 
 def clipped(image: Tensor, level: int, size: Size) -> Tensor:
-    """h×w: the share of an H×W×C uint8 image's pixels that reach this level in some channel."""
-    return resize((image >= level).any(dim=2)[None].float(), size)[0]
+    """h×w: the share of an H×W×C uint8 image at this level or above, in the worst channel."""
+    return resize((image >= level).permute(2, 0, 1).float(), size).amax(dim=0)
 
 
 def resize(planes: Tensor, size: Size) -> Tensor:

@@ -17,7 +17,7 @@ def serial_torch() -> Iterator[None]:
 
     It would wake them for a few thousand numbers, and on shared cores that costs milliseconds.
     """
-    _limits.append(limit := _limit())
+    _limits.append(limit := max([torch.get_num_threads(), *_limits]))
     torch.set_num_threads(1)
     try:
         yield
@@ -29,12 +29,8 @@ def serial_torch() -> Iterator[None]:
 def threads_for(samples: int) -> int:
     """How many threads this much work takes, within torch's limit. Numba's next loop uses them."""
     own, most = torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    threads = max(min(_limit(), most, samples // LEAST_SHARE), 1)
+    threads = max(min(max([own, *_limits]), most, samples // LEAST_SHARE), 1)
     numba.set_num_threads(threads)
     if torch.get_num_threads() != own:  # starting Numba's pool resets OpenMP's count
         torch.set_num_threads(own)
     return threads
-
-
-def _limit() -> int:
-    return max([torch.get_num_threads(), *_limits])

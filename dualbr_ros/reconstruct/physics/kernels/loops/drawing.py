@@ -5,17 +5,26 @@ import math
 import numpy as np
 from numba import prange
 from numpy import float32 as f32
-from numpy import int32 as i32
 from numpy import ndarray as Array
 
 from dualbr_ros.reconstruct.physics.kernels import pixel
 from dualbr_ros.reconstruct.physics.kernels.loops import inner, lanes, sampling, threaded
-from dualbr_ros.reconstruct.physics.kernels.loops.lanes import LANES, Lanes, floats, load, store
-from dualbr_ros.reconstruct.physics.kernels.loops.resizing import down, taps
-from dualbr_ros.reconstruct.physics.kernels.loops.sampling import Clock, Patch, Shares, add, padded
+from dualbr_ros.reconstruct.physics.kernels.loops.lanes import (
+    LANES,
+    Lanes,
+    add,
+    floats,
+    load,
+    store,
+)
+from dualbr_ros.reconstruct.physics.kernels.loops.resizing import down, padded, taps
+from dualbr_ros.reconstruct.physics.kernels.loops.sampling import Clock, Patch, Shares
 from dualbr_ros.reconstruct.physics.kernels.pixel import ONE, WHITE, ZERO, bilinear, clamp, inlined
 
 COLOURS, UNSEEN = 3, 3  # the first bytes of a word, and its last one
+TRUST = 4  # the plane of the warp that `draw` is given
+
+Colours = tuple[Lanes, Lanes, Lanes]
 
 
 @threaded
@@ -34,7 +43,7 @@ def draw(
     gs: Array, words: Array, shares: Shares, warp: Array, scan: tuple, shake: Array,
     correction: Array, ratio: f32, times: Array, parts: int, frames: Array,
 ) -> None:  # fmt: skip
-    """`warp` has the trust as its fifth plane, and `correction` is as wide as the frames."""
+    """`correction` is as wide as the frames."""
     for job in prange(parts):
         part, canvas = np.int64(job), (words, (shares[0], shares[1]))
         top, bottom = part * len(gs) // parts, (part + 1) * len(gs) // parts
@@ -47,20 +56,23 @@ def _correct_rows(
     top: int, bottom: int, result: Array,
 ) -> None:  # fmt: skip
     (height, width, channels), (words, shares), share = gs.shape, canvas, ONE / f32(len(times))
-    sampler, blurred = sampling.sampler_for(warp, height, width, times, clock), padded(3, width)
+    sampler, brightness = (
+        sampling.sampler_for(warp, height, width, times, clock),
+        np.empty(width, f32),
+    )
+    blurred, light, usual = padded(COLOURS, width), padded(COLOURS, width), padded(1, width)
     for y in range(top, bottom):
-        sampling.start_row(sampler, y)
         _planar(gs[y], blurred)
-        light, usual, brightness = padded(COLOURS, width), padded(1, width), np.zeros(width, f32)
-        for t in range(len(times)):
-            sampling.aim(sampler, t, words.shape, shares)
-            for x in range(0, width, LANES):
-                around = sampling.patch(sampler, words, x)
+        for x in range(0, width, LANES):
+            sampling.aim(sampler, y, x, (height, width), words.shape, shares)
+            for t in range(len(times)):
+                around = sampling.patch(sampler, words, t)
                 unseen = _unseen(around)
                 add(usual, 0, x, share * pixel.variance(ratio, unseen))
                 for c in range(COLOURS):
                     sample = pixel.faded(_level(around, c), load(blurred, (c, x)), unseen)
                     add(light, c, x, share * sample * sample)
+        brightness.fill(0)
         for c in range(channels):
             for x in range(width):
                 result[c, y, x] = lacking = blurred[c, x] - math.sqrt(light[c, x])
@@ -68,6 +80,8 @@ def _correct_rows(
         for c in range(channels):
             for x in range(width):
                 result[c, y, x] = pixel.correction(result[c, y, x], brightness[x], usual[0, x])
+        light.fill(0)
+        usual.fill(0)
 
 
 @inner
@@ -78,23 +92,64 @@ def _draw_rows(
     (height, width, channels), (words, shares) = gs.shape, canvas
     sampler = sampling.sampler_for(warp, height, width, times, clock)
     blurred, gains = padded(COLOURS, width), padded(COLOURS, width)
-    rows, line = taps(height, correction.shape[1], False), np.empty((gains.shape[1], 3), np.uint8)
+    rows, spare = taps(height, correction.shape[1], False), np.empty((LANES, COLOURS), np.uint8)
     for y in range(top, bottom):
-        sampling.start_row(sampler, y)
         _planar(gs[y], blurred)
         for c in range(channels):
             down(correction[c], rows, y, gains[c, :width])
-        for t in range(len(times)):
-            sampling.aim(sampler, t, words.shape, shares)
-            for x in range(0, width, LANES):
-                around, packed = sampling.patch(sampler, words, x), lanes.spread(i32(0))
-                unseen, trust = _unseen(around), clamp(load(sampler.motion, (4, x)), ZERO, ONE)
-                for c in range(COLOURS):
-                    shared = load(blurred, (c, x)), load(gains, (c, x)), ratio, trust
-                    level = pixel.drawn(_level(around, c), unseen, *shared)
-                    packed = packed | lanes.ints(level) << 8 * c
-                store(line, (x, 0), packed)
-            _copy(line, frames[t, y])
+        for x in range(0, width, LANES):
+            trust = clamp(sampling.plane(sampler, TRUST, y, x), ZERO, ONE)
+            still, gain = _colours(blurred, x), _colours(gains, x)
+            if lanes.none(lanes.ints(trust * WHITE)):
+                for t in range(len(times)):
+                    _put(_packed(still[0], still[1], still[2]), frames, t, y, x, spare)
+                continue
+            sampling.aim(sampler, y, x, (height, width), words.shape, shares)
+            for t in range(len(times)):
+                around = sampling.patch(sampler, words, t)
+                if _all_seen(around):  # which is far less maths
+                    pixels = _drawn(around, lanes.spread(ZERO), still, gain, ratio, trust)
+                else:
+                    pixels = _drawn(around, _unseen(around), still, gain, ratio, trust)
+                _put(pixels, frames, t, y, x, spare)
+
+
+@inlined
+def _drawn(
+    around: Patch, unseen: Lanes, blurred: Colours, gains: Colours, ratio: f32, trust: Lanes
+) -> Lanes:
+    return _packed(
+        pixel.drawn(_level(around, 0), unseen, blurred[0], gains[0], ratio, trust),
+        pixel.drawn(_level(around, 1), unseen, blurred[1], gains[1], ratio, trust),
+        pixel.drawn(_level(around, 2), unseen, blurred[2], gains[2], ratio, trust),
+    )
+
+
+@inlined
+def _colours(planes: Array, x: int) -> Colours:
+    return load(planes, (0, x)), load(planes, (1, x)), load(planes, (2, x))
+
+
+@inlined
+def _packed(blue: Lanes, green: Lanes, red: Lanes) -> Lanes:
+    return lanes.ints(blue) | lanes.ints(green) << 8 | lanes.ints(red) << 16
+
+
+@inlined
+def _put(words: Lanes, frames: Array, t: int, y: int, x: int, spare: Array) -> None:
+    _, _, width, channels = frames.shape
+    if channels == COLOURS and x + LANES <= width:
+        store(frames, (t, y, x, 0), words)
+        return
+    store(spare, (0, 0), words)
+    _copy(spare, frames[t, y, x : x + LANES])
+
+
+@inlined
+def _copy(colours: Array, pixels: Array) -> None:
+    for i in range(len(pixels)):
+        for c in range(pixels.shape[1]):
+            pixels[i, c] = colours[i, c]
 
 
 @inlined
@@ -106,11 +161,14 @@ def _level(around: Patch, byte: int) -> Lanes:
 
 
 @inlined
-def _unseen(around: Patch) -> Lanes:
+def _all_seen(around: Patch) -> bool:
     a, b, c, d = around[:4]
-    if lanes.none((a | b | c | d) >> 8 * UNSEEN):
-        return lanes.spread(ZERO)
-    return _level(around, UNSEEN) / WHITE
+    return lanes.none((a | b | c | d) >> 8 * UNSEEN)
+
+
+@inlined
+def _unseen(around: Patch) -> Lanes:
+    return lanes.spread(ZERO) if _all_seen(around) else _level(around, UNSEEN) / WHITE
 
 
 @inlined
@@ -126,15 +184,3 @@ def _planar(row: Array, planes: Array) -> None:
                 values[3 * x + 1],
                 values[3 * x + 2],
             )
-
-
-@inlined
-def _copy(line: Array, row: Array) -> None:
-    """From a padded line of colour pixels."""
-    source, target = line.reshape(-1), row.reshape(-1)
-    if row.shape[1] == 1:
-        for x in range(len(target)):
-            target[x] = source[3 * x]
-    else:
-        for i in range(len(target)):
-            target[i] = source[i]

@@ -15,6 +15,9 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy import ndarray as Array
+
+from dualbr_ros.reconstruct.physics.kernels.pixel import inlined
 
 LANES = 16
 
@@ -44,18 +47,20 @@ class _Model(models.PrimitiveModel):
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Typed:
-    """The values of a contiguous array from a tuple of indices on."""
+    """The values of a contiguous array from a tuple of indices on. Bytes become int32."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = context.get_value_type(signature.return_type)
-        return builder.load(_address(context, builder, signature, arguments, kind), align=1)
+        kind = ir.VectorType(context.get_value_type(array.dtype), LANES)
+        values = builder.load(_address(context, builder, signature, arguments, kind), align=1)
+        return builder.zext(values, context.get_value_type(INTS)) if of_bytes else values
 
-    return LanesType(array.dtype)(array, index), generate
+    of_bytes = array.dtype == types.uint8
+    return (INTS if of_bytes else LanesType(array.dtype))(array, index), generate
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, values: LanesType) -> Typed:
-    """The inverse of `load`. Into uint8 pixels of one or three bytes go each lane's lowest ones."""
+    """The inverse of `load`. Into uint8 pixels go each lane's lowest three bytes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         stored = arguments[2]
@@ -65,6 +70,11 @@ def store(_: Any, array: Any, index: Any, values: LanesType) -> Typed:
         builder.store(stored, _address(context, builder, signature, arguments, stored.type), 1)
 
     return types.void(array, index, values), generate
+
+
+@inlined
+def add(sums: Array, row: int, x: int, values: Lanes) -> None:
+    store(sums, (row, x), load(sums, (row, x)) + values)
 
 
 @intrinsic

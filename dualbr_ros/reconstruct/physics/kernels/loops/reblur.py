@@ -16,9 +16,16 @@ from dualbr_ros.reconstruct.physics.kernels.constants import (
     SHADING_REACH,
 )
 from dualbr_ros.reconstruct.physics.kernels.loops import inner, sampling, serial, threaded
-from dualbr_ros.reconstruct.physics.kernels.loops.lanes import LANES, store
-from dualbr_ros.reconstruct.physics.kernels.loops.resizing import smoothed
-from dualbr_ros.reconstruct.physics.kernels.loops.sampling import Clock, add, padded
+from dualbr_ros.reconstruct.physics.kernels.loops.lanes import LANES, add, store
+from dualbr_ros.reconstruct.physics.kernels.loops.resizing import (
+    down,
+    padded,
+    reduced,
+    smoothed,
+    taps,
+    widened,
+)
+from dualbr_ros.reconstruct.physics.kernels.loops.sampling import Clock
 from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE, ZERO, bilinear, split
 
 WHOLE = ONE, ONE  # the view's shares of an image that has no margin
@@ -30,21 +37,22 @@ def _reblur_rows(
     result: Array,
 ) -> None:  # fmt: skip
     (count, moments), (channels, height, width) = weights.shape, result.shape
+    share = ONE / f32(count)
     sampler, sums = sampling.sampler_for(warp, height, width, times, clock), padded(channels, width)
     for y in range(top, bottom):
-        sampling.start_row(sampler, y)
-        for t in range(count):
-            sampling.aim(sampler, t, light.shape, WHOLE)
-            for x in range(0, width, LANES):
-                value, across, along = bilinear(*sampling.patch(sampler, light, x))
+        for x in range(0, width, LANES):
+            sampling.aim(sampler, y, x, (height, width), light.shape, WHOLE)
+            for t in range(count):
+                value, across, along = bilinear(*sampling.patch(sampler, light, t))
                 add(sums, 0, x, value)
-                add(sums, 1, x, sampling.seen(sampler, x))
+                add(sums, 1, x, sampling.seen(sampler, t))
                 for j in range(moments):
                     add(sums, 2 + 2 * j, x, weights[t, j] * across)
                     add(sums, 3 + 2 * j, x, weights[t, j] * along)
         for k in range(channels):
             for x in range(width):
-                result[k, y, x], sums[k, x] = sums[k, x] / f32(count), ZERO
+                result[k, y, x] = sums[k, x] * share
+        sums.fill(0)
 
 
 @threaded
@@ -62,9 +70,14 @@ def reblur(
 
 @inner
 def _keep_detail(planes: Array) -> None:
-    values, smooth = planes.reshape(-1), smoothed(planes, SHADING_REACH).reshape(-1)
-    for i in range(len(values)):
-        values[i] -= smooth[i]
+    count, height, width = planes.shape
+    wide, smooth = widened(reduced(planes, SHADING_REACH), width, False), np.empty(width, f32)
+    rows = taps(height, wide.shape[1], False)
+    for k in range(count):
+        for y in range(height):
+            down(wide[k], rows, y, smooth)
+            for x in range(width):
+                planes[k, y, x] -= smooth[x]
 
 
 @serial
@@ -114,19 +127,19 @@ def photometric_slopes(
     """`result` is C×H×W×(2 + `tones` + rows), and starts at 0."""
     channels, height, width, columns = result.shape
     sampler = sampling.sampler_for(warp, height, width, times, (scan, shake))
-    bands, share, found = i32(columns - 2 - tones), ONE / f32(len(times)), padded(4, width)
-    for y in range(height):
-        sampling.start_row(sampler, y)
+    bands, share, found = i32(columns - 2 - tones), ONE / f32(len(times)), padded(5, LANES)
+    for job in range(height * -(-width // LANES)):
+        y, left = job % height, job // height * LANES
+        sampling.aim(sampler, y, left, (height, width), gain.shape, WHOLE)
         for t in range(len(times)):
-            sampling.aim(sampler, t, gain.shape, WHOLE)
+            store(found, (3, 0), sampling.seen(sampler, t))
+            store(found, (4, 0), sampling.position(sampler, t)[1])
             for c in range(channels):
-                for x in range(0, width, LANES):
-                    for k, image in enumerate((shown[c], knots[c], gain)):
-                        store(found, (k, x), bilinear(*sampling.patch(sampler, image, x))[0])
-                    store(found, (3, x), sampling.seen(sampler, x))
-                for x in range(width):
-                    total, value, level = result[c, y, x], found[0, x], found[1, x]
-                    along = sampler.positions[1, x]
+                for k, image in enumerate((shown[c], knots[c], gain)):
+                    store(found, (k, 0), bilinear(*sampling.patch(sampler, image, t))[0])
+                for x in range(min(LANES, width - left)):
+                    total, value, level = result[c, y, left + x], found[0, x], found[1, x]
+                    along = found[4, x]
                     light, weight = share * value * value, share * value * found[2, x]
                     total[0] += light
                     total[1] += share * found[3, x]

@@ -9,9 +9,19 @@ from numpy import ndarray as Array
 from numpy import uint32 as u32
 
 from dualbr_ros.reconstruct.physics.kernels.loops import inner, serial, threaded
-from dualbr_ros.reconstruct.physics.kernels.pixel import inlined
+from dualbr_ros.reconstruct.physics.kernels.loops.lanes import LANES, floats, load, spread, store
+from dualbr_ros.reconstruct.physics.kernels.pixel import ZERO, inlined
 
 Taps = tuple[Array, Array]  # for each new pixel, its first old one and the weights from there on
+
+
+@inner
+def padded(count: int, width: int) -> Array:
+    """Rows of zeros with room for whole `Lanes`, each of which lies in one cache line."""
+    stride = -(-width // LANES) * LANES
+    room = np.zeros(count * stride + LANES, f32)
+    start = -np.int64(room.ctypes.data // room.itemsize) % LANES
+    return room[start : start + count * stride].reshape(count, stride)
 
 
 @inner
@@ -98,33 +108,52 @@ def resized(planes: Array, height: int, width: int) -> Array:
 
 
 @inner
-def smoothed(planes: Array, reach: float) -> Array:
-    """`resample.smooth`."""
+def reduced(planes: Array, reach: float) -> Array:
+    """The first half of `resample.smooth`."""
     _, height, width = planes.shape
     factor = 1 / reach
-    small = resized(planes, max(2, round(height * factor)), max(2, round(width * factor)))
-    return resized(small, height, width)
+    return resized(planes, max(2, round(height * factor)), max(2, round(width * factor)))
 
 
 @inner
-def _shrink_row(image: Array, rows: Taps, columns: Taps, y: int, result: Array) -> None:
-    _, width, channels = image.shape
-    total, plane = np.zeros(width * channels, f32), np.empty(width, f32)
-    for k in range(rows[1].shape[1]):
-        weight, row = rows[1][y, k] / f32(255**2), image[rows[0][y] + k].reshape(-1)
-        for x in range(len(total)):
-            total[x] += weight * f32(row[x]) * f32(row[x])
-    for c in range(channels):
+def smoothed(planes: Array, reach: float) -> Array:
+    """`resample.smooth`."""
+    return resized(reduced(planes, reach), planes.shape[1], planes.shape[2])
+
+
+@inner
+def _shrink_rows(image: Array, top: int, bottom: int, result: Array) -> None:
+    (channels, height, width), values = result.shape, image.reshape(len(image), -1)
+    (rows, row_weights), columns = (
+        taps(height, len(image), False),
+        taps(width, image.shape[1], False),
+    )
+    count = values.shape[1]
+    total = padded(1, count)[0]
+    for y in range(top, bottom):
+        for start in range(0, count, LANES):
+            x, light = min(start, count - LANES), spread(ZERO)
+            for k in range(row_weights.shape[1]):
+                level = floats(load(values, (rows[y] + k, x)))
+                light = light + row_weights[y, k] * level * level
+            store(total, (x,), light * f32(1 / 255**2))
+        if channels == 1:
+            across(total, columns, result[0, y])
+            continue
         for x in range(width):
-            plane[x] = total[u32(x * channels + c)]
-        across(plane, columns, result[c, y])
+            blue = green = red = ZERO
+            for k in range(columns[1].shape[1]):
+                weight, at = columns[1][x, k], u32(3 * (columns[0][x] + k))
+                blue += weight * total[at]
+                green += weight * total[at + u32(1)]
+                red += weight * total[at + u32(2)]
+            result[0, y, x], result[1, y, x], result[2, y, x] = blue, green, red
 
 
 @threaded
-def shrink(image: Array, result: Array) -> None:
-    _, height, width = result.shape
-    first_rows, row_weights = taps(height, image.shape[0], False)
-    first_columns, column_weights = taps(width, image.shape[1], False)
-    for y in prange(height):
-        rows, columns = (first_rows, row_weights), (first_columns, column_weights)
-        _shrink_row(image, rows, columns, np.int64(y), result)
+def shrink(image: Array, parts: int, result: Array) -> None:
+    """A row of the image has at least `LANES` values."""
+    height = result.shape[1]
+    for job in prange(parts):
+        part = np.int64(job)
+        _shrink_rows(image, part * height // parts, (part + 1) * height // parts, result)

@@ -1,4 +1,4 @@
-"""Where a row of pixels reads the RS view, and what it finds there, `LANES` pixels at a time."""
+"""Where `LANES` pixels of a row read the RS view at each instant, and what they find there."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,15 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import int32 as i32
 from numpy import ndarray as Array
+from numpy import uint32 as u32
 
 from dualbr_ros.reconstruct.physics.kernels.loops import inner, lanes
 from dualbr_ros.reconstruct.physics.kernels.loops.lanes import LANES, Lanes, load, store, where
-from dualbr_ros.reconstruct.physics.kernels.loops.resizing import Taps, down, taps, widened
-from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE, ZERO, clamp, inlined
+from dualbr_ros.reconstruct.physics.kernels.loops.resizing import Taps, across, padded, resized, taps
+from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE, ZERO, clamp, inlined, lerp
+
+LAST = LANES - 1
+SHAKE_GROUP = 5  # a shake has a multiple of this many terms, so that its loop unrolls
 
 # The scan's top and sweep, the phase at time 0 and per exposure; then `Warp.shake`.
 Clock = tuple[tuple[f32, f32, f32, f32], Array]
@@ -19,66 +23,79 @@ Patch = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]  # the arguments of `bil
 
 
 class Sampler(NamedTuple):
-    """One thread's buffers. Call `start_row`, then `aim` for each instant, then read `patch`es."""
+    """One thread's buffers. `aim` it at some pixels, then read their `patch` at each instant.
+
+    The last three hold a `Lanes` for x and one for y, instant by instant.
+    """
 
     clock: Clock
     instants: Array  # T×3: each time, and the shake's x and y at it
-    wide: Array  # the warp's planes, as wide as a row
+    wide: Array  # the warp's planes, as wide as the image
     rows: Taps
-    motion: Array  # the row's RS flow, its place at rest, and any further planes of the warp
-    positions: Array  # x and y, in image sizes
-    corners: Array  # x and y of each patch's first pixel
+    positions: Array  # in image sizes
+    corners: Array  # each patch's first pixel
     fractions: Array  # the place in that patch
 
 
 @inner
-def padded(count: int, width: int) -> Array:
-    """Rows of zeros with room for whole `Lanes`."""
-    return np.zeros((count, -(-width // LANES) * LANES), f32)
-
-
-@inner
 def sampler_for(warp: Array, height: int, width: int, times: Array, clock: Clock) -> Sampler:
-    instants = np.empty((len(times), 3), f32)
+    """The `warp`'s planes are the RS flow, the offset, and any others for `plane` to read."""
+    if warp.shape[1] > height:  # so that every row lies between two of the warp's
+        warp = resized(warp, height, warp.shape[2])
+    instants, (planes, cells, _) = np.empty((len(times), 3), f32), warp.shape
     for t in range(len(times)):
         instants[t, 0] = times[t]
         instants[t, 1], instants[t, 2] = _shake_at(times[t], ZERO, clock)
-    wide, rows = widened(warp, width, True), taps(height, warp.shape[1], True)
-    motion, positions, fractions = padded(len(warp), width), padded(2, width), padded(2, width)
-    corners = np.zeros(fractions.shape, i32)
-    return Sampler(clock, instants, wide, rows, motion, positions, corners, fractions)
+    wide = padded(planes * cells, width).reshape(planes, cells, -1)
+    columns = taps(width, warp.shape[2], True)
+    for k in range(planes):
+        for y in range(cells):
+            across(warp[k, y], columns, wide[k, y, :width])
+    found = padded(3, 2 * LANES * len(times))
+    rows = taps(height, cells, True)
+    return Sampler(clock, instants, wide, rows, found[0], found[1].view(i32), found[2])
 
 
 @inlined
-def start_row(sampler: Sampler, y: int) -> None:
-    wide, motion = sampler.wide, sampler.motion
-    width, centre = wide.shape[2], f32((y + 0.5) / len(sampler.rows[0]))
-    for plane in range(len(wide)):
-        down(wide[plane], sampler.rows, y, motion[plane, :width])
-    for x in range(width):
-        motion[2, x] += (f32(i32(x)) + HALF) / f32(width)
-        motion[3, x] += centre
+def plane(sampler: Sampler, k: int, y: int, x: int) -> Lanes:
+    """One of the warp's planes, at the pixels from `x` on."""
+    (first, weights), wide = sampler.rows, sampler.wide
+    return lerp(load(wide, (k, first[y], x)), load(wide, (k, first[y] + 1, x)), weights[y, 1])
 
 
 @inlined
-def aim(sampler: Sampler, t: int, shape: tuple[int, int], shares: Shares) -> None:
-    """Find the row's patches in an image of this shape. Short passes keep the processor busy."""
-    _locate(sampler, t)
-    _address(sampler, 0, shape[1], shares[0])
-    _address(sampler, 1, shape[0], shares[1])
+def aim(
+    sampler: Sampler, y: int, x: int, size: tuple[int, int], shape: tuple[int, int], shares: Shares
+) -> None:
+    """`forward.positions` for pixels of an image of this `size`, in one of this `shape`.
+
+    All instants are aimed before any is read, so that the processor can overlap them.
+    """
+    (top, sweep), instants = sampler.clock[0][:2], sampler.instants
+    flow_x, flow_y = plane(sampler, 0, y, x), plane(sampler, 1, y, x)
+    columns = lanes.floats(lanes.numbered() + x)
+    rest_x = plane(sampler, 2, y, x) + (columns + HALF) * (ONE / f32(size[1]))
+    rest_y = plane(sampler, 3, y, x) + (f32(y) + HALF) / f32(size[0])
+    for t in range(len(instants)):
+        wait = top + sweep * rest_y - instants[t, 0]
+        right = rest_x - instants[t, 1] + flow_x * wait
+        down = rest_y - instants[t, 2] + flow_y * wait
+        shake_x, shake_y = _shake_at(top + sweep * down, lanes.spread(ZERO), sampler.clock)
+        _address(sampler, _slot(t, 0), right + shake_x, shape[1], shares[0])
+        _address(sampler, _slot(t, 1), down + shake_y, shape[0], shares[1])
 
 
 @inlined
-def patch(sampler: Sampler, pixels: Array, x: int) -> Patch:
-    """The 2×2 patches that the pixels from `x` on read, in an H×W image of 32-bit pixels.
+def patch(sampler: Sampler, pixels: Array, t: int) -> Patch:
+    """The 2×2 patches that were aimed at, in an H×W image of 32-bit pixels.
 
     Under smooth motion they lie side by side, give or take a pixel. Nine plain loads then hold
     them all, and cost a fraction of a gather.
     """
-    corners, (height, width), last = sampler.corners, pixels.shape, x + LANES - 1
-    columns, rows = load(corners, (0, x)), load(corners, (1, x))
-    left = min(corners[0, x], corners[0, last] - (LANES - 1))
-    top = min(corners[1, x], corners[1, last])
+    corners, (height, width), x, y = sampler.corners, pixels.shape, _slot(t, 0), _slot(t, 1)
+    columns, rows = load(corners, (x,)), load(corners, (y,))
+    left = min(corners[u32(x)], corners[u32(x + LAST)] - LAST)
+    top = min(corners[u32(y)], corners[u32(y + LAST)])
     further, lower = columns - lanes.numbered() - left, rows - top
     if lanes.none((further | lower) >> 1) and 0 <= left <= width - LANES - 2 and top < height - 2:
         a, b = _neighbours(pixels, top, left, further)
@@ -88,46 +105,35 @@ def patch(sampler: Sampler, pixels: Array, x: int) -> Patch:
     else:
         a, b = lanes.gather(pixels, rows * width + columns)
         c, d = lanes.gather(pixels, (rows + 1) * width + columns)
-    return a, b, c, d, load(sampler.fractions, (0, x)), load(sampler.fractions, (1, x))
+    return a, b, c, d, load(sampler.fractions, (x,)), load(sampler.fractions, (y,))
 
 
 @inlined
-def seen(sampler: Sampler, x: int) -> Lanes:
+def position(sampler: Sampler, t: int) -> tuple[Lanes, Lanes]:
+    return load(sampler.positions, (_slot(t, 0),)), load(sampler.positions, (_slot(t, 1),))
+
+
+@inlined
+def seen(sampler: Sampler, t: int) -> Lanes:
     """`pixel.in_view`."""
-    across, along = load(sampler.positions, (0, x)), load(sampler.positions, (1, x))
-    return max(max(across, ONE - across), max(along, ONE - along)) <= ONE
+    right, down = position(sampler, t)
+    return max(max(right, ONE - right), max(down, ONE - down)) <= ONE
 
 
 @inlined
-def add(sums: Array, row: int, x: int, values: Lanes) -> None:
-    store(sums, (row, x), load(sums, (row, x)) + values)
+def _slot(t: int, axis: int) -> int:
+    return (2 * t + axis) * LANES
 
 
 @inlined
-def _locate(sampler: Sampler, t: int) -> None:
-    """`forward.positions`."""
-    (top, sweep), motion, instants = sampler.clock[0][:2], sampler.motion, sampler.instants
-    start, now_x, now_y = top - instants[t, 0], instants[t, 1], instants[t, 2]
-    for x in range(0, motion.shape[1], LANES):
-        rest_x, rest_y = load(motion, (2, x)), load(motion, (3, x))
-        wait = start + sweep * rest_y
-        across = rest_x - now_x + load(motion, (0, x)) * wait
-        along = rest_y - now_y + load(motion, (1, x)) * wait
-        shake_x, shake_y = _shake_at(top + sweep * along, lanes.spread(ZERO), sampler.clock)
-        store(sampler.positions, (0, x), across + shake_x)
-        store(sampler.positions, (1, x), along + shake_y)
-
-
-@inlined
-def _address(sampler: Sampler, axis: int, side: int, share: f32) -> None:
+def _address(sampler: Sampler, slot: int, place: Lanes, side: int, share: f32) -> None:
     """`pixel.split`. Clamping the whole number keeps a NaN in the image too."""
     scale = share * f32(side)
-    origin = (f32(side - 1) - scale) * HALF
-    for x in range(0, sampler.positions.shape[1], LANES):
-        pixels = load(sampler.positions, (axis, x)) * scale + origin
-        before = clamp(lanes.ints(pixels), 0, side - 2)
-        store(sampler.corners, (axis, x), before)
-        store(sampler.fractions, (axis, x), clamp(pixels - lanes.floats(before), ZERO, ONE))
+    pixels = place * scale + (f32(side - 1) - scale) * HALF
+    before = clamp(lanes.ints(pixels), 0, side - 2)
+    store(sampler.positions, (slot,), place)
+    store(sampler.corners, (slot,), before)
+    store(sampler.fractions, (slot,), clamp(pixels - lanes.floats(before), ZERO, ONE))
 
 
 @inlined
@@ -140,6 +146,8 @@ def _neighbours(pixels: Array, y: int, x: int, further: Lanes) -> tuple[Lanes, L
 def _shake_at(time: Lanes, zero: Lanes, clock: Clock) -> tuple[Lanes, Lanes]:
     (_, _, start, rate), shake = clock
     phase, x, y = clamp(start + rate * time, -ONE, ONE), zero, zero
-    for k in range(shake.shape[1] - 1, -1, -1):
-        x, y = x * phase + shake[0, k], y * phase + shake[1, k]
+    for last in range(shake.shape[1], 0, -SHAKE_GROUP):
+        for back in range(1, SHAKE_GROUP + 1):
+            k = u32(last - back)
+            x, y = x * phase + shake[0, k], y * phase + shake[1, k]
     return x, y

@@ -6,14 +6,19 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import int32 as i32
 from numpy import ndarray as Array
+from numpy import uint32 as u32
 
 from dualbr_ros.reconstruct.physics.kernels.constants import FLAT, OVER_RELAXATION, TILT_CELLS
 from dualbr_ros.reconstruct.physics.kernels.loops import inner, serial
-from dualbr_ros.reconstruct.physics.kernels.loops.resizing import resized
-from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE
+from dualbr_ros.reconstruct.physics.kernels.loops.lanes import LANES, add, load, spread, store
+from dualbr_ros.reconstruct.physics.kernels.loops.resizing import padded, resized
+from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE, ZERO, inlined
+
+POWERS = 5  # of x or y, from 0 on, in the product of two ramps
+BAND = 16  # rows that stay in the cache while all their products are taken
 
 
-@inner
+@inlined
 def _multiply(a: Array, b: Array, result: Array) -> None:
     for i in range(len(result)):
         result[i] = a[i] * b[i]
@@ -27,35 +32,61 @@ def _centred(count: int) -> Array:
     return result
 
 
+@inlined
+def _add_moments(a: Array, b: Array, ys: Array, degree: int, sums: Array) -> None:
+    """Add the products of two bands of rows, times each power of y, down their columns."""
+    for x in range(0, a.shape[1], LANES):
+        s0 = s1 = s2 = s3 = s4 = spread(ZERO)
+        for row in range(len(ys)):
+            term, y = load(a, (row, x)) * load(b, (row, x)), ys[row]
+            s0 = s0 + term
+            if degree:
+                s1, s2, yy = s1 + term * y, s2 + term * (y * y), y * y
+                s3, s4 = s3 + term * (y * yy), s4 + term * (yy * yy)
+        for power, total in enumerate((s0, s1, s2, s3, s4)):
+            if power <= degree:
+                add(sums, power, x, total)
+
+
 @serial
 def normal_equations(planes: Array, terms: Array, result: Array) -> None:
-    """`terms` gives each column's plane, and its powers of x and y. `result` starts at 0.
+    """`terms` gives each column's plane, and its powers of x and y.
 
-    A row's products of two planes are summed against 1, x, … x⁴ once, for all columns alike.
+    The product of two planes is summed once, for all the columns that they share.
     """
-    count, height, width = planes.shape
-    xs, ys = _centred(width), _centred(height)
-    moments, weighted = np.zeros((count - 1, count - 1, 5, 5)), np.empty(width, f32)
-    for y in range(height):
-        for a in range(count - 1):
-            _multiply(planes[a, y], planes[count - 1, y], weighted)
+    count, (_, height, width) = len(planes) - 1, planes.shape
+    xs, ys, degrees = _centred(width), _centred(height), np.zeros(count, np.int64)
+    for plane, _, power in terms:
+        degrees[plane] = max(degrees[plane], power)
+    band, root = padded(count * BAND, width).reshape(count, BAND, -1), np.empty(width, f32)
+    sums = padded(count * (count + 1) // 2 * POWERS, width).reshape(-1, POWERS, band.shape[2])
+    for top in range(0, height, BAND):
+        rows = ys[top : top + BAND]
+        for y in range(len(rows)):
+            for x in range(width):
+                root[x] = math.sqrt(planes[count, top + y, x])
+            for a in range(count):
+                _multiply(planes[a, top + y], root, band[a, y, :width])
+        for a in range(count):
             for b in range(a + 1):
-                other = planes[b, y]
-                s0 = s1 = s2 = s3 = s4 = f32(0)
-                for i in range(width):
-                    x, term = xs[i], weighted[i] * other[i]
-                    xx = x * x
-                    s0, s1, s2 = s0 + term, s1 + term * x, s2 + term * xx
-                    s3, s4 = s3 + term * x * xx, s4 + term * xx * xx
-                power = 1 / (height * width)
-                for q in range(5):
-                    for p, total in enumerate((s0, s1, s2, s3, s4)):
-                        moments[a, b, q, p] += total * power
-                    power *= ys[y]
+                _add_moments(band[a], band[b], rows, degrees[a] + degrees[b], sums[_pair(a, b)])
+    powers = np.empty((POWERS, width), f32)
+    for power in range(POWERS):
+        for x in range(width):
+            powers[power, x] = powers[power - 1, x] * xs[x] if power else ONE / f32(height * width)
     for i in range(len(terms)):
-        for j in range(len(terms)):
-            a, b = max(terms[i, 0], terms[j, 0]), min(terms[i, 0], terms[j, 0])
-            result[i, j] = moments[a, b, terms[i, 2] + terms[j, 2], terms[i, 1] + terms[j, 1]]
+        for j in range(i + 1):
+            pair, total = _pair(terms[i, 0], terms[j, 0]), ZERO
+            of_x, of_y = terms[i, 1] + terms[j, 1], terms[i, 2] + terms[j, 2]
+            for x in range(width):
+                total += sums[pair, of_y, x] * powers[of_x, x]
+            result[i, j] = result[j, i] = total
+
+
+@inlined
+def _pair(a: int, b: int) -> int:
+    """The place of a ≥ b in a lower triangle."""
+    return a * (a + 1) // 2 + b
 
 
 @serial
@@ -122,91 +153,121 @@ def tilt(field: Array, result: Array) -> None:
 
 @inner
 def _links(field: Array, stiffness: Array, cell: f32) -> Array:
-    """With a border of one cell above and to the left."""
+    """How firmly each cell is tied to the one on its right, and to the one below."""
     depth, height, width = field.shape
-    links = np.zeros((2, height + 1, width + 1), f32)
+    links, steepness = np.zeros((2, height, width), f32), np.empty(width, f32)
     for y in range(height):
+        below = min(y + 1, height - 1)
+        steepness.fill(0)
+        for d in range(depth):
+            for x in range(width):
+                steepness[x] += (field[d, below, x] - field[d, y, x]) ** 2
+            for x in range(width - 1):
+                steepness[x] += (field[d, y, x + 1] - field[d, y, x]) ** 2
         for x in range(width):
-            right, below, steepness = min(x + 1, width - 1), min(y + 1, height - 1), f32(0)
-            for d in range(depth):
-                steepness += (field[d, y, right] - field[d, y, x]) ** 2
-                steepness += (field[d, below, x] - field[d, y, x]) ** 2
-            link = ONE / (cell * cell * math.sqrt(steepness / (cell * cell) + f32(FLAT**2)))
-            links[0, y + 1, x + 1] = link * stiffness[0, y, x] * f32(right - x)
-            links[1, y + 1, x + 1] = link * stiffness[1, y, x] * f32(below - y)
+            link = ONE / (cell * cell * math.sqrt(steepness[x] / (cell * cell) + f32(FLAT**2)))
+            links[0, y, x] = link * stiffness[0, y, x]
+            links[1, y, x] = link * stiffness[1, y, x] * f32(below - y)
+        links[0, y, width - 1] = 0
     return links
 
 
 @inner
 def _systems(pooled: Array, field: Array, links: Array, damping: f32) -> tuple[Array, Array]:
-    """Each cell's inverse matrix and right-hand side. A 2×2 matrix is the corner of a 3×3 one."""
+    """Each cell's inverse matrix and right-hand side."""
     depth, height, width = field.shape
-    inverse, rhs = np.empty((depth, depth, height, width), f32), np.empty(field.shape, f32)
-    m = np.zeros((5, 5), f32)  # repeats itself, so that cofactors need no wrapping
-    m[2, 2] = 1
-    for y in range(height):
-        for x in range(width):
-            held = links[0, y + 1, x] + links[0, y + 1, x + 1] + damping
-            held += links[1, y, x + 1] + links[1, y + 1, x + 1]
-            for d in range(depth):
-                rhs[d, y, x] = pooled[d, depth, y, x] + damping * field[d, y, x]
+    cells = height * width
+    given, now = pooled.reshape(depth, depth + 1, cells), field.reshape(depth, cells)
+    ties, held = links.reshape(2, cells), np.empty(cells, f32)
+    for i in range(cells):
+        held[i] = damping + ties[0, i] + ties[1, i]
+    for axis, step in enumerate((1, width)):
+        for i in range(cells - step):
+            held[u32(i + step)] += ties[axis, i]
+    matrix, rhs = np.empty((depth, depth, cells), f32), np.empty((depth, cells), f32)
+    for d in range(depth):
+        for i in range(cells):
+            rhs[d, i] = given[d, depth, i] + damping * now[d, i]
+        for e in range(depth):
+            for i in range(cells):
+                rhs[d, i] += given[d, e, i] * now[e, i]
+                matrix[d, e, i] = given[d, e, i] + held[i] * f32(d == e)
+    _invert(matrix)
+    return matrix.reshape(depth * depth, height, width), rhs.reshape(field.shape)
+
+
+@inner
+def _invert(matrix: Array) -> None:
+    """Gauss-Jordan in place, on D×D×N positive definite matrices."""
+    depth, _, count = matrix.shape
+    factor = np.empty(count, f32)
+    for pivot in range(depth):
+        for i in range(count):
+            factor[i], matrix[pivot, pivot, i] = ONE / matrix[pivot, pivot, i], ONE
+        for e in range(depth):
+            for i in range(count):
+                matrix[pivot, e, i] *= factor[i]
+        for d in range(depth):
+            if d != pivot:
+                for i in range(count):
+                    factor[i], matrix[d, pivot, i] = matrix[d, pivot, i], ZERO
                 for e in range(depth):
-                    rhs[d, y, x] += pooled[d, e, y, x] * field[e, y, x]
-                    value = pooled[d, e, y, x] + held * f32(d == e)
-                    for i in range(d, 5, 3):
-                        for j in range(e, 5, 3):
-                            m[i, j] = value
-            determinant = f32(0)
-            for e in range(3):
-                determinant += m[0, e] * (m[1, e + 1] * m[2, e + 2] - m[1, e + 2] * m[2, e + 1])
-            for d in range(depth):
-                for e in range(depth):
-                    cofactor = m[d + 1, e + 1] * m[d + 2, e + 2] - m[d + 1, e + 2] * m[d + 2, e + 1]
-                    inverse[d, e, y, x] = cofactor / determinant
-    return inverse, rhs
+                    for i in range(count):
+                        matrix[d, e, i] -= factor[i] * matrix[pivot, e, i]
+
+
+@inner
+def _bordered(planes: Array) -> Array:
+    """Each plane with a border of zeros, as one row with room to read `Lanes` anywhere."""
+    count, height, width = planes.shape
+    flat = padded(count, (height + 2) * (width + 2) + LANES)
+    for k in range(count):
+        for y in range(height):
+            for x in range(width):
+                flat[k, (y + 1) * (width + 2) + x + 1] = planes[k, y, x]
+    return flat
 
 
 @inner
 def _sweep(field: Array, inverse: Array, rhs: Array, links: Array, sweeps: int) -> None:
-    """`field` has a border of one cell all round."""
-    depth, height, width = rhs.shape
-    total, steps = np.empty((depth, width), f32), np.zeros((2, width), f32)
-    solved = np.empty(width, f32)
-    for x in range(width):
-        steps[x & 1, x] = OVER_RELAXATION
+    """Red-black over-relaxation, in place."""
+    depth, height, width = field.shape
+    colours = np.zeros((2, height, width), f32)
+    for y in range(height):
+        for x in range(width):
+            colours[(x + y) & 1, y, x] = OVER_RELAXATION
+    values, steps, given = _bordered(field), _bordered(colours), _bordered(rhs)
+    inverses, ties = _bordered(inverse), _bordered(links)
+    row, totals = width + 2, padded(depth, values.shape[1])
+    cells = range(row, (height + 1) * row, LANES)
     for half_sweep in range(2 * sweeps):
-        for y in range(height):
-            for d in range(depth):
-                for x in range(width):
-                    total[d, x] = (
-                        rhs[d, y, x]
-                        + links[0, y + 1, x] * field[d, y + 1, x]
-                        + links[0, y + 1, x + 1] * field[d, y + 1, x + 2]
-                        + links[1, y, x + 1] * field[d, y, x + 1]
-                        + links[1, y + 1, x + 1] * field[d, y + 2, x + 1]
-                    )
-            colour = (half_sweep + y) & 1
-            for d in range(depth):
-                for x in range(width):
-                    solved[x] = -field[d, y + 1, x + 1]
+        for d in range(depth):
+            for i in cells:
+                total = load(given, (d, i))
+                total = total + load(ties, (0, i - 1)) * load(values, (d, i - 1))
+                total = total + load(ties, (0, i)) * load(values, (d, i + 1))
+                total = total + load(ties, (1, i - row)) * load(values, (d, i - row))
+                total = total + load(ties, (1, i)) * load(values, (d, i + row))
+                store(totals, (d, i - row), total)
+        for d in range(depth):
+            for i in cells:
+                change = ZERO - load(values, (d, i))
                 for e in range(depth):
-                    for x in range(width):
-                        solved[x] += inverse[d, e, y, x] * total[e, x]
-                for x in range(width):
-                    field[d, y + 1, x + 1] += steps[colour, x] * solved[x]
+                    change = change + load(inverses, (d * depth + e, i)) * load(
+                        totals, (e, i - row)
+                    )
+                add(values, d, i, load(steps, (half_sweep & 1, i)) * change)
+    for d in range(depth):
+        for y in range(height):
+            for x in range(width):
+                field[d, y, x] = values[d, (y + 1) * row + x + 1]
 
 
 @serial
 def relax(
-    field: Array,
-    pooled: Array,
-    stiffness: Array,
-    cell: f32,
-    damping: f32,
-    sweeps: int,
-    padded: Array,
-) -> None:
-    """`padded` is the field with a border of one cell, and becomes the result."""
-    links = _links(field, stiffness, cell)
+    field: Array, pooled: Array, stiffness: Array, cell: f32, damping: f32, sweeps: int
+) -> Array:
+    links, result = _links(field, stiffness, cell), field.copy()
     inverse, rhs = _systems(pooled, field, links, damping)
-    _sweep(padded, inverse, rhs, links, sweeps)
+    _sweep(result, inverse, rhs, links, sweeps)
+    return result
