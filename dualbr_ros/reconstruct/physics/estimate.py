@@ -49,6 +49,7 @@ class PhysicsEstimate:
     preset: Preset
     deconvolve: bool
     explained: bool
+    number: int  # how many pairs led up to it
     findings: tuple[Finding, ...] = ()
 
     @property

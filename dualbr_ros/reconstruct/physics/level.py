@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import torch
 from torch import Tensor
@@ -35,9 +35,7 @@ class Views:
 
     gs: Tensor
     rs: Tensor
-    clipped: Tensor | None = (
-        None  # coarse: the share of the RS pixels that may be brighter than they look
-    )
+    clipped: Tensor | None = None  # coarse: the share of RS pixels that may be brighter than white
 
     @classmethod
     def of(cls, gs: Tensor, rs: Tensor, mounting: Mounting, side: int) -> Views:
@@ -126,7 +124,7 @@ class Level:
 
     def smear(self, motion: Motion) -> Tensor:
         """1×H×W: each pixel's variance over the exposure, which is the GS view's squared error."""
-        kernel, times = kernels(self.rs), instants(SMEAR_INSTANTS, self.gs.device)
+        kernel, times = kernels(self.rs), _even(SMEAR_INSTANTS, self.gs.device)
         path = motion.warp(motion.field[None]), self.size, times, times.new_empty(len(times), 0)
         views = self.rs + BLACK, brightness(self.rs)
         squares, values = (kernel.reblur(view, *path)[0, :1] for view in views)
@@ -134,7 +132,7 @@ class Level:
 
     def unclipped(self, motion: Motion, clipped: Tensor) -> Tensor:
         """H×W weights that are low where a highlight, whose light is unknown, has left a streak."""
-        kernel, times = kernels(self.rs), instants(CLIPPED_INSTANTS, self.gs.device)
+        kernel, times = kernels(self.rs), _even(CLIPPED_INSTANTS, self.gs.device)
         warp, no_slopes = motion.warp(motion.field[None]), times.new_empty(len(times), 0)
         share = kernel.reblur(clipped, warp, size_of(clipped), times, no_slopes)[0, :1]
         weight = kernel.resize(1 / (1 + share / CLIPPED_SHARE), self.size)[0]
@@ -154,6 +152,9 @@ class Level:
         if weight is not None:
             planes[-1] *= weight
         return Linearisation(planes)
+
+
+_even = cache(instants)
 
 
 def _shrink_factor(size: Size, side: int) -> float:

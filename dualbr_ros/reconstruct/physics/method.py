@@ -52,14 +52,17 @@ class PhysicsMethod:
             rest, gyro_flow = replace(rest, gyro_shake=turned.gyro_shake), turned.field[:2]
 
         rough = Photometry.of(rig, images.rs.shape[2], self._device)
-        problem, trace = None, None
+        problem, trace, number = None, None, before.number + 1 if before else 0
         if measurement.gs is None:
             fit = _unchecked(turned, before.fit.photometry if before else rough)
         else:
             views = self._shrunk(measurement.gs, images, rest.mounting)
             baseline = rig.stereo.baseline if rig.stereo else 0.0
             shaded = before is not None and bool(before.fit.photometry.shading.any())
-            problem = Problem(views, self._preset, rest, rough, bool(before), baseline, shaded)
+            thorough = shaded or number < 2 or number % self._preset.thorough_every == 0
+            problem = Problem(
+                views, self._preset, rest, rough, bool(before), baseline, shaded, thorough
+            )
             prediction = _predicted(before, rest, exposure, gyro_flow) if before else None
             fit = solve(problem, prediction, self._graphs)
 
@@ -81,6 +84,7 @@ class PhysicsMethod:
             preset=self._preset,
             deconvolve=self._settings.deconvolve,
             explained=explained,
+            number=number,
             findings=(*(symptoms(fit) if explained else ()), *self._graphs.findings),
         )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import torch
@@ -45,7 +45,8 @@ class Motion:
         """The forward model's warp, on the grid of our field or of a batch of others."""
         field = self.field if fields is None else fields
         flow, grid, device = field[..., :2, :, :], size_of(field), field.device
-        offset = self.mounting.offset(grid, device) + combine(self.alignment, ramps(grid, device))
+        known, plane = _offset_terms(self.mounting, grid, device)
+        offset = known.addmm(self.alignment, plane).view(2, *grid)
         if self.stereo:
             offset = offset + along_x(field[..., 2:, :, :])
         series = legendre(self.gyro_shake.shape[1], device)
@@ -88,6 +89,12 @@ def pixels_per_unit(size: Size, device: torch.device) -> Tensor:
     """The pixels in one image size, for each channel of a field: 3×1×1."""
     height, width = size
     return torch.tensor([width, height, width], dtype=torch.float32, device=device)[:, None, None]
+
+
+@lru_cache(maxsize=32)
+def _offset_terms(mounting: Mounting, grid: Size, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The mounting's offset, and the ramps that an alignment adds, each flattened."""
+    return mounting.offset(grid, device).flatten(1), ramps(grid, device)[:3].flatten(1)
 
 
 @cache

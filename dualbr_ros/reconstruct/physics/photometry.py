@@ -21,7 +21,7 @@ from dualbr_ros.reconstruct.physics.kernels.constants import BLACK
 from dualbr_ros.reconstruct.physics.level import Views
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.presets import Resolution
-from dualbr_ros.reconstruct.resample import Size, hats, ramps, size_of
+from dualbr_ros.reconstruct.resample import Size, hats, ramps, resize, size_of
 
 HISTOGRAM_SIDE = 24  # so small that blur hardly changes a histogram
 KNOTS = 6  # from black to the RS view's brightest value
@@ -29,9 +29,8 @@ LEAST_RANGE = 0.05
 BANDS = 17  # of rows; enough for four cycles of flicker
 REGIONS = 7
 GAIN_GRID = 4 * BANDS, 16
-EVEN = (
-    0.03  # the σ of its logarithm, up to which a gain counts as even, and from twice which in full
-)
+# The σ of its logarithm, up to which a gain counts as even, and from twice which in full.
+EVEN = 0.03
 
 # What the square of each costs, beside the mean squared residual.
 TONE_BEND = 5e-3
@@ -51,7 +50,9 @@ class Photometry:
         return _given(rig.rs.tone, channels, device)
 
     def gain(self, size: Size = GAIN_GRID) -> Tensor:
-        return (self.shading @ _shadings(size, self.tone.device)).exp().view(size)
+        grid = size if size[0] < GAIN_GRID[0] else GAIN_GRID
+        gain = (self.shading @ _shadings(grid, self.tone.device)).exp().view(grid)
+        return resize(gain, size, extrapolate=True)
 
     def applied(self, views: Views) -> Views:
         rs = kernels(views.rs).shade_light(views.rs, self.tone, self.gain(size_of(views.rs)))

@@ -38,6 +38,7 @@ class Preset:
     least_shrink: float = 1.0  # the views shrink at least this much, though not below `LEAST_SIDE`
     stillness: Resolution = Resolution(side=96, samples=8)
     tolerance: float = 0.0  # search again once the misfit is this many times the last pair's
+    thorough_every: int = 1  # pairs, from one fit of the tone and test of rest to the next
 
     def side(self, size: tuple[int, int]) -> int:
         """The finest side at which images of this height and width are compared."""
@@ -62,7 +63,7 @@ PRESETS = {
     ),
     "realtime": Preset(
         search=Resolution(side=24, samples=4),
-        speeds=5,
+        speeds=4,
         tone=Resolution(side=24, samples=4),
         stages=(
             Stage(side=56, samples=6, cell=2, steps=2, shake_terms=1, reaches=(0.15,)),
@@ -73,6 +74,7 @@ PRESETS = {
         halvings=2,
         outline=None,
         least_shrink=4.4,
-        tolerance=1.8,
+        tolerance=1.6,
+        thorough_every=4,
     ),
 }

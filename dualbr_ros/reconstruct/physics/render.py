@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from dualbr_ros.imaging.forward import Warp, instants, positions
+from dualbr_ros.imaging.forward import Warp, instants, phase
+from dualbr_ros.imaging.rig import Scan
+from dualbr_ros.reconstruct.devices import download
 from dualbr_ros.reconstruct.physics.kernels import kernels
 from dualbr_ros.reconstruct.physics.kernels.records import Canvas
 from dualbr_ros.reconstruct.physics.motion import pixels_per_unit
@@ -16,7 +20,8 @@ from dualbr_ros.reconstruct.physics.solver import Fit
 from dualbr_ros.reconstruct.resample import Size
 
 INSTANTS = 9  # in the re-blur that corrects the frames
-NOISE_SAMPLES = 48  # along each side of an image
+NOISE_SAMPLES = 40  # along each side of an image
+CHECKER = np.array([0.5, -0.5, -0.5, 0.5])
 QUIET_HALF = 0.3247  # the mean of the smaller half of |x|, for a standard normal x
 RS_FAVOUR = 1.5  # what the re-blur lacks comes from errors of motion too, not from noise alone
 MODEL_ERROR = 4.0  # levels; beside it, less noise than this makes no view the better one
@@ -71,14 +76,23 @@ def noise(image: Tensor) -> float:
     """The σ of an H×W×C image's noise, in levels, from the smoother half of some 2×2 patches."""
     green = image[:, :, image.shape[2] // 2]
     down, across = (max(side // NOISE_SAMPLES, 2) for side in green.shape)
-    patches = green.unfold(0, 2, down).unfold(1, 2, across).float()
-    checker = patches.diff(dim=2).diff(dim=3).flatten().abs() / 2
-    quiet = torch.topk(checker, len(checker) // 2, largest=False, sorted=False).values
-    return float(quiet.mean()) / QUIET_HALF
+    patches = green.unfold(0, 2, down).unfold(1, 2, across)
+    checker = np.abs(download(patches).reshape(-1, 4) @ CHECKER)
+    half = len(checker) // 2
+    return float(np.partition(checker, half)[:half].mean()) / QUIET_HALF
 
 
 def _moving(warp: Warp, gs: Tensor) -> Tensor:
     """Where nothing moves, the GS view is sharp already, and it has less noise."""
-    path = positions(warp, instants(3, gs.device)) * pixels_per_unit(gs.shape[:2], gs.device)[:2]
-    travel = 1.5 * path.diff(dim=0).square().sum(dim=1).sqrt().sum(dim=0)
+    shaken = warp.shake @ _power_steps(warp.scan, warp.shake.shape[1], gs.device)
+    unit = pixels_per_unit(gs.shape[:2], gs.device)[:2]
+    across, down = ((warp.rs_flow / 3 + shaken.T[:, :, None, None]) * unit).unbind(dim=1)
+    travel = 1.5 * across.hypot(down).sum(dim=0)
     return ((travel - STILL) / (MOVING - STILL)).clamp(0, 1)
+
+
+@lru_cache(maxsize=8)
+def _power_steps(scan: Scan, terms: int, device: torch.device) -> Tensor:
+    """How each power of the phase changes from one third of the exposure to the next."""
+    powers = torch.arange(terms, device=device)[:, None]
+    return (phase(scan, instants(3, device)) ** powers).diff(dim=1)

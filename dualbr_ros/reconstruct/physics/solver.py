@@ -41,6 +41,7 @@ class Problem:
     aligned: bool  # whether a pair has shown that alignment
     baseline: float = 0.0  # on a stereo rig, its sign tells that of the parallax
     shaded: bool = False  # whether the last pair needed a gain
+    thorough: bool = True  # or else the tone is as it was, and what was moving still is
 
     @property
     def prior(self) -> Prior:
@@ -53,6 +54,7 @@ class Guess:
     photometry: Photometry
     misfit: Tensor  # at the coarsest stage; of a prediction, the one that it should reach
     moving: Tensor | None = None  # one bool: whether rest does far worse there
+    fits: Tensor | None = None  # one bool, of a prediction that has been tried
 
 
 @dataclass(frozen=True)
@@ -79,27 +81,31 @@ def solve(
 
     Each phase goes through `run`, and only the choices between them wait for a GPU.
     """
-    if prediction and problem.preset.tolerance and run(fits, problem, prediction):
+    guess, moving = None, False
+    if prediction and problem.preset.tolerance:
         guess = run(track, problem, prediction)
+    if guess and guess.fits:
+        moving = not problem.thorough and bool(guess.motion.field[:2].any())
     else:
         guess = run(acquire, problem, prediction)
-    return run(polish, problem, guess, problem.aligned and bool(guess.moving))
-
-
-def fits(problem: Problem, prediction: Guess) -> Tensor:
-    """Whether a prediction explains this pair nearly as well as the last one was explained."""
-    with timed("track"):
-        left = misfit(_coarsest(problem, prediction.photometry), prediction.motion)
-        return left < problem.preset.tolerance * prediction.misfit
+    return run(polish, problem, guess, moving or (problem.aligned and bool(guess.moving)))
 
 
 def track(problem: Problem, prediction: Guess) -> Guess:
-    """The coarsest stage, from a prediction. Its misfit never rises, so errors cannot creep in."""
+    """A prediction in place of the coarsest stage, and whether it `fits` as well as it should.
+
+    The misfit that it should reach never rises, so errors cannot creep in.
+    """
     with timed("track"):
-        level, stage = _coarsest(problem, prediction.photometry), problem.preset.stages[0]
-        motion = refine(level, prediction.motion, problem.prior, stage)
-        guess = _guess(problem, level, motion, prediction.photometry)
-        return replace(guess, misfit=guess.misfit.minimum(prediction.misfit))
+        stage, photometry = problem.preset.stages[0], prediction.photometry
+        level = Level.of(_matched(problem, photometry, stage.side), stage)
+        left = misfit(level, prediction.motion)
+        return replace(
+            prediction,
+            misfit=left.minimum(prediction.misfit),
+            moving=_plainly_moving(problem, level, left) if problem.thorough else None,
+            fits=left < problem.preset.tolerance * prediction.misfit,
+        )
 
 
 def acquire(problem: Problem, rival: Guess | None = None) -> Guess:
@@ -123,13 +129,12 @@ def acquire(problem: Problem, rival: Guess | None = None) -> Guess:
             shaded = match_pixels(problem.rough, photometry, problem.views, motion, preset.tone)
             photometry = match_pixels(problem.rough, shaded, problem.views, motion, preset.tone)
             grey = _matched(problem, photometry, stage.side)
-            level, motion = (
-                Level.of(grey, stage),
-                search(Level.of(grey, preset.search), motion, preset.speeds),
-            )
+            tiny, level = Level.of(grey, preset.search), Level.of(grey, stage)
+            motion = search(tiny, motion, preset.speeds)
     with timed("refine"):
         motion = refine(level, motion, problem.prior, stage, rival=rival.motion if rival else None)
-        return _guess(problem, level, motion, photometry)
+        left = misfit(level, motion)
+        return Guess(motion, photometry, left, _plainly_moving(problem, level, left))
 
 
 def polish(problem: Problem, guess: Guess, moving: bool) -> Fit:
@@ -137,15 +142,12 @@ def polish(problem: Problem, guess: Guess, moving: bool) -> Fit:
 
     Unless the scene is plainly `moving`, rest competes with the result.
     """
-    preset, views, motion, photometry = (
-        problem.preset,
-        problem.views,
-        guess.motion,
-        guess.photometry,
-    )
+    preset, views = problem.preset, problem.views
+    motion, photometry = guess.motion, guess.photometry
     for stage in preset.stages[1:]:
-        with timed("tone"):
-            photometry = match_pixels(problem.rough, photometry, views, motion, preset.tone)
+        if problem.thorough:
+            with timed("tone"):
+                photometry = match_pixels(problem.rough, photometry, views, motion, preset.tone)
         with timed("refine"):
             grey = _matched(problem, photometry, stage.side)
             level = Level.of(grey, stage)
@@ -178,14 +180,9 @@ def _matched(problem: Problem, photometry: Photometry, side: int) -> Views:
     return photometry.applied(problem.views.shrunk(side)).grey()
 
 
-def _coarsest(problem: Problem, photometry: Photometry) -> Level:
-    stage = problem.preset.stages[0]
-    return Level.of(_matched(problem, photometry, stage.side), stage)
-
-
-def _guess(problem: Problem, level: Level, motion: Motion, photometry: Photometry) -> Guess:
-    left, at_rest = misfit(level, motion), misfit(replace(level, samples=2), problem.rest)
-    return Guess(motion, photometry, left, (at_rest > PLAINLY * left) & (at_rest > LEAST_MOTION))
+def _plainly_moving(problem: Problem, level: Level, left: Tensor) -> Tensor:
+    at_rest = misfit(replace(level, samples=2), problem.rest)
+    return (at_rest > PLAINLY * left) & (at_rest > LEAST_MOTION)
 
 
 def _disparities(problem: Problem) -> list[Motion]:

@@ -10,7 +10,13 @@ from numpy import uint32 as u32
 
 from dualbr_ros.reconstruct.physics.kernels.loops import inner, lanes
 from dualbr_ros.reconstruct.physics.kernels.loops.lanes import LANES, Lanes, load, store, where
-from dualbr_ros.reconstruct.physics.kernels.loops.resizing import Taps, across, padded, resized, taps
+from dualbr_ros.reconstruct.physics.kernels.loops.resizing import (
+    Taps,
+    across,
+    padded,
+    resized,
+    taps,
+)
 from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE, ZERO, clamp, inlined, lerp
 
 LAST = LANES - 1
