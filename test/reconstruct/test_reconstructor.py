@@ -16,7 +16,7 @@ from dualbr_ros.reconstruct.physics.level import Views
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.photometry import Photometry
 from dualbr_ros.reconstruct.physics.presets import PRESETS
-from dualbr_ros.reconstruct.physics.solver import Problem, acquire, polish, track
+from dualbr_ros.reconstruct.physics.solver import Problem, acquire, catch_up, polish, track
 from dualbr_ros.simulate import Simulator
 from dualbr_ros.simulate.degrade import Degradation
 
@@ -184,9 +184,12 @@ def test_the_gpu_path_never_reads_a_value(stereo):
     """Tensors on the meta device have none, so whatever would wait for a GPU raises here."""
     gs = rs = torch.empty(96, 128, 3, dtype=torch.uint8, device="meta")
     rest = Motion.at_rest(RIG.scan(96), Mounting(), torch.zeros(2, 3, device="meta"), stereo)
-    views, rough = Views.of(gs, rs, Mounting(), 64), Photometry.of(RIG, 3, gs.device)
+    views, rough = Views.of(gs, rs, Mounting(), 64, True), Photometry.of(RIG, 3, gs.device)
     problem = Problem(views, PRESETS["realtime"], rest, rough, aligned=False)
-    guess = acquire(problem, rival=track(problem, acquire(problem)))
+    guess = acquire(problem)
+    for phase in (track, catch_up):
+        guess = phase(problem, guess, views.grey())
+    guess = acquire(problem, rival=guess)
     assert polish(problem, guess, moving=False).verdict.trust.is_meta
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import cv2
 from std_srvs.srv import SetBool
 
 from dualbr_ros.errors import InputError, is_out_of_memory
@@ -113,6 +114,8 @@ class Reconstruct(ManagedNode):
 
         loaded, lens = Reconstruction(self._rig, settings), self._rig.gs.lens
         reconstructor = loaded.reconstructor
+        # OpenCV's idle threads spin, and the solver needs a core of its own while frames are drawn.
+        cv2.setNumThreads(max(min(cv2.getNumThreads(), cv2.getNumberOfCPUs() - 1), 1))
         self.get_logger().info(f"warming up on {reconstructor.device}: {reconstructor.description}")
         likely = (*lens.resolution[::-1], 3) if lens else COMPILING_SHAPE
         loaded.warm_up(self._pipeline.shape or likely)

@@ -54,7 +54,7 @@ def choose(
     seen = textured = 0
     before, before_ns = None, None
     for gs, rs, stamp_ns in islice(pairs, MAX_READ):
-        views = Views.of(as_tensor(gs), as_tensor(rs), Mounting.of(rig), side)
+        views = Views.of(as_tensor(gs), as_tensor(rs), Mounting.of(rig), side, highlights=True)
         views = views if len(views.gs) == len(views.rs) else views.grey()
         small_gs, small_rs = views.gs, views.rs
         now = cv2.resize(_levels(small_gs), FLOW_SIZE)

@@ -38,14 +38,16 @@ class Views:
     clipped: Tensor | None = None  # coarse: the share of RS pixels that may be brighter than white
 
     @classmethod
-    def of(cls, gs: Tensor, rs: Tensor, mounting: Mounting, side: int) -> Views:
-        """From H×W×C uint8 images."""
+    def of(
+        cls, gs: Tensor, rs: Tensor, mounting: Mounting, side: int, highlights: bool = False
+    ) -> Views:
+        """From H×W×C uint8 images. With `highlights`, it notes where the RS view is `clipped`."""
         size = gs.shape[0], gs.shape[1]
         size = scaled(size, _shrink_factor(size, side))
         taller, wider = mounting.rs_span()
         rs_size = max(round(size[0] * taller), 2), max(round(size[1] * wider), 2)
         kernel, coarse = kernels(gs), scaled(rs_size, _shrink_factor(rs_size, CLIPPED_SIDE))
-        clipped = kernel.clipped(rs, CLIPPED_LEVEL, coarse)
+        clipped = kernel.clipped(rs, CLIPPED_LEVEL, coarse) if highlights else None
         return cls(kernel.shrink(gs, size), kernel.shrink(rs, rs_size), clipped)
 
     def grey(self) -> Views:

@@ -114,7 +114,8 @@ class PhysicsMethod:
         with timed("shrink"):
             alike = None if images.unlike else images.gs
             view = upload(grey(gs), self._device) if alike is None else alike
-            return Views.of(view, images.rs, mounting, self._preset.side(images.shape[:2]))
+            side = self._preset.side(images.shape[:2])
+            return Views.of(view, images.rs, mounting, side, self._preset.highlights)
 
 
 def _leads_to(last: PhysicsEstimate, images: Images) -> bool:

@@ -35,10 +35,11 @@ class Preset:
     deconvolve_steps: int
     halvings: int  # of the views, for the re-blur that corrects the frames
     outline: Stage | None  # with the flow to the RS image before, which then fills the borders too
+    highlights: bool  # whether the streaks of clipped highlights count for less
     least_shrink: float = 1.0  # the views shrink at least this much, though not below `LEAST_SIDE`
     stillness: Resolution = Resolution(side=96, samples=8)
     tolerance: float = 0.0  # search again once the misfit is this many times the last pair's
-    thorough_every: int = 1  # pairs, from one fit of the tone and test of rest to the next
+    thorough_every: int = 1  # pairs, from one `Problem.thorough` one to the next
 
     def side(self, size: tuple[int, int]) -> int:
         """The finest side at which images of this height and width are compared."""
@@ -60,6 +61,7 @@ PRESETS = {
         deconvolve_steps=14,
         halvings=1,
         outline=Stage(side=224, samples=18, cell=3, steps=2, shake_terms=3, smoothness=0.012),
+        highlights=True,
     ),
     "realtime": Preset(
         search=Resolution(side=24, samples=4),
@@ -73,8 +75,9 @@ PRESETS = {
         deconvolve_steps=6,
         halvings=2,
         outline=None,
+        highlights=False,
         least_shrink=4.4,
         tolerance=1.6,
-        thorough_every=4,
+        thorough_every=5,
     ),
 }

@@ -13,6 +13,10 @@ from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.resample import scaled, size_of
 
 MAX_FLOW = 0.36  # image sizes in one exposure
+MAX_NUDGE, NUDGES = (
+    0.08,
+    2,
+)  # of that, from one pair to the next; and the tries along each half axis
 WORST = 0.06  # no pixel's residual costs more than this
 SEARCH_WINDOWS = (4, 12)  # pixels; the wide one settles what the narrow one leaves open
 WHOLE_IMAGE = 0.5  # the weight of the whole image beside those windows
@@ -36,6 +40,15 @@ def search(level: Level, motion: Motion, speeds: int) -> Motion:
         total = total + resize(resize(costs, scaled(level.size, 1 / window)), grid)
     slowest_first = 1e-4 * flows.norm(dim=1)[:, None, None]
     return _cheapest(motion, fields, total + slowest_first)
+
+
+def nudge(level: Level, motion: Motion) -> Motion:
+    """Add the constant to the RS flow that best explains the whole image."""
+    flows = _flows(NUDGES, level.gs.device) * (MAX_NUDGE / MAX_FLOW)
+    changes = F.pad(flows, (0, len(motion.field) - 2))[:, :, None, None]
+    fields = motion.on_grid(scaled(level.size, 1 / 4)).field + changes
+    best = _costs(level, motion, fields).mean(dim=(1, 2)).argmin()
+    return replace(motion, field=motion.field + changes[best[None]][0])
 
 
 def propagate(

@@ -18,7 +18,7 @@ from dualbr_ros.reconstruct.physics.photometry import (
 )
 from dualbr_ros.reconstruct.physics.presets import Preset, Stage
 from dualbr_ros.reconstruct.physics.refine import align, refine
-from dualbr_ros.reconstruct.physics.search import adopt, misfit, search
+from dualbr_ros.reconstruct.physics.search import adopt, misfit, nudge, search
 from dualbr_ros.reconstruct.physics.stillness import Stillness, stand_still
 from dualbr_ros.reconstruct.physics.verdict import Verdict, judge
 from dualbr_ros.reconstruct.resample import resize, size_of
@@ -41,7 +41,7 @@ class Problem:
     aligned: bool  # whether a pair has shown that alignment
     baseline: float = 0.0  # on a stereo rig, its sign tells that of the parallax
     shaded: bool = False  # whether the last pair needed a gain
-    thorough: bool = True  # or else the tone is as it was, and what was moving still is
+    thorough: bool = True  # or else it takes the last pair's word for the tone and for what moves
 
     @property
     def prior(self) -> Prior:
@@ -77,35 +77,33 @@ def _call(phase: Callable[..., Any], *arguments: Any) -> Any:
 def solve(
     problem: Problem, prediction: Guess | None = None, run: Callable[..., Any] = _call
 ) -> Fit:
-    """Track the predicted motion if it fits, or else search. Refine it, and judge the result.
+    """Take the predicted motion if it fits, or adjust it, or else search. Refine it, and judge it.
 
     Each phase goes through `run`, and only the choices between them wait for a GPU.
     """
-    guess, moving = None, False
     if prediction and problem.preset.tolerance:
-        guess = run(track, problem, prediction)
-    if guess and guess.fits:
-        moving = not problem.thorough and bool(guess.motion.field[:2].any())
-    else:
-        guess = run(acquire, problem, prediction)
-    return run(polish, problem, guess, moving or (problem.aligned and bool(guess.moving)))
+        grey = run(_matched, problem, prediction.photometry, problem.preset.stages[0].side)
+        for phase in (track,) if problem.thorough else (track, catch_up):
+            if (guess := run(phase, problem, prediction, grey)).fits:
+                moved = not problem.thorough and bool(prediction.motion.field[:2].any())
+                return run(polish, problem, guess, moved or bool(guess.moving))
+    guess = run(acquire, problem, prediction)
+    return run(polish, problem, guess, problem.aligned and bool(guess.moving))
 
 
-def track(problem: Problem, prediction: Guess) -> Guess:
-    """A prediction in place of the coarsest stage, and whether it `fits` as well as it should.
-
-    The misfit that it should reach never rises, so errors cannot creep in.
-    """
+def track(problem: Problem, prediction: Guess, grey: Views) -> Guess:
+    """The prediction as it is, in place of the coarsest stage."""
     with timed("track"):
-        stage, photometry = problem.preset.stages[0], prediction.photometry
-        level = Level.of(_matched(problem, photometry, stage.side), stage)
-        left = misfit(level, prediction.motion)
-        return replace(
-            prediction,
-            misfit=left.minimum(prediction.misfit),
-            moving=_plainly_moving(problem, level, left) if problem.thorough else None,
-            fits=left < problem.preset.tolerance * prediction.misfit,
-        )
+        return _tried(problem, Level.of(grey, problem.preset.stages[0]), prediction)
+
+
+def catch_up(problem: Problem, prediction: Guess, grey: Views) -> Guess:
+    """The prediction after a change in the camera's turn, and one step of the coarsest stage."""
+    with timed("track"):
+        stage = replace(problem.preset.stages[0], steps=1)
+        level, tiny = Level.of(grey, stage), Level.of(grey, problem.preset.search)
+        motion = refine(level, nudge(tiny, prediction.motion), problem.prior, stage)
+        return _tried(problem, level, replace(prediction, motion=motion))
 
 
 def acquire(problem: Problem, rival: Guess | None = None) -> Guess:
@@ -178,6 +176,17 @@ def outline(problem: Problem, fit: Fit, stage: Stage, proposal: Tensor, agreemen
 
 def _matched(problem: Problem, photometry: Photometry, side: int) -> Views:
     return photometry.applied(problem.views.shrunk(side)).grey()
+
+
+def _tried(problem: Problem, level: Level, prediction: Guess) -> Guess:
+    """The misfit that a prediction should reach never rises, so errors cannot creep in."""
+    left = misfit(level, prediction.motion)
+    return replace(
+        prediction,
+        misfit=left.minimum(prediction.misfit),
+        moving=_plainly_moving(problem, level, left) if problem.thorough else None,
+        fits=left < problem.preset.tolerance * prediction.misfit,
+    )
 
 
 def _plainly_moving(problem: Problem, level: Level, left: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ MAX_UNEXPLAINED_AT_REST = 0.1  # of all detail
 PATCH_FLOOR = 0.02  # a patch that leaves this much more than its own detail is trusted by half
 RISK = 0.6  # a patch whose residual is 1/RISK of the smear that it loses is trusted by half
 MAX_CONTRAST_RATIO = 12  # beyond this, one lens is covered
-CONTRAST_STRIDE = 4  # pixels; so coarse a test needs few
+CONTRAST_STRIDE = 6  # pixels; so coarse a test needs few
 MAX_JUMP = 0.012  # image sizes; an alignment that changes more from pair to pair is a wrong pair
 
 
@@ -67,6 +67,8 @@ def judge(
 
 def _both_see(views: Views) -> Tensor:
     """A tone curve can flatten any RS view to fit a covered GS lens, so compare them without it."""
-    some = (view[:, ::CONTRAST_STRIDE, ::CONTRAST_STRIDE] for view in (views.gs, views.rs))
-    contrasts = torch.stack([to_display(view).std(dim=(1, 2)).mean() for view in some])
-    return contrasts.max() < MAX_CONTRAST_RATIO * contrasts.min() + 4 * NOISE
+    gs, rs = (
+        to_display(view[len(view) // 2, ::CONTRAST_STRIDE, ::CONTRAST_STRIDE]).std()
+        for view in (views.gs, views.rs)
+    )
+    return gs.maximum(rs) < MAX_CONTRAST_RATIO * gs.minimum(rs) + 4 * NOISE

@@ -218,7 +218,7 @@ def test_each_gpu_captures_on_a_stream_of_its_own(model):
 def problem_on(device, seed):
     texture = torch.rand(3, 14, 18, generator=torch.Generator().manual_seed(seed))
     image = (255 * resize(texture, (40, 52))).byte().permute(1, 2, 0).to(device)
-    rig, views = Rig.load("sim"), Views.of(image[:, 2:], image[:, :-2], Mounting(), 64)
+    rig, views = Rig.load("sim"), Views.of(image[:, 2:], image[:, :-2], Mounting(), 64, True)
     rest = Motion.at_rest(rig.scan(480), Mounting(), torch.zeros(2, 3, device=device), True)
     return Problem(views, PRESETS["realtime"], rest, Photometry.of(rig, 3, device), aligned=True)
 
@@ -247,12 +247,14 @@ def test_a_steady_rig_needs_no_new_graphs(graphs, device, monkeypatch):
         monkeypatch.setattr(kernels, "cpu", cpu)
     sim = Simulator(Rig.load("sim"), size=(64, 48))
     reconstruct = Reconstructor(sim.rig, preset="realtime", device=str(device))
-    for index in range(2 * RECURS):
+    for index in range(3 * RECURS):
         solution = reconstruct.estimate(sim.gs(index), sim.rs(index), index * sim.rig.period_ns)
         assert solution.explained
         assert Cause.GPU not in {finding.cause for finding in solution.findings}
     kinds = Counter(phase for phase, _ in graphs._calls)
-    assert max(kinds.values()) == 2  # for the first pair, and for all the others
+    assert max(kinds.values()) <= 5  # for the first pair, and each way to solve the others
+    assert len(graphs._calls) <= cuda_graph.MOST_GRAPHS
+    assert max(graphs._calls.values(), default=2) > 1
     assert len(graphs._graphs) >= 2 or device.type == "cpu"
 
 
