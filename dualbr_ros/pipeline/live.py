@@ -177,7 +177,10 @@ class LivePipeline:
         result = reconstruction.step(gs, rs, trigger.stamp_ns)
         self._note(result, gs, rs, trigger.arrived_s)
         solved = _Solved(trigger, result, trigger.arrived_s)
-        if self._lockstep:
+        # Two threads slow each other down, so `mid` gets its own only to catch up.
+        if self._lockstep or (
+            self._pairs.at_ease and self._firsts.at_ease and not self._first.busy
+        ):
             return self._send_first(solved)
         self._first.hand_on(solved)
         return None

@@ -28,6 +28,11 @@ class EveryKth(Generic[T]):
         self._arrivals_s: deque[float] = deque(maxlen=2 * WINDOW)
         self._works_s: deque[float] = deque(maxlen=WINDOW)
 
+    @property
+    def at_ease(self) -> bool:
+        """Whether every input is taken, and none waits."""
+        return self.stride == 1 and not self._waiting
+
     def put(self, item: T) -> None:
         self._arrivals_s.append(item.arrived_s)
         self._adapt()

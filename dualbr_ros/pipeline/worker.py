@@ -61,6 +61,12 @@ class Worker(Generic[T]):
         self._current: T | None = None
         self._held = False
 
+    @property
+    def busy(self) -> bool:
+        """Whether it is working on an input. It waits for one that is just being taken."""
+        with self._changed:
+            return self._current is not None
+
     def put(self, item: T) -> None:
         self.counts.add_input()
         self.hand_on(item)

@@ -52,6 +52,7 @@ def test_image_kernels(channels):
     assert gap("halve", image).max() <= 1
     assert gap("frame", image, (4, 6)).max() == 0
     assert gap("shade", image, tone, 0.5 + smooth(size=GRID)).max() <= 1
+    assert gap("shade", image, tone, torch.ones(GRID)).max() <= 1
     assert gap("shade_light", smooth(channels), tone, 0.5 + smooth()).max() < 1e-4
     assert gap("survey", image.permute(2, 0, 1)[:, ::2, 1::2]).max() < 1e-3
     assert gap("denoise", image, 30.0).max() <= 1

@@ -53,9 +53,9 @@ def survey(frames: Tensor) -> Tensor:
 def shade(image: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
     _, width, channels = image.shape
     if (_array(gain) == 1).all():
-        table = cv2.convertScaleAbs(_array(tone.T)[None], alpha=255)
-        return torch.from_numpy(cv2.LUT(_array(image), table)).view_as(image)
-    wide = resizing.widened(_array(gain[None]), width, True)[0].repeat(channels, axis=1)
+        wide = np.empty((0, 0), f32)
+    else:
+        wide = resizing.widened(_array(gain[None]), width, True)[0].repeat(channels, axis=1)
     result = np.empty(image.shape, np.uint8)
     images.shade(_array(image), _array(tone), wide, threads_for(result.size), result)
     return torch.from_numpy(result)

@@ -38,13 +38,31 @@ def _shade_rows(
             target[i] = i32(clamp(gain[i] * WHITE + HALF, ZERO, WHITE))
 
 
+@inner
+def _look_up(pixels: Array, tone: Array, result: Array) -> None:
+    table, source, target = np.empty(tone.shape, np.uint8), pixels.reshape(-1), result.reshape(-1)
+    for c, level in np.ndindex(tone.shape):
+        table[c, level] = i32(clamp(tone[c, level] * WHITE + HALF, ZERO, WHITE))
+    if len(tone) == 1:
+        for i in range(len(target)):
+            target[i] = table[0, source[i]]
+        return
+    blue, green, red = table[0], table[1], table[2]
+    for i in range(len(target) // 3):
+        b, g, r = source[3 * i], source[3 * i + 1], source[3 * i + 2]
+        target[3 * i], target[3 * i + 1], target[3 * i + 2] = blue[b], green[g], red[r]
+
+
 @threaded
 def shade(image: Array, tone: Array, wide: Array, parts: int, result: Array) -> None:
-    """`wide` is the coarse gain, with a column for each byte of a row."""
+    """`wide` is the coarse gain, with a column for each byte of a row. Empty, it is 1."""
     for job in prange(parts):
         part = np.int64(job)
         top, bottom = part * len(image) // parts, (part + 1) * len(image) // parts
-        _shade_rows(image, tone, wide, top, bottom, result)
+        if wide.size:
+            _shade_rows(image, tone, wide, top, bottom, result)
+        else:
+            _look_up(image[top:bottom], tone, result[top:bottom])
 
 
 @serial
