@@ -23,6 +23,8 @@ def main(kind: str) -> int:
     """Run one node, and return the process's exit status."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))  # imports take seconds, and own nothing yet
+    # NumPy's matrices here are tiny, and its idle threads would spin on the solver's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         from dualbr_ros.nodes.base.process import serve
 
