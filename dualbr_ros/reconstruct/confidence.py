@@ -12,13 +12,15 @@ LEVEL_AT_RISK = 0.02  # the share of the brightness that errors of tone do
 HALF_CONFIDENCE = 12.0  # the expected error, in levels, that gives a confidence of ½
 
 
-def sampled(images: Tensor) -> Tensor:
+def sampled(images: Tensor, samples: int = SAMPLES) -> Tensor:
     """The pixels of …×H×W×C images that their confidence is judged from."""
-    stride = max(round((images.shape[-3] * images.shape[-2]) ** 0.5 / SAMPLES), 1)
+    stride = max(round((images.shape[-3] * images.shape[-2]) ** 0.5 / samples), 1)
     return images[..., stride // 2 :: stride, stride // 2 :: stride, :]
 
 
-def confidence(gs: Tensor, frames: Tensor, size: Size, trust: Tensor | None = None) -> Tensor:
+def confidence(
+    gs: Tensor, frames: Tensor, size: Size, trust: Tensor | None = None, samples: int = SAMPLES
+) -> Tensor:
     """Values from 0 to 1 at this size, for `sampled` uint8 frames and their GS image.
 
     The expected error is what the re-blurred frames fail to explain of the GS image, plus a share
@@ -28,7 +30,8 @@ def confidence(gs: Tensor, frames: Tensor, size: Size, trust: Tensor | None = No
     green = gs.shape[2] // 2
     blurred = gs[..., green].float()
     reblurred, edges = kernels(gs).survey(frames[..., green])
-    error = (blurred - reblurred).abs() + EDGE_AT_RISK * edges + LEVEL_AT_RISK * blurred
+    at_risk = EDGE_AT_RISK * (samples / SAMPLES) ** 0.5  # a scene's steps grow with their length
+    error = (blurred - reblurred).abs() + at_risk * edges + LEVEL_AT_RISK * blurred
     score = 1 / (1 + _with_neighbours(error) / HALF_CONFIDENCE)
     if trust is not None:
         score = score * resize(trust, size_of(score))

@@ -22,8 +22,8 @@ class Estimate(Protocol):
     def render(self, times: Sequence[float]) -> np.ndarray:
         """N×H×W×C uint8 frames, at times in GS exposures since the shutter opened."""
 
-    def velocity(self) -> np.ndarray:
-        """H×W×2 float32 pixels a second, at mid-exposure."""
+    def velocity(self, size: tuple[int, int]) -> np.ndarray:
+        """h×w×2 float32 on a grid of this size: the frames' pixels a second, at mid-exposure."""
 
     def confidence(self) -> np.ndarray:
         """H×W float32, 0 to 1."""

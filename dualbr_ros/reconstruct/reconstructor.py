@@ -119,7 +119,7 @@ class Reconstructor:
         for pair in practice_pairs(self.rig, shape):
             if estimate := self.estimate(*pair).estimate:  # explained or not
                 estimate.render([0.5])
-                estimate.velocity()
+                estimate.velocity((shape[0], shape[1]))
                 estimate.confidence()
         self.reset()
 

@@ -59,7 +59,13 @@ class Solution:
     @cached_property
     def velocity(self) -> np.ndarray:
         """H×W×2 float32 pixels a second, x then y, at mid-exposure."""
-        return self.estimate.velocity() if self.estimate and self.explained else self._zeros(2)
+        return self.sampled_velocity(self.shape[0], self.shape[1])
+
+    def sampled_velocity(self, rows: int, columns: int) -> np.ndarray:
+        """The same values on a grid of this size."""
+        if self.estimate and self.explained:
+            return self.estimate.velocity((rows, columns))
+        return np.zeros((rows, columns, 2), np.float32)
 
     @cached_property
     def confidence(self) -> np.ndarray:
@@ -73,5 +79,5 @@ class Solution:
             return None
         return self.estimate.disparity() if self.estimate and self.explained else self._zeros()
 
-    def _zeros(self, *channels: int) -> np.ndarray:
-        return np.zeros((*self.shape[:2], *channels), np.float32)
+    def _zeros(self) -> np.ndarray:
+        return np.zeros(self.shape[:2], np.float32)

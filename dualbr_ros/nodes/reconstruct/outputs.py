@@ -152,7 +152,8 @@ def _map(solution: Solution, topic: str) -> np.ndarray:
     if topic == "confidence":
         return cv2.convertScaleAbs(solution.confidence, alpha=255)
     if topic == topics.COARSE_VELOCITY:
-        return cv2.resize(solution.velocity, topics.coarse_size(*solution.shape[1::-1]))
+        columns, rows = topics.coarse_size(*solution.shape[1::-1])
+        return solution.sampled_velocity(rows, columns)
     return getattr(solution, topic)
 
 

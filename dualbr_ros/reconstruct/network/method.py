@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -53,8 +54,8 @@ class NetworkEstimate:
             frame[:] = before.lerp(after, place % 1).round()
         return download(frames)
 
-    def velocity(self) -> np.ndarray:
-        return download(velocity_and_disparity(self.rig, self.to_rs)[0])
+    def velocity(self, size: tuple[int, int]) -> np.ndarray:
+        return cv2.resize(download(velocity_and_disparity(self.rig, self.to_rs)[0]), size[::-1])
 
     def disparity(self) -> np.ndarray:
         return download(velocity_and_disparity(self.rig, self.to_rs)[1])

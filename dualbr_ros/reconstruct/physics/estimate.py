@@ -77,29 +77,30 @@ class PhysicsEstimate:
 
     @torch.inference_mode()
     @serial_torch()
-    def velocity(self) -> np.ndarray:
+    def velocity(self, size: Size) -> np.ndarray:
         """The shake counts by its mean over the exposure."""
         motion, device = self.motion, self.motion.field.device
         ends = torch.arange(2.0, device=device)[:, None, None, None]
         start, end = shake_at(motion.scan, motion.warp().shake, ends)
         in_rs = velocity_of(motion.scan, motion.field[:2]) + (end - start)
         per_second = pixels_per_unit(self.size, device)[:2] / self.exposure
-        return self._enlarged(motion.mounting.in_gs(in_rs) * per_second)
+        return _enlarged(motion.mounting.in_gs(in_rs) * per_second, size)
 
     @torch.inference_mode()
     @serial_torch()
     def disparity(self) -> np.ndarray:
         parallax = self.motion.mounting.in_gs(along_x(self.motion.field[2:]))[:1]
-        return self._enlarged(parallax * -self.size[1])[..., 0]
+        return _enlarged(parallax * -self.size[1], self.size)[..., 0]
 
     @torch.inference_mode()
     @serial_torch()
     def confidence(self) -> np.ndarray:
-        gs = sampled(self._renderer.gs)
+        samples = self.preset.confidence_samples
+        gs = sampled(self._renderer.gs, samples)
         frames = self._renderer.draw(instants(INSTANTS, gs.device), gs)
         if self.images.gs is None:
             gs = global_shutter(frames.float()).byte()
-        return download(confidence(gs, frames, self.size, self.fit.verdict.trust))
+        return download(confidence(gs, frames, self.size, self.fit.verdict.trust, samples))
 
     @cached_property
     def _renderer(self) -> Renderer:
@@ -124,5 +125,6 @@ class PhysicsEstimate:
         photometry = self.fit.photometry
         return kernels(rs).shade(rs, photometry.tone.expand(rs.shape[2], -1), photometry.gain())
 
-    def _enlarged(self, field: Tensor) -> np.ndarray:
-        return download(kernels(field).enlarge(field, self.size))
+
+def _enlarged(field: Tensor, size: Size) -> np.ndarray:
+    return download(kernels(field).enlarge(field, size))

@@ -35,6 +35,7 @@ class Preset:
     deconvolve_steps: int
     halvings: int  # of the views, for the re-blur that corrects the frames
     outline: Stage | None  # with the flow to the RS image before, which then fills the borders too
+    confidence_samples: int  # along an image's side
     highlights: bool  # whether the streaks of clipped highlights count for less
     least_shrink: float = 1.0  # the views shrink at least this much, though not below `LEAST_SIDE`
     stillness: Resolution = Resolution(side=96, samples=8)
@@ -61,6 +62,7 @@ PRESETS = {
         deconvolve_steps=14,
         halvings=1,
         outline=Stage(side=224, samples=18, cell=3, steps=2, shake_terms=3, smoothness=0.012),
+        confidence_samples=256,
         highlights=True,
     ),
     "realtime": Preset(
@@ -75,6 +77,7 @@ PRESETS = {
         deconvolve_steps=6,
         halvings=2,
         outline=None,
+        confidence_samples=128,
         highlights=False,
         least_shrink=4.4,
         tolerance=1.6,
