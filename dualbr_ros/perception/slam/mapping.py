@@ -69,19 +69,23 @@ def _guess_points(map_: Map, view: View) -> np.ndarray:
 
 
 def _match_free(a: View, b: View, guesses: np.ndarray, focal_px: float) -> Pairs:
-    """By their looks, and then near the guessed points, which tells repeated corners apart."""
+    """Near the guessed points, which tells repeated corners apart, and then by looks alone.
+
+    A corner's twin would give a landmark at a false depth, so the taken features compete too.
+    """
     free_a, free_b = (np.flatnonzero(view.landmarks == NONE) for view in (a, b))
-    i, j = match_anywhere(a.features.descriptors[free_a], b.features.descriptors[free_b])
-    rest_a, rest_b = np.delete(free_a, i), np.delete(free_b, j)
-    k, m = match_nearby(
-        a.features.descriptors[rest_a],
-        geometry.project(b.world_from_camera, guesses[rest_a]),
-        b.features.descriptors[rest_b],
-        b.features.rays[rest_b],
+    i, j = match_nearby(
+        a.features.descriptors[free_a],
+        geometry.project(b.world_from_camera, guesses[free_a]),
+        b.features.descriptors[free_b],
+        b.features.rays[free_b],
         GUESS_RADIUS_PX / focal_px,
         MAX_GUESS_BITS,
     )
-    return np.concatenate([free_a[i], rest_a[k]]), np.concatenate([free_b[j], rest_b[m]])
+    rest = np.delete(free_a, i)
+    k, m = match_anywhere(a.features.descriptors[rest], b.features.descriptors)
+    free = np.isin(m, np.delete(free_b, j))
+    return np.concatenate([free_a[i], rest[k[free]]]), np.concatenate([free_b[j], m[free]])
 
 
 def _still_points(
