@@ -44,14 +44,18 @@ class PairingCheck:
         own, offset = self._mismatch(now.gs, now.rs), self._offset(now)
         if not self.lag and own < 1 - ALIKE and offset is not None and max(abs(offset)) < ASIDE_PX:
             return self._draw()
-        others = {}
+        others, homes = {}, {}
         for other in earlier:
             lag = round((now.stamp_ns - other.stamp_ns) / self._rig.period_ns)
             if 0 < lag <= MAX_LAG and other.whole:
                 others[lag] = self._mismatch(other.gs, now.rs)
                 others[-lag] = self._mismatch(now.gs, other.rs)
+                homes[lag] = other
         best = min(others, key=others.__getitem__, default=0)
         if best and others[best] < min(BETTER * own, 1 - ALIKE):
+            home = homes[abs(best)]
+            if others[best] > BETTER * self._mismatch(home.gs, home.rs):
+                return self._draw()  # it fits its own pair too: the scene stands still, or repeats
             self._win(best, self._is_no_alignment(offset, earlier[-1]))
             return True
         if own < min(BETTER * others.get(self.lag or best, 1), 1 - ALIKE):

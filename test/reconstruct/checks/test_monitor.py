@@ -173,6 +173,15 @@ def test_a_frozen_camera_is_named(footage, view):
         assert f"the {view} camera repeats" in checked.findings[0].text
 
 
+@pytest.mark.parametrize("view", ["GS", "RS"])
+def test_a_lens_that_is_covered_in_a_still_scene_is_not_taken_for_a_late_camera(footage, view):
+    scene = footage(speed=0)
+    pairs = [list(pair) for pair in first(scene, 14)]
+    for pair in pairs[5:11]:
+        pair[view == "RS"] = pair[view == "RS"] // 100
+    assert_left_alone(scene.rig, pairs)
+
+
 def test_a_misaligned_rig_in_a_steady_pan_is_not_taken_for_a_late_one(footage):
     scene = footage(speed=1, swing_hz=0.3, seed=5)
     step = cv2.phaseCorrelate(np.float32(scene.gs(3)), np.float32(scene.gs(4)))[0]
