@@ -13,6 +13,7 @@ import numpy as np
 
 EPOCH_S = (10**9, 4 * 10**9)  # from 2001 to 2096
 UNITS_NS = (10**9, 10**6, 10**3, 1)
+LONGEST_PERIOD_NS = 11 * 10**9  # a rig's longest, with jitter
 RATE_TOLERANCE = 0.1  # within this of the rig's period, numbers are times
 STAMPS = "stamps"
 NUMBERS = "numbers"
@@ -155,7 +156,12 @@ def _has_fractions(values: Sequence[Decimal]) -> bool:
 
 
 def _epoch_unit_ns(values: Sequence[Decimal]) -> int:
-    """The unit in which these are times of our day, or 0."""
+    """The unit in which these are times of our day, or 0.
+
+    An uptime in a finer unit can have as many digits, but its frames would be far apart.
+    """
     low, high = (seconds * 10**9 for seconds in EPOCH_S)
     least, most = min(values), max(values)
-    return next((unit for unit in UNITS_NS if low <= least * unit and most * unit < high), 0)
+    step = min((later - earlier for earlier, later in pairwise(sorted(set(values)))), default=0)
+    units = (unit for unit in UNITS_NS if low <= least * unit and most * unit < high)
+    return next((unit for unit in units if step * unit <= LONGEST_PERIOD_NS), 0)
