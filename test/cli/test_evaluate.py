@@ -188,8 +188,9 @@ def test_sweeps_spoil_their_own_runs_only(psnr):
     for sweep in ("shift", "time-shift", "noise"):
         levels = found["sweeps"][sweep]["physics"]
         assert len({found["psnr"], *(level["psnr"] for level in levels.values())}) == 4
-    for sweep, worst in {"shift": "8", "noise": "300"}.items():  # a delay passes for a shift
-        assert found["sweeps"][sweep]["physics"][worst]["psnr"] < found["psnr"]
+    assert found["sweeps"]["shift"]["physics"]["8"]["psnr"] < found["psnr"]
+    dark, clean = found["sweeps"]["noise"]["physics"]["300"], found["results"]["physics"]
+    assert dark["ssim"] < clean["ssim"]
 
 
 def test_tasks_are_scored_on_all_four_sources():

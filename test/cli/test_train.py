@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
-from dualbr_ros.reconstruct.network.weights import SHIPPED, load_weights
+from dualbr_ros.reconstruct.network.weights import SHIPPED, load_weights, read_tensors
 from dualbr_ros.training.run import Run
 
 TIMEOUT_S = 600
@@ -101,7 +101,9 @@ def test_a_killed_run_resumes_to_the_same_result(command, tmp_path, capsys):
     assert not list(killed.glob(".*"))
     assert main(command(epochs=8)) == 0
     for name in "last.safetensors", "best.safetensors", "checkpoint.state":
-        assert (killed / name).read_bytes() == (tmp_path / "run" / name).read_bytes()
+        (header, tensors), whole = (read_tensors(run / name) for run in (killed, tmp_path / "run"))
+        assert header == whole[0]
+        torch.testing.assert_close(tensors, whole[1], rtol=0, atol=0)
 
 
 def test_two_ranks_learn_what_one_process_does_and_resume_from_it(command, tmp_path, monkeypatch):

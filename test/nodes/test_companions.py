@@ -111,7 +111,7 @@ def test_the_demo_ends_by_itself_with_a_page_of_all_three(dualbr, tmp_path):
     assert metrics["pairs"] == 20
     assert metrics["psnr"] > metrics["results"]["blurred"]["psnr"] + 6
     assert min(metrics["tasks"]["physics"][key] for key in ("tracked", "coverage", "iou")) > 0
-    assert "PSNR gained" in (tmp_path / "demo" / "index.html").read_text(encoding="utf-8")
+    assert "Likeness to the truth" in (tmp_path / "demo" / "index.html").read_text(encoding="utf-8")
 
 
 def test_the_soak_accounts_for_every_input(dualbr, tmp_path):

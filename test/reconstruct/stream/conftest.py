@@ -73,8 +73,8 @@ class Truth:
         self.world.drawn.append(len(times))
         return np.stack([self.world.image(self.start + t * self.exposure) for t in times])
 
-    def velocity(self):
-        return self.world.velocity(self.start + self.exposure / 2)
+    def velocity(self, size):
+        return cv2.resize(self.world.velocity(self.start + self.exposure / 2), size[::-1])
 
 
 @pytest.fixture(scope="session")

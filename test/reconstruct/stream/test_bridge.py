@@ -62,9 +62,9 @@ def test_a_thing_that_crosses_the_pan_keeps_single_edges(world, preset):
 
 
 def test_a_thing_whose_velocity_the_solver_missed_is_found(world):
-    scene = world(wall=lambda t: (0, 0), box=lambda t: (500 * t, 0))
+    scene = world(wall=lambda t: (0, 0), box=lambda t: (300 * t, 0))
     scene.velocity = world(wall=scene.wall).velocity
-    assert worst_db(scene, between(pairs(scene, 0, 50)), np.s_[45:75, 50:80]) > 28
+    assert worst_db(scene, between(pairs(scene, 0, 50)), np.s_[45:75, 50:78]) > 32
 
 
 def test_lost_pairs_are_bridged_although_the_velocities_mislead(world):
