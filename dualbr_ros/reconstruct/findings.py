@@ -10,6 +10,7 @@ class Cause(Enum):
     FROZEN = "frozen"
     DEFOCUS = "defocus"
     DIRT = "dirt"
+    STRIPES = "stripes"
     SHADING = "shading"
     SCAN = "scan"
     LINE_DELAY = "line delay"

@@ -22,6 +22,8 @@ CONTRAST = 20  # levels, the mean size of `View.detail`
 MAX_DIFFERENCE = 0.75 * CONTRAST  # of a tracked window; unrelated ones differ by twice this
 LEAST_CORNERNESS = 3e-3  # OpenCV's; below it, a window could slide along its stripes
 REACH = 0.4  # image sizes, of the search for a whole image's shift
+RIVAL = 0.7  # of the best shift's correlation
+MOST_PEAKS = 2  # above that; one may be the scenery's, and one a vehicle's
 GRID = 6  # patches along each side
 TRACKING_WINDOW = (9, 9)
 _UNTIL_SETTLED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
@@ -29,7 +31,7 @@ _UNTIL_SETTLED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
 
 class Shift(NamedTuple):
     pixels: np.ndarray  # x and y, in steps of four
-    correlation: float
+    unique: bool  # false on a pattern that repeats, where other shifts fit about as well
 
 
 class View:
@@ -63,8 +65,10 @@ class View:
         """Where the other view is most like this one, as a whole."""
         down, across = (round(REACH * side) for side in self.coarse.shape)
         padded = cv2.copyMakeBorder(other.coarse, down, down, across, across, cv2.BORDER_CONSTANT)
-        _, peak, _, (x, y) = cv2.minMaxLoc(cv2.matchTemplate(padded, self.coarse, cv2.TM_CCORR))
-        return Shift(4.0 * np.array([x - across, y - down]), peak)
+        correlation = cv2.matchTemplate(padded, self.coarse, cv2.TM_CCORR)
+        _, peak, _, (x, y) = cv2.minMaxLoc(correlation)
+        peaks = cv2.connectedComponents((correlation > RIVAL * peak).view(np.uint8))[0] - 1
+        return Shift(4.0 * np.array([x - across, y - down]), peaks <= MOST_PEAKS)
 
     def likeness(self, other: View, reach: float = 0) -> float:
         """The correlation, at its best with the other view up to `reach` widths to the left."""

@@ -32,9 +32,9 @@ class Travel:
             before, now = earlier.rs, later.rs
         else:
             return None
-        centres = later.centres
-        back, found = now.track(before, centres, now.shift_to(before).pixels)
-        if found.sum() < LEAST_PATCHES:
+        centres, shift = later.centres, now.shift_to(before)
+        back, found = now.track(before, centres, shift.pixels)
+        if found.sum() < LEAST_PATCHES or not shift.unique:
             return None
         gaps = np.square(centres[:, None] - centres[found]).sum(axis=2)
         return cls(earlier, later, -back[found][gaps.argmin(axis=1)], found, by_gs)

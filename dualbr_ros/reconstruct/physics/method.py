@@ -85,7 +85,7 @@ class PhysicsMethod:
             deconvolve=self._settings.deconvolve,
             explained=explained,
             number=number,
-            findings=(*(symptoms(fit) if explained else ()), *self._graphs.findings),
+            findings=(*symptoms(fit), *self._graphs.findings),
         )
 
     def _uploaded(self, measurement: Measurement) -> Images:
@@ -138,4 +138,6 @@ def _predicted(
 def _unchecked(motion: Motion, photometry: Photometry) -> Fit:
     nothing = motion.field.new_zeros(())
     trust = torch.full_like(motion.field[0], GYRO_TRUST)
-    return Fit(motion, photometry, Verdict(nothing == 0, trust, nothing), None, nothing)
+    return Fit(
+        motion, photometry, Verdict(nothing == 0, trust, nothing, nothing != 0), None, nothing
+    )

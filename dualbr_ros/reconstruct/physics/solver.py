@@ -25,8 +25,6 @@ from dualbr_ros.reconstruct.resample import resize, size_of
 from dualbr_ros.reconstruct.stopwatch import timed
 
 KNOWN = 1.5  # the weight of an alignment that a pair has shown
-PLAINLY = 3.0  # times the misfit, rest leaves in a scene that is plainly moving
-LEAST_MOTION = 0.2  # and at least this misfit
 DISPARITIES = (0.0, 0.035, 0.07, 0.105)  # image widths; alignment reaches half way between them
 
 
@@ -53,7 +51,6 @@ class Guess:
     motion: Motion
     photometry: Photometry
     misfit: Tensor  # at the coarsest stage; of a prediction, the one that it should reach
-    moving: Tensor | None = None  # one bool: whether rest does far worse there
     fits: Tensor | None = None  # one bool, of a prediction that has been tried
 
 
@@ -81,14 +78,13 @@ def solve(
 
     Each phase goes through `run`, and only the choices between them wait for a GPU.
     """
+    moving = not problem.thorough and bool(prediction and prediction.motion.field[:2].any())
     if prediction and problem.preset.tolerance:
         grey = run(_matched, problem, prediction.photometry, problem.preset.stages[0].side)
         for phase in (track,) if problem.thorough else (track, catch_up):
             if (guess := run(phase, problem, prediction, grey)).fits:
-                moved = not problem.thorough and bool(prediction.motion.field[:2].any())
-                return run(polish, problem, guess, moved or bool(guess.moving))
-    guess = run(acquire, problem, prediction)
-    return run(polish, problem, guess, problem.aligned and bool(guess.moving))
+                return run(polish, problem, guess, moving)
+    return run(polish, problem, run(acquire, problem, prediction), moving)
 
 
 def track(problem: Problem, prediction: Guess, grey: Views) -> Guess:
@@ -131,14 +127,13 @@ def acquire(problem: Problem, rival: Guess | None = None) -> Guess:
             motion = search(tiny, motion, preset.speeds)
     with timed("refine"):
         motion = refine(level, motion, problem.prior, stage, rival=rival.motion if rival else None)
-        left = misfit(level, motion)
-        return Guess(motion, photometry, left, _plainly_moving(problem, level, left))
+        return Guess(motion, photometry, misfit(level, motion))
 
 
 def polish(problem: Problem, guess: Guess, moving: bool) -> Fit:
     """The finer stages, each with a photometry that fits the motion so far.
 
-    Unless the scene is plainly `moving`, rest competes with the result.
+    Unless the scene is known to be `moving`, rest competes with the result.
     """
     preset, views = problem.preset, problem.views
     motion, photometry = guess.motion, guess.photometry
@@ -181,17 +176,8 @@ def _matched(problem: Problem, photometry: Photometry, side: int) -> Views:
 def _tried(problem: Problem, level: Level, prediction: Guess) -> Guess:
     """The misfit that a prediction should reach never rises, so errors cannot creep in."""
     left = misfit(level, prediction.motion)
-    return replace(
-        prediction,
-        misfit=left.minimum(prediction.misfit),
-        moving=_plainly_moving(problem, level, left) if problem.thorough else None,
-        fits=left < problem.preset.tolerance * prediction.misfit,
-    )
-
-
-def _plainly_moving(problem: Problem, level: Level, left: Tensor) -> Tensor:
-    at_rest = misfit(replace(level, samples=2), problem.rest)
-    return (at_rest > PLAINLY * left) & (at_rest > LEAST_MOTION)
+    fits = left < problem.preset.tolerance * prediction.misfit
+    return replace(prediction, misfit=left.minimum(prediction.misfit), fits=fits)
 
 
 def _disparities(problem: Problem) -> list[Motion]:

@@ -14,6 +14,11 @@ BLEMISH = Finding(
     "part of a still scene differs between the views, so the frames are the GS image: clean both "
     "lenses of dirt and drops",
 )
+STRIPES = Finding(
+    Cause.STRIPES,
+    "the view holds only stripes, whose motion cannot be measured, so the frames are the GS image: "
+    "bring some other detail into view",
+)
 GLOBAL_RESET = Finding(
     Cause.SHADING,
     "the RS view brightens from its first row to its last, which is corrected at a cost in noise "
@@ -22,7 +27,9 @@ GLOBAL_RESET = Finding(
 
 
 def symptoms(fit: Fit) -> Iterator[Finding]:
-    """Of a fit that explains its pair."""
+    if not fit.verdict.explained:
+        yield from (STRIPES,) if fit.verdict.striped else ()
+        return
     if (stillness := fit.stillness) and stillness.still:
         if stillness.blemished:
             yield BLEMISH

@@ -21,6 +21,7 @@ PATCH_FLOOR = 0.02  # a patch that leaves this much more than its own detail is 
 RISK = 0.6  # a patch whose residual is 1/RISK of the smear that it loses is trusted by half
 MAX_CONTRAST_RATIO = 12  # beyond this, one lens is covered
 CONTRAST_STRIDE = 6  # pixels; so coarse a test needs few
+STRIPED = 0.03  # of the weaker direction's detail to the stronger's; real scenes have over 0.1
 MAX_JUMP = 0.012  # image sizes; an alignment that changes more from pair to pair is a wrong pair
 
 
@@ -29,6 +30,7 @@ class Verdict:
     explained: Tensor  # one bool
     trust: Tensor  # h×w like the motion's field, 0 to 1
     misfit: Tensor  # the share of a patch's detail that the motion leaves, on average
+    striped: Tensor  # one bool: whether it moves, and has too little detail along one direction
 
 
 def judge(
@@ -52,8 +54,10 @@ def judge(
     explained = misfit < MAX_UNEXPLAINED
     if expected is not None:
         explained &= (motion.alignment - expected).abs().max() < MAX_JUMP
+    striped = torch.zeros_like(explained)
     if stillness:
         explained |= stillness.still & (stillness.misfit < MAX_UNEXPLAINED_AT_REST)
+        striped = ~stillness.still & _is_striped(level.rs)
 
     resize, grid = kernels(patches).resize, size_of(motion.field)
     (left, there), smear = (
@@ -62,7 +66,17 @@ def judge(
     )
     trust = 1 / (1 + (left / (there + PATCH_FLOOR**2)) ** 4)
     trust = trust / (1 + (RISK * left / (smear + NOISE**2)) ** 2)
-    return Verdict(explained & _both_see(views), trust, misfit)
+    return Verdict(explained & ~striped & _both_see(views), trust, misfit, striped)
+
+
+def _is_striped(light: Tensor) -> Tensor:
+    """The aperture problem, by the eigenvalues of the structure tensors of 4×4 regions."""
+    image = to_display(light)
+    rising, falling = image[1:, 1:] - image[:-1, :-1], image[1:, :-1] - image[:-1, 1:]
+    products = torch.stack([rising * rising, falling * falling, 2 * rising * falling])
+    a, b, c = kernels(products).resize(products, (4, 4))
+    spread = (a - b).hypot(c)
+    return (a + b - spread).sum() < STRIPED * (a + b + spread).sum()
 
 
 def _both_see(views: Views) -> Tensor:

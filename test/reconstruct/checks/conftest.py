@@ -30,11 +30,31 @@ def texture(seed):
     return cv2.GaussianBlur((wall.clip(20, 235) / 255) ** 2.2, None, 0.7)
 
 
+@cache
+def stripes(seed):
+    y, x = np.indices(WALL[::-1])
+    angle, period = (0, np.pi / 2, 0.5)[seed % 3], 12 + 5 * (seed % 4)
+    return _painted(np.sin(2 * np.pi * (x * np.cos(angle) + y * np.sin(angle)) / period) > 0)
+
+
+@cache
+def checkers(seed):
+    return _painted((np.indices(WALL[::-1]) // (8 + 6 * (seed % 4))).sum(axis=0) % 2)
+
+
+def _painted(white):
+    return cv2.GaussianBlur(np.float32(0.03 + 0.6 * white), None, 0.7)
+
+
+WALLS = {wall.__name__: wall for wall in (texture, stripes, checkers)}
+
+
 @dataclass(frozen=True)
 class Footage:
     """`rig` is right for it, but for the GS exposures, which are one for each pair if given."""
 
     seed: int = 0
+    wall: str = "texture"
     speed: float = 3.0  # rad/s
     swing_hz: float = 2.0
     shake: float = 0.0  # rad
@@ -86,8 +106,12 @@ class Footage:
 
     def psnr(self, frames, times_ns):
         """The mean against the truth at the frames' own stamps."""
-        truths = (self._levels(self._light((ns - START_NS) / 1e9, 0), 0) for ns in times_ns)
+        truths = map(self.truth, times_ns)
         return np.mean([cv2.PSNR(*each) for each in zip(frames, truths, strict=True)])
+
+    @cache  # noqa: B019
+    def truth(self, stamp_ns):
+        return self._levels(self._light((stamp_ns - START_NS) / 1e9, 0), 0)
 
     def _camera_from_wall(self, time):
         swing, shake = 2 * np.pi * self.swing_hz, 2 * np.pi * self.shake_hz * time
@@ -103,7 +127,7 @@ class Footage:
         aside = np.array([[1, -disparity / 2 / HEIGHT, -0.75 * disparity], [0, 1, 0], [0, 0, 1]])
         seen = aside @ pinhole(WIDTH, HEIGHT) @ self._camera_from_wall(time)
         where = seen @ np.linalg.inv(pinhole(*WALL))
-        wall, size = texture(self.seed), (WIDTH, HEIGHT)
+        wall, size = WALLS[self.wall](self.seed), (WIDTH, HEIGHT)
         return cv2.warpPerspective(wall, where, size, borderMode=cv2.BORDER_REFLECT)
 
     def _expose(self, starts, seconds, disparity):
@@ -112,7 +136,7 @@ class Footage:
             overlap = np.minimum(starts + seconds, time + STEP) - np.maximum(starts, time)
             share = np.float32(overlap.clip(0) / seconds)[:, None]
             total += share * self._light(time + STEP / 2, disparity)
-        random = np.random.default_rng([self.seed, int(total.sum())])
+        random = np.random.default_rng([self.seed, round(1e6 * (starts.mean() + 1))])
         return self._levels(total, 1.5 * random.standard_normal(total.shape, np.float32))
 
     def _levels(self, light, noise):
