@@ -13,6 +13,8 @@ from dualbr_ros.reconstruct.method import Estimate, Method
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.reconstruct.solution import Solution
 
+SAME_TIMING = 0.2  # of the sweep; the alignment has made up for a larger error in it
+
 
 class Tracker:
     """Checks each trigger against those before it, and solves it from the last one's solution."""
@@ -51,11 +53,13 @@ class Tracker:
         return self._last
 
     def _start(self, measurement: Measurement) -> Estimate | None:
-        """The last estimate, if it is recent and time ran the same way in it."""
+        """The last estimate, if it is recent and its timing has not been corrected since."""
         last = self._last
         if not (last and follows(self._rig, last.stamp_ns, measurement.stamp_ns, STEADY_S)):
             return None
-        return last.estimate if last.measurement.rig.rs.scan == measurement.rig.rs.scan else None
+        rows = len(np.asarray(measurement.rs))
+        then, now = (each.rig.scan(rows).sweep for each in (last.measurement, measurement))
+        return last.estimate if abs(now - then) < SAME_TIMING * abs(then) else None
 
     def _shape(self, measurement: Measurement) -> tuple[int, ...]:
         """Of a frame: like the GS image, or else like the last one, or like the lens says."""

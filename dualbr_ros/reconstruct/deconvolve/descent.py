@@ -16,6 +16,7 @@ from dualbr_ros.imaging.forward import Warp, to_linear
 from dualbr_ros.reconstruct.deconvolve import loops
 from dualbr_ros.reconstruct.deconvolve.blur import Blur
 from dualbr_ros.reconstruct.deconvolve.geometry import Geometry
+from dualbr_ros.reconstruct.deconvolve.ringing import without_ripples
 
 STEP, MOMENTUM = 1.2, 0.85  # with momentum, steps above 4/3 diverge
 SMOOTHING, SMOOTHING_POWER = 0.07, 1.6  # the total variation's weight is 0.07·σ^1.6
@@ -62,7 +63,8 @@ def deconvolve(rs: View, gs: View | None, warp: Warp, trust: Tensor, steps: int)
     padded = cv2.copyMakeBorder(rs.image.cpu().numpy(), 0, below, 0, beside, cv2.BORDER_REPLICATE)
     weight = np.zeros(geometry.size, np.float32)
     weight[:height, :width] = 1 if rs.weight is None else cv2.resize(rs.weight, (width, height))
-    views = [Evidence(_planes(padded), geometry.row_blur(), weight * step)]
+    streaks = geometry.row_streaks()
+    views = [Evidence(_planes(padded), Blur.straight(streaks), weight * step)]
     if gs and gs_weight:
         aligned, believed = geometry.aligned(gs.image.cpu().numpy())
         views.append(Evidence(_planes(aligned), geometry.gs_blur(), believed * (step * gs_weight)))
@@ -70,7 +72,8 @@ def deconvolve(rs: View, gs: View | None, warp: Warp, trust: Tensor, steps: int)
     smoothing = step * SMOOTHING * math.hypot(rs.noise, RS_ERROR) ** SMOOTHING_POWER
     first_blur = FIRST_BLUR * max(rs.noise, 1)
     sharp = [_descend(views, each, first_blur, smoothing, steps) for each in range(channels)]
-    levels = np.atleast_3d(cv2.convertScaleAbs(cv2.merge(sharp)))
+    usual = np.percentile(np.abs(streaks), 75, axis=(0, 1))
+    levels = np.atleast_3d(without_ripples(cv2.convertScaleAbs(cv2.merge(sharp)), padded, usual))
     return torch.from_numpy(levels[:height, :width].copy()).to(rs.image.device)
 
 

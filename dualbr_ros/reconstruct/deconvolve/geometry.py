@@ -21,9 +21,7 @@ from dualbr_ros.reconstruct.deconvolve.loops import BLOCK_HEIGHT, BLOCK_WIDTH, F
 from dualbr_ros.reconstruct.resample import Size, resize, size_of
 
 INVERSE_STEPS = 5
-MAX_ROW_BLUR = (
-    64.0  # pixels. The cost grows with it, so from here to twice it, ever less is removed
-)
+MAX_ROW_BLUR = 64.0  # pixels. Cost grows with it, so ever less is removed from here to twice it
 MAX_GS_TAPS = 128
 FULL_TRUST = 0.5  # from here up, the whole blur is removed
 
@@ -43,8 +41,8 @@ class Geometry:
         self._in_gs = _inverse(self._mean_position, self._centres)
         self._trust = sample(trust.cpu()[None], self._in_gs)
 
-    def row_blur(self) -> Blur:
-        """An RS row's own blur. Too short a kernel does not ring, so doubt shortens it."""
+    def row_streaks(self) -> np.ndarray:
+        """Each block's own blur, in pixels. Too short a one does not ring, so doubt shortens it."""
         scan, shake = self._warp.scan, self._warp.shake
         flow, time = (
             sample(self._warp.rs_flow, self._in_gs),
@@ -55,7 +53,7 @@ class Geometry:
         travel = (flow * (scan.row_exposure + scan.sweep * shaken[1]) + shaken) * self._pixels
         too_long = (travel.norm(dim=0) / MAX_ROW_BLUR - 1).clamp(0, 1)
         travel = travel * (1 - too_long) * (self._trust / FULL_TRUST).clamp(0, 1)
-        return Blur.straight(travel.permute(1, 2, 0).numpy())
+        return travel.permute(1, 2, 0).numpy()
 
     def gs_blur(self) -> Blur:
         """The blur of the GS image, once that is `aligned`."""

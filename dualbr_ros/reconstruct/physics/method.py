@@ -64,7 +64,7 @@ class PhysicsMethod:
                 views, self._preset, rest, rough, bool(before), baseline, shaded, thorough
             )
             prediction = _predicted(before, rest, exposure, gyro_flow) if before else None
-            fit = solve(problem, prediction, self._graphs)
+            fit = solve(problem, prediction, self._graphs, before.fit.misfit if before else 0.0)
 
         explained, rs_flow = bool(fit.verdict.explained), fit.motion.field[:2] / exposure
         newest = RsView(images.rs, measurement.stamp_ns, fit.photometry, rs_flow)
@@ -132,7 +132,7 @@ def _predicted(
     if gyro_flow is not None and before.gyro_flow is not None:
         flow = flow + resize(gyro_flow - before.gyro_flow * longer, size_of(flow), extrapolate=True)
     motion = replace(rest, field=torch.cat([flow, field[2:]]))
-    return Guess(motion, before.fit.photometry, before.fit.coarse_misfit)
+    return replace(before.fit.as_guess(), motion=motion)
 
 
 def _unchecked(motion: Motion, photometry: Photometry) -> Fit:

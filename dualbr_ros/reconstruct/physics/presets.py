@@ -1,7 +1,9 @@
 """How much work the solver does."""
 
+from __future__ import annotations
+
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 LEAST_SIDE = 120
 
@@ -41,6 +43,14 @@ class Preset:
     stillness: Resolution = Resolution(side=96, samples=8)
     tolerance: float = 0.0  # search again once the misfit is this many times the last pair's
     thorough_every: int = 1  # pairs, from one `Problem.thorough` one to the next
+
+    @property
+    def second_try(self) -> Preset | None:
+        """With the best preset's search and coarsest stage, unless this has them already."""
+        best = PRESETS["quality"]
+        stages = best.stages[0], *self.stages[1:]
+        harder = replace(self, search=best.search, speeds=best.speeds, stages=stages)
+        return None if harder == self else harder
 
     def side(self, size: tuple[int, int]) -> int:
         """The finest side at which images of this height and width are compared."""

@@ -25,6 +25,8 @@ from dualbr_ros.reconstruct.resample import resize, size_of
 from dualbr_ros.reconstruct.stopwatch import timed
 
 KNOWN = 1.5  # the weight of an alignment that a pair has shown
+GOOD, HOPELESS = 0.03, 0.6  # a verdict's misfits, beyond which no second try is worth its time
+WORSE = 2.0  # times the last pair's
 DISPARITIES = (0.0, 0.035, 0.07, 0.105)  # image widths; alignment reaches half way between them
 
 
@@ -66,25 +68,46 @@ class Fit:
     def still(self) -> bool:
         return bool(self.stillness and self.stillness.still)
 
+    @property
+    def misfit(self) -> float:
+        return float(self.verdict.misfit)
+
+    def as_guess(self) -> Guess:
+        return Guess(self.motion, self.photometry, self.coarse_misfit)
+
 
 def _call(phase: Callable[..., Any], *arguments: Any) -> Any:
     return phase(*arguments)
 
 
 def solve(
-    problem: Problem, prediction: Guess | None = None, run: Callable[..., Any] = _call
+    problem: Problem,
+    prediction: Guess | None = None,
+    run: Callable[..., Any] = _call,
+    last_misfit: float = 0.0,
 ) -> Fit:
     """Take the predicted motion if it fits, or adjust it, or else search. Refine it, and judge it.
 
-    Each phase goes through `run`, and only the choices between them wait for a GPU.
+    A result that is much worse than the last pair's gets a second try, with more effort. Each phase
+    goes through `run`, and only the choices between them wait for a GPU.
     """
     moving = not problem.thorough and bool(prediction and prediction.motion.field[:2].any())
+    fit = run(polish, problem, _first_guess(problem, prediction, run), moving)
+    enough = max(GOOD, WORSE * last_misfit)
+    if (harder := problem.preset.second_try) and enough < fit.misfit < HOPELESS:
+        problem, rival = replace(problem, preset=harder), fit.as_guess()
+        again = run(polish, problem, run(acquire, problem, rival), moving)
+        return min(fit, again, key=lambda each: each.misfit)
+    return fit
+
+
+def _first_guess(problem: Problem, prediction: Guess | None, run: Callable[..., Any]) -> Guess:
     if prediction and problem.preset.tolerance:
         grey = run(_matched, problem, prediction.photometry, problem.preset.stages[0].side)
         for phase in (track,) if problem.thorough else (track, catch_up):
             if (guess := run(phase, problem, prediction, grey)).fits:
-                return run(polish, problem, guess, moving)
-    return run(polish, problem, run(acquire, problem, prediction), moving)
+                return guess
+    return run(acquire, problem, prediction)
 
 
 def track(problem: Problem, prediction: Guess, grey: Views) -> Guess:
