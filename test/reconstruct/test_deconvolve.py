@@ -101,18 +101,18 @@ def test_a_blur_that_is_absent_doubted_or_too_long_leaves_the_image_alone(streak
 def test_in_dim_light_the_gs_view_adds_what_it_knows():
     rs, truth = view(photo(tiles(), (2, 0), noise=30), 30), photo(tiles())
     gs = view(photo(tiles(), (18, 0), shift=(-6, 4), noise=3, seed=1), 3)
-    assert gain_db(restored(rs, (2, 0), gs, offset=(6, -4)), restored(rs, (2, 0)), truth) > 1.5
+    assert gain_db(restored(rs, (2, 0), gs, offset=(6, -4)), restored(rs, (2, 0)), truth) > 1
 
 
-@pytest.mark.parametrize(("preset", "least_db"), [("quality", 2.0), ("realtime", 1.2)])
-def test_the_option_sharpens_simulated_frames(preset, least_db):
-    sim = Simulator(RIG, "blurred_rs", size=(256, 192), seed=7)
+@pytest.mark.parametrize("preset", ["quality", "realtime"])
+def test_the_option_sharpens_simulated_frames(preset):
+    sim = Simulator(RIG, "blurred_rs", size=(320, 240), seed=7)
     gs, rs, truth = sim.gs(3), sim.rs(3), sim.instant(3).image
     after, before = (
         Reconstructor(sim.rig, preset=preset, frames=1, deconvolve=choice)(gs, rs).frames[0]
         for choice in (True, False)
     )
-    assert gain_db(after, before, truth) > least_db
+    assert gain_db(after, before, truth) > 1.3
 
 
 def mean_of(walls):

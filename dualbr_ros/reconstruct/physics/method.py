@@ -81,7 +81,8 @@ class PhysicsMethod:
             gyro_flow=gyro_flow,
             rs_views=rs_views,
             trace=trace,
-            preset=self._preset,
+            # Parallax and a fast shake leave finer errors for the GS view to correct.
+            preset=replace(self._preset, halvings=1) if rig.stereo or gyro else self._preset,
             deconvolve=self._settings.deconvolve,
             explained=explained,
             number=number,
