@@ -25,6 +25,8 @@ from dualbr_ros.reconstruct.resample import Size, hats, ramps, resize, size_of
 
 HISTOGRAM_SIDE = 24  # so small that blur hardly changes a histogram
 KNOTS = 6  # from black to the RS view's brightest value
+SHADOW = 0.002  # of the mean light; what is darker says little of a gamma
+SAME_GAMMA = 0.12  # its logarithm, up to which it counts as 1, and from twice which in full
 LEAST_RANGE = 0.05
 BANDS = 17  # of rows; enough for four cycles of flicker
 REGIONS = 7
@@ -57,6 +59,18 @@ class Photometry:
     def applied(self, views: Views) -> Views:
         rs = kernels(views.rs).shade_light(views.rs, self.tone, self.gain(size_of(views.rs)))
         return Views(views.gs, rs)
+
+
+def match_gamma(rough: Photometry, views: Views) -> Photometry:
+    """Bend a rough tone by the power that gives both views the same contrast.
+
+    A few knots cannot follow a power in the shadows. One that is near 1 is left to them.
+    """
+    small = rough.applied(views.shrunk(HISTOGRAM_SIDE)).grey()
+    gs, rs = ((view / view.mean().clamp(min=1e-6) + SHADOW).log() for view in (small.gs, small.rs))
+    change = ((gs.std() + 1e-3) / (rs.std() + 1e-3)).log().clamp(-1, 1)
+    power = (change * (change.abs() / SAME_GAMMA - 1).clamp(0, 1)).exp()
+    return replace(rough, tone=rough.tone**power)
 
 
 def match_brightness(earlier: Photometry, views: Views) -> Photometry:

@@ -13,6 +13,7 @@ from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.photometry import (
     Photometry,
     match_brightness,
+    match_gamma,
     match_histograms,
     match_pixels,
 )
@@ -91,6 +92,8 @@ def solve(
     A result that is much worse than the last pair's gets a second try, with more effort. Each phase
     goes through `run`, and only the choices between them wait for a GPU.
     """
+    if problem.thorough:
+        problem = replace(problem, rough=run(match_gamma, problem.rough, problem.views))
     moving = not problem.thorough and bool(prediction and prediction.motion.field[:2].any())
     fit = run(polish, problem, _first_guess(problem, prediction, run), moving)
     enough = max(GOOD, WORSE * last_misfit)
