@@ -38,6 +38,7 @@ PARALLAX_CHANGE_PX = 0.5  # σ from one pair to the next, as other things come i
 # An exposure by travel is this far off in smooth motion, and more by the square of the change in
 # velocity, which one end alone does not show.
 SMOOTH_ERROR, ROUGH_ERROR, UNKNOWN_CHANGE = 0.05, 0.3, 0.7
+FEW_ERROR = 0.8  # from the fewest patches, which may each hold a moving thing and a still one
 SMEAR_PX = 0.5, 1.5  # that passes for a streak: through a beam splitter, and with parallax
 
 
@@ -151,6 +152,7 @@ def exposure_by_travel(travel: Travel, *ends: Streaks) -> tuple[float, float]:
     change = (max(shares) - min(shares)) / sum(shares) if len(ends) > 1 else UNKNOWN_CHANGE
     error = SMOOTH_ERROR + ROUGH_ERROR * (change**2 + max(turns) ** 2 / 2)
     error += max(end.shake + (SMEAR_PX[end.stereo] / end.length) ** 2 for end in ends)
+    error += FEW_ERROR * (LEAST_PATCHES / min(int(end.good.sum()) for end in ends)) ** 3
     return travel.interval * sum(shares) / len(shares), error
 
 

@@ -17,7 +17,7 @@ from dualbr_ros.reconstruct.stream import course
 from dualbr_ros.reconstruct.stream.keys import KeyFrame
 from dualbr_ros.reconstruct.stream.splat import splat
 
-INSET = 0.2  # of an exposure, from its end to the key frame; the very end is drawn less well
+INSET = 0.1  # of an exposure, from its end to the key frame; the very end is drawn less well
 FORESEEABLE_NS = 60_000_000  # over a longer time, the velocities are only one guess among others
 ROUND_TRIP = 2.0  # cells; a flow that misses its start by this on the way back counts half
 UNMATCHED = 0.02  # the weight of a cell without a match, where it meets one that has a match
@@ -31,7 +31,7 @@ class Effort:
 
 
 EFFORTS = {
-    "quality": Effort(side=200, interpolation=cv2.INTER_CUBIC),
+    "quality": Effort(side=256, interpolation=cv2.INTER_CUBIC),
     "realtime": Effort(side=112, interpolation=cv2.INTER_LINEAR),
 }
 

@@ -83,6 +83,8 @@ def test_real_footage_raises_no_alarm_but_shows_a_reversed_scan(data, name):
     pairs = [(pair.gs, pair.rs, pair.stamp_ns) for pair in recording]
     for preset in ("realtime", "quality"):
         assert_left_alone(rig, pairs, preset=preset)
+    darker = (255 * np.linspace(0, 1, 256) ** 1.6).round().astype(np.uint8)
+    assert_left_alone(rig, [(gs, darker[rs], stamp_ns) for gs, rs, stamp_ns in pairs])
     assert causes(watch(rig.changed(rs={"scan": "bottom_up"}), pairs)[-1]) == [Cause.SCAN]
 
 
