@@ -31,7 +31,7 @@ class Effort:
 
 
 EFFORTS = {
-    "quality": Effort(side=256, interpolation=cv2.INTER_CUBIC),
+    "quality": Effort(side=200, interpolation=cv2.INTER_CUBIC),
     "realtime": Effort(side=112, interpolation=cv2.INTER_LINEAR),
 }
 
