@@ -6,9 +6,9 @@ from contextlib import suppress
 import psutil
 
 # How much nicer than reconstruction. Each step of 5 gets a third as much of a busy core.
-SLAM = 5  # it loses its track where depth and masks only lose an image
+SLAM = 10  # it loses its track where depth and masks only lose an image
 SIMULATOR = 10
-DEPTH_AND_MASKS = 15
+DEPTH_AND_MASKS = 19
 
 
 def yield_the_cores(steps: int) -> None:
