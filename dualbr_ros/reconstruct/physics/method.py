@@ -17,6 +17,7 @@ from dualbr_ros.reconstruct.physics.cuda_graph import CudaGraphs
 from dualbr_ros.reconstruct.physics.estimate import Images, PhysicsEstimate
 from dualbr_ros.reconstruct.physics.kernels.threads import serial_torch
 from dualbr_ros.reconstruct.physics.level import Views
+from dualbr_ros.reconstruct.physics.low_light import is_noisy
 from dualbr_ros.reconstruct.physics.motion import REST_GRID, Motion
 from dualbr_ros.reconstruct.physics.photometry import Photometry
 from dualbr_ros.reconstruct.physics.presets import PRESETS
@@ -60,8 +61,9 @@ class PhysicsMethod:
             baseline = rig.stereo.baseline if rig.stereo else 0.0
             shaded = before is not None and bool(before.fit.photometry.shading.any())
             thorough = shaded or number < 2 or number % self._preset.thorough_every == 0
+            noisy = is_noisy(np.atleast_3d(np.asarray(measurement.rs)))
             problem = Problem(
-                views, self._preset, rest, rough, bool(before), baseline, shaded, thorough
+                views, self._preset, rest, rough, bool(before), baseline, shaded, thorough, noisy
             )
             prediction = _predicted(before, rest, exposure, gyro_flow) if before else None
             fit = solve(problem, prediction, self._graphs, before.fit.misfit if before else 0.0)

@@ -33,6 +33,9 @@ class Preset:
     speeds: int  # that the search tries along each axis, on each side of rest
     tone: Resolution
     stages: tuple[Stage, ...]  # from coarse to fine
+    low_light: (
+        float  # levels of noise above which averaging and a finer filter are worth their time
+    )
     averaged: int  # how many RS images are averaged in low light
     deconvolve_steps: int
     halvings: int  # of the views, for the re-blur that corrects the frames
@@ -68,6 +71,7 @@ PRESETS = {
             Stage(side=144, samples=12, cell=3, steps=4, shake_terms=3, reaches=(0.04, 0.12)),
             Stage(side=224, samples=18, cell=4, steps=4, shake_terms=3, reaches=(0.04,)),
         ),
+        low_light=3.5,
         averaged=4,
         deconvolve_steps=14,
         halvings=1,
@@ -83,6 +87,7 @@ PRESETS = {
             Stage(side=56, samples=6, cell=2, steps=2, shake_terms=1, reaches=(0.15,)),
             Stage(side=160, samples=7, cell=4, steps=2, shake_terms=3, smoothness=0.005),
         ),
+        low_light=6.0,
         averaged=2,
         deconvolve_steps=6,
         halvings=2,

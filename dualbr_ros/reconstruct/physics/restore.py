@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from dualbr_ros.reconstruct.deconvolve import View, deconvolve
+from dualbr_ros.reconstruct.devices import download, upload
 from dualbr_ros.reconstruct.physics.averaging import RsView, averaged
 from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.low_light import denoised
 from dualbr_ros.reconstruct.physics.presets import Preset
 from dualbr_ros.reconstruct.physics.render import noise
 from dualbr_ros.reconstruct.physics.solver import Fit
 
 CLEAN = 2.5  # levels of noise below which filtering loses more than it gains
-LOW_LIGHT = 6.0  # levels of noise above which earlier RS images are worth aligning
 
 
 def restored(
@@ -24,13 +25,15 @@ def restored(
     """
     shaded = views[0].shaded()
     rs = View(shaded, noise(shaded))
-    if rs.noise > LOW_LIGHT:
+    if low_light := rs.noise > preset.low_light:
         rs = averaged(rs, views)
     if sharpen:
         witness = None if gs is None else View(gs, noise(gs))
         warp, trust = fit.motion.warp(), fit.verdict.trust
         sharp = deconvolve(rs, witness, warp, trust, preset.deconvolve_steps)
         return sharp, 0.0 if witness else rs.noise  # what the GS view adds is in it already
+    if low_light:
+        return upload(denoised(download(rs.image)), shaded.device), rs.noise
     if rs.noise > CLEAN:
         return kernels(shaded).denoise(rs.image, rs.noise**2 - CLEAN**2), rs.noise
     return rs.image, rs.noise

@@ -43,6 +43,7 @@ class Problem:
     baseline: float = 0.0  # on a stereo rig, its sign tells that of the parallax
     shaded: bool = False  # whether the last pair needed a gain
     thorough: bool = True  # or else it takes the last pair's word for the tone and for what moves
+    noisy: bool = False  # whether the RS view's noise would pass for a misfit at the finest stage
 
     @property
     def prior(self) -> Prior:
@@ -176,7 +177,7 @@ def polish(problem: Problem, guess: Guess, moving: bool) -> Fit:
         if not moving:
             stillness = stand_still(Level.of(grey, preset.stillness), motion, expected)
         coarse, known = Level.of(grey, preset.stages[0]), expected if problem.aligned else None
-        verdict = judge(level, coarse, motion, stillness, views, known)
+        verdict = judge(coarse if problem.noisy else level, coarse, motion, stillness, views, known)
         if stillness:
             rest = replace(motion.stopped(), alignment=stillness.alignment)
             motion = _picked([motion, rest], stillness.still.long())
