@@ -85,6 +85,12 @@ def test_a_run_learns_and_leaves_weights_curves_and_pictures(command, tmp_path, 
         assert origin == f"trained for {steps} steps on 4 pairs of halls"
 
 
+def assert_same(one, other):
+    """Not byte for byte, as safetensors writes its metadata in any order."""
+    assert one[0] == other[0]
+    torch.testing.assert_close(one[1], other[1], rtol=0, atol=0)
+
+
 def test_a_killed_run_resumes_to_the_same_result(command, tmp_path, capsys):
     killed, arguments = tmp_path / "killed", command(out="killed", epochs=8)
     with subprocess.Popen([*DUALBR, *arguments], env=ONE_THREAD) as process:
@@ -101,9 +107,7 @@ def test_a_killed_run_resumes_to_the_same_result(command, tmp_path, capsys):
     assert not list(killed.glob(".*"))
     assert main(command(epochs=8)) == 0
     for name in "last.safetensors", "best.safetensors", "checkpoint.state":
-        (header, tensors), whole = (read_tensors(run / name) for run in (killed, tmp_path / "run"))
-        assert header == whole[0]
-        torch.testing.assert_close(tensors, whole[1], rtol=0, atol=0)
+        assert_same(*(read_tensors(run / name) for run in (killed, tmp_path / "run")))
 
 
 def test_two_ranks_learn_what_one_process_does_and_resume_from_it(command, tmp_path, monkeypatch):
@@ -155,7 +159,7 @@ def test_fine_tuning_goes_on_from_the_shipped_weights_with_the_users_rig(command
 def test_a_folder_keeps_its_run_until_told_to_start_again(command, tmp_path, capsys):
     checkpoint = tmp_path / "run/checkpoint.state"
     assert main(command(epochs=1)) == 0
-    first = checkpoint.read_bytes()
+    first, content = checkpoint.read_bytes(), read_tensors(checkpoint)
     assert main(command(epochs=1, checkpoint_steps=5)) == 0
     assert main(command(epochs=1, seed=1)) == 2
     assert "differs in seed: choose another folder, or pass --overwrite" in capsys.readouterr().err
@@ -166,7 +170,7 @@ def test_a_folder_keeps_its_run_until_told_to_start_again(command, tmp_path, cap
     assert "is damaged" in capsys.readouterr().err
     (tmp_path / "run/notes.txt").write_text("mine")
     assert main(command("--overwrite", epochs=1)) == 0
-    assert checkpoint.read_bytes() == first
+    assert_same(read_tensors(checkpoint), content)
     assert (tmp_path / "run/notes.txt").read_text() == "mine"
 
 

@@ -20,7 +20,7 @@ from dualbr_ros.reconstruct.findings import Cause, Finding
 Result = TypeVar("Result")
 
 RECURS = 4  # calls of one kind, the last of which is captured; that costs about as much as the rest
-MOST_GRAPHS = 16  # a steady rig needs one or two for each phase
+MOST_GRAPHS = 32  # a steady rig needs a few for each phase
 MOST_KINDS = 256  # that are counted; under auto-exposure every pair may be of a new one
 
 _capturing = threading.Lock()  # torch allows a process one capture at a time

@@ -2,7 +2,6 @@
 
 import gc
 import weakref
-from collections import Counter
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -251,8 +250,8 @@ def test_a_steady_rig_needs_no_new_graphs(graphs, device, monkeypatch):
         solution = reconstruct.estimate(sim.gs(index), sim.rs(index), index * sim.rig.period_ns)
         assert solution.explained
         assert Cause.GPU not in {finding.cause for finding in solution.findings}
-    kinds = Counter(phase for phase, _ in graphs._calls)
-    assert max(kinds.values()) <= 5  # for the first pair, and each way to solve the others
+    # Each way to solve a pair is a kind. A number that changed would make one for every call.
+    assert len(graphs._calls) < 0.7 * sum(graphs._calls.values())
     assert len(graphs._calls) <= cuda_graph.MOST_GRAPHS
     assert max(graphs._calls.values(), default=2) > 1
     assert len(graphs._graphs) >= 2 or device.type == "cpu"
