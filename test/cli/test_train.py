@@ -159,7 +159,7 @@ def test_fine_tuning_goes_on_from_the_shipped_weights_with_the_users_rig(command
 def test_a_folder_keeps_its_run_until_told_to_start_again(command, tmp_path, capsys):
     checkpoint = tmp_path / "run/checkpoint.state"
     assert main(command(epochs=1)) == 0
-    first, content = checkpoint.read_bytes(), read_tensors(checkpoint)
+    first = checkpoint.read_bytes()
     assert main(command(epochs=1, checkpoint_steps=5)) == 0
     assert main(command(epochs=1, seed=1)) == 2
     assert "differs in seed: choose another folder, or pass --overwrite" in capsys.readouterr().err
@@ -170,7 +170,8 @@ def test_a_folder_keeps_its_run_until_told_to_start_again(command, tmp_path, cap
     assert "is damaged" in capsys.readouterr().err
     (tmp_path / "run/notes.txt").write_text("mine")
     assert main(command("--overwrite", epochs=1)) == 0
-    assert_same(read_tensors(checkpoint), content)
+    (tmp_path / "first").write_bytes(first)
+    assert_same(read_tensors(checkpoint), read_tensors(tmp_path / "first"))
     assert (tmp_path / "run/notes.txt").read_text() == "mine"
 
 
