@@ -59,8 +59,11 @@ class Probe:
         self._thread.start()
 
     def _spin(self):
+        from rclpy.exceptions import InvalidHandle
+
         while self._open:
-            self._executor.spin_once(0.05)
+            with suppress(InvalidHandle):  # a test has just destroyed a subscription
+                self._executor.spin_once(0.05)
 
     def listen(self, kind, *topics):
         for topic in topics:

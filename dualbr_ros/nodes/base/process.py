@@ -12,6 +12,7 @@ from typing import Any
 
 import rclpy
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.exceptions import InvalidHandle
 from rclpy.executors import MultiThreadedExecutor
 from rclpy.logging import get_logger
 from rclpy.node import Node
@@ -132,6 +133,8 @@ def _spin(node: WorkerNode, signals: list[int]) -> int:
                     return 0
             try:
                 executor.spin_once(POLL_S)
+            except InvalidHandle:  # another thread has just destroyed a subscription or a service
+                continue
             except RCLError as error:  # such as an answer to a client that has left
                 log.warning(" ".join(str(error).split()))
     except (InputError, OSError) as error:
