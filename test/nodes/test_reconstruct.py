@@ -160,10 +160,11 @@ class Drivers:
         node.destroy_subscription(subscription)
 
     def set(self, **values):
-        """Change parameters, and wait until they have taken over."""
+        """Change parameters, and wait until the pairs that were solved before are out."""
         changes = self.graph.log.count("changed to")
         assert not self.probe.set("reconstruct", **values)
         self.graph.wait_for_log("changed to", changes + 1)
+        self.fresh_frames(1)
 
     def says(self, pattern, level=None):
         """The next status that matches. A trouble is in the log as well."""
