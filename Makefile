@@ -34,7 +34,7 @@ COMPILE_KERNELS := from dualbr_ros import Reconstructor, Rig; \
 # A sourced ROS brings pytest plugins that do not load in a current pytest.
 PYTEST := OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest
 
-.PHONY: install packages demo test lint pytest pytest-system gpu-check lock
+.PHONY: install packages demo test lint pytest pytest-system gpu-check refiner lock
 install: $(COMPILED)
 packages: $(INSTALLED)
 
@@ -59,6 +59,11 @@ pytest-system: packages
 # The CUDA tests and the benchmark, against the targets. See docs/gpu.md.
 gpu-check: install
 	$(BIN)/python -m dualbr_ros.cli.gpu_check --out out/gpu-check.json
+
+# Train the `quality` preset's refiner, and replace the shipped weights. See docs/training.md.
+refiner: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m dualbr_ros.training.refiner \
+	  dualbr_ros/reconstruct/physics/refiner/weights.safetensors
 
 # Pin what setup.py has gained, and keep the other pins. Needs uv.
 lock:

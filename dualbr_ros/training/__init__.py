@@ -1,1 +1,1 @@
-"""Training the network: recipes, examples, losses and the loop."""
+"""Training the network, with its recipes, examples, losses and loop, and the physics refiner."""

@@ -19,6 +19,7 @@ from dualbr_ros.reconstruct.physics.kernels import kernels
 from dualbr_ros.reconstruct.physics.kernels.threads import serial_torch
 from dualbr_ros.reconstruct.physics.motion import Motion, along_x, pixels_per_unit
 from dualbr_ros.reconstruct.physics.presets import Preset
+from dualbr_ros.reconstruct.physics.refiner import Refining
 from dualbr_ros.reconstruct.physics.render import INSTANTS, Renderer
 from dualbr_ros.reconstruct.physics.restore import restored
 from dualbr_ros.reconstruct.physics.solver import Fit
@@ -61,11 +62,16 @@ class PhysicsEstimate:
         return self.images.shape[:2]
 
     @torch.inference_mode()
-    @serial_torch()
     def render(self, times: Sequence[float]) -> np.ndarray:
-        renderer, when = self._renderer, self.motion.field.new_tensor(times)
-        with timed("draw"):
-            frames = download(renderer.draw(when))
+        renderer, when = self.renderer, self.motion.field.new_tensor(times)
+        with timed("draw"), serial_torch():
+            drawn = renderer.draw(when)
+        # The refiner has learnt from frames with a row's blur, and would put some of it back.
+        if self.preset.refiner and self.images.gs is not None and not self.deconvolve:
+            with timed("refiner"):
+                self._refining.apply(drawn, when)
+        with timed("draw"), serial_torch():
+            frames = download(drawn)
             if self._colours is None:
                 return frames
             coloured = download(self._colours.draw(when))
@@ -96,14 +102,16 @@ class PhysicsEstimate:
     @serial_torch()
     def confidence(self) -> np.ndarray:
         samples = self.preset.confidence_samples
-        gs = sampled(self._renderer.gs, samples)
-        frames = self._renderer.draw(instants(INSTANTS, gs.device), gs)
+        gs = sampled(self.renderer.gs, samples)
+        frames = self.renderer.draw(instants(INSTANTS, gs.device), gs)
         if self.images.gs is None:
             gs = global_shutter(frames.float()).byte()
         return download(confidence(gs, frames, self.size, self.fit.verdict.trust, samples))
 
     @cached_property
-    def _renderer(self) -> Renderer:
+    @torch.inference_mode()
+    @serial_torch()
+    def renderer(self) -> Renderer:
         images, preset, views, warp = self.images, self.preset, self.rs_views, self.motion.warp()
         with timed("prepare"):
             witness = None if images.unlike else images.gs
@@ -114,6 +122,10 @@ class PhysicsEstimate:
                 return Renderer.without_gs(rs, warp, self.size)
             canvas = filled(rs, warp, self.trace) if self.trace else framed(rs)
             return Renderer.of(images.gs, canvas, rs_noise, self.fit, preset, unlike=images.unlike)
+
+    @cached_property
+    def _refining(self) -> Refining:
+        return Refining(self.renderer)
 
     @cached_property
     def _colours(self) -> Renderer | None:

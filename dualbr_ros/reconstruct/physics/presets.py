@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 LEAST_SIDE = 120
 
@@ -33,21 +34,20 @@ class Preset:
     speeds: int  # that the search tries along each axis, on each side of rest
     tone: Resolution
     stages: tuple[Stage, ...]  # from coarse to fine
-    low_light: (
-        float  # levels of noise above which averaging and a finer filter are worth their time
-    )
+    low_light: float  # levels of noise above which averaging and a finer filter pay off
     averaged: int  # how many RS images are averaged in low light
     deconvolve_steps: int
     halvings: int  # of the views, for the re-blur that corrects the frames
     outline: Stage | None  # with the flow to the RS image before, which then fills the borders too
     confidence_samples: int  # along an image's side
     highlights: bool  # whether the streaks of clipped highlights count for less
+    refiner: bool  # whether the frames pass through the learned refiner
     least_shrink: float = 1.0  # the views shrink at least this much, though not below `LEAST_SIDE`
     stillness: Resolution = Resolution(side=96, samples=8)
     tolerance: float = 0.0  # search again once the misfit is this many times the last pair's
     thorough_every: int = 1  # pairs, from one `Problem.thorough` one to the next
 
-    @property
+    @cached_property
     def second_try(self) -> Preset | None:
         """With the best preset's search and coarsest stage, unless this has them already."""
         best = PRESETS["quality"]
@@ -78,6 +78,7 @@ PRESETS = {
         outline=Stage(side=224, samples=18, cell=3, steps=2, shake_terms=3, smoothness=0.012),
         confidence_samples=256,
         highlights=True,
+        refiner=True,
     ),
     "realtime": Preset(
         search=Resolution(side=24, samples=4),
@@ -94,6 +95,7 @@ PRESETS = {
         outline=None,
         confidence_samples=128,
         highlights=False,
+        refiner=False,
         least_shrink=4.4,
         tolerance=1.6,
         thorough_every=5,

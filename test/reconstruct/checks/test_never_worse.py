@@ -122,6 +122,11 @@ def test_a_healthy_rig_gains_at_every_pair_with_no_alarm(footage, wall, preset):
         assert gain_db > 2
 
 
+@pytest.mark.parametrize("speed", [0.2, 0.4])
+def test_a_slow_turn_loses_nothing_to_the_refiner(footage, speed):
+    assert min(gain for _, gain in gains_db(footage(seed=1, speed=speed), Fault(), "quality")) >= 0
+
+
 @pytest.mark.parametrize("preset", ["realtime", "quality"])
 @pytest.mark.parametrize(
     ("name", "scene", "cause"),

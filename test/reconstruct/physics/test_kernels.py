@@ -56,6 +56,7 @@ def test_image_kernels(channels):
     assert gap("shade_light", smooth(channels), tone, 0.5 + smooth()).max() < 1e-4
     assert gap("survey", image.permute(2, 0, 1)[:, ::2, 1::2]).max() < 1e-3
     assert gap("denoise", image, 30.0).max() <= 1
+    assert gap("amend", image, 400 * smooth(channels, size=(22, 32)) - 200).max() <= 1
 
 
 @pytest.mark.parametrize("slopes", [0, 4])

@@ -169,6 +169,12 @@ def draw(
     return torch.from_numpy(frames)
 
 
+def amend(image: Tensor, change: Tensor) -> Tensor:
+    small, size = cv2.merge(list(_array(change))), (image.shape[1], len(image))
+    wide = cv2.resize(small, size, interpolation=cv2.INTER_CUBIC)
+    return torch.from_numpy(cv2.add(_array(image), wide, dtype=cv2.CV_8U)).view_as(image)
+
+
 def _box(image: np.ndarray, side: int) -> np.ndarray:
     return cv2.boxFilter(image, cv2.CV_32F, (side, side), borderType=cv2.BORDER_REPLICATE)
 

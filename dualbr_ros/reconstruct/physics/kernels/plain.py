@@ -252,6 +252,11 @@ def draw(
     return _levels(torch.lerp(_planar(gs), sharp, trust))
 
 
+def amend(image: Tensor, change: Tensor) -> Tensor:
+    """An H×W×C uint8 image plus C×h×w levels, which are enlarged bicubically."""
+    return _levels(_planar(image) + F.interpolate(change[None], image.shape[:2], mode="bicubic")[0])
+
+
 def positions(warp: Warp, size: Size, times: Tensor) -> Tensor:
     """`forward.positions` at this size."""
     flow, offset = (resample.resize(x, size, extrapolate=True) for x in (warp.rs_flow, warp.offset))

@@ -1,0 +1,1 @@
+"""How the `quality` preset's refiner is trained, on made-up footage alone."""

@@ -1,0 +1,55 @@
+"""The shipped refiner, on made-up scenes that it was not trained on."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from dualbr_ros import Reconstructor, Rig
+from dualbr_ros.simulate import Simulator
+from dualbr_ros.training.refiner.collage import Collage
+
+TIMES = [(k + 0.5) / 9 for k in range(9)]
+
+
+def drawn(estimate):
+    """The frames as the physics alone draws them."""
+    return estimate.renderer.draw(torch.tensor(TIMES)).numpy()
+
+
+def simulated(size=(160, 120), convert=np.asarray, rs_index=1, **options):
+    sim = Simulator(Rig.load("sim"), size=size)
+    reconstructor = Reconstructor(sim.rig, device="cpu", **options)
+    return reconstructor.estimate(convert(sim.gs(1)), convert(sim.rs(rs_index))).estimate
+
+
+def test_it_brings_frames_nearer_to_the_truth():
+    gains = []
+    for seed in range(10_000, 10_004):
+        collage = Collage(seed)
+        gs, rs, truth = next(collage.shots())
+        estimate = Reconstructor(collage.rig, device="cpu").estimate(gs, rs).estimate
+        gains.append(cv2.PSNR(estimate.render(TIMES), truth) - cv2.PSNR(drawn(estimate), truth))
+    assert min(gains) >= 0
+    assert np.mean(gains) > 0.5
+
+
+@pytest.mark.parametrize("size", [(64, 48), (161, 123), (642, 362)], ids=str)
+@pytest.mark.parametrize("convert", [np.asarray, lambda x: x[..., 1].copy()], ids=["bgr", "mono"])
+def test_frames_of_any_shape_are_only_retouched(size, convert):
+    estimate = simulated(size, convert)
+    assert 32 < cv2.PSNR(estimate.render(TIMES), drawn(estimate)) < 70
+
+
+def test_a_frame_does_not_depend_on_which_others_are_asked_for():
+    estimate = simulated()
+    among_many = estimate.render([*TIMES, *TIMES])[[4, 13]].astype(int)
+    assert np.abs(among_many - estimate.render([0.5])).max() <= 1
+
+
+@pytest.mark.parametrize(
+    "case", [{"rs_index": 90}, {"preset": "realtime"}, {"deconvolve": True}], ids=str
+)
+def test_it_leaves_fallbacks_and_realtime_and_deconvolved_frames_alone(case):
+    estimate = simulated(**case)
+    assert np.array_equal(estimate.render(TIMES), drawn(estimate))
