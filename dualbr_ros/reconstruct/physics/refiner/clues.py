@@ -59,7 +59,7 @@ class Pair:
         self._features = torch.cat(
             [
                 *_vectors(flow / 2),
-                (flow - smooth(flow, 6)).asinh(),
+                _asinh(flow - smooth(flow, 6)),
                 self._trust,
                 *(_texture(band) for band in (2 * self._lacking.grey, self._ends, self._gs.middle)),
                 *(_energy(band, grid) for band in (self._gs.fine, self._gs.middle)),
@@ -85,7 +85,7 @@ class Pair:
             2 * _resized(self._unseen(where), grid),
             2 * torch.cat([since, wait, wait.abs()], dim=1),
             _resized(own.grey, grid) / 128,
-            (_resized(blame, grid) * (4 / LEVELS)).asinh(),
+            _asinh(_resized(blame, grid) * (4 / LEVELS)),
         ]
         slope = _slope(own.grey, self._heading)
         along = slope, _bend(own.grey, self._heading), self._ends
@@ -161,9 +161,14 @@ def _bend(grey: Tensor, heading: Tensor) -> Tensor:
     return _slope(_slope(grey, heading), heading)
 
 
+def _asinh(x: Tensor) -> Tensor:
+    """Torch's own is not vectorised."""
+    return (x.abs() + (x * x + 1).sqrt()).log().copysign(x)
+
+
 def _texture(band: Tensor) -> Tensor:
     """Each cell's four values of a band at half the size."""
-    return F.pixel_unshuffle((band / LEVELS).asinh(), 2)
+    return F.pixel_unshuffle(_asinh(band / LEVELS), 2)
 
 
 def _energy(band: Tensor, grid: Size) -> Tensor:
@@ -174,9 +179,9 @@ def _vectors(pixels: Tensor) -> list[Tensor]:
     """A field, its length, and its slopes: these show stretching and the edges of moving things."""
     slopes = torch.cat(torch.gradient(pixels, dim=(2, 3)), dim=1)
     return [
-        (pixels / 8).asinh(),
-        (pixels[:, :1].hypot(pixels[:, 1:]) / 4).asinh(),
-        (3 * slopes).asinh(),
+        _asinh(pixels / 8),
+        _asinh(pixels[:, :1].hypot(pixels[:, 1:]) / 4),
+        _asinh(3 * slopes),
     ]
 
 

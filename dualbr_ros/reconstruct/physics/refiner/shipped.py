@@ -14,7 +14,7 @@ from dualbr_ros.reconstruct.physics.refiner.model import Refiner
 from dualbr_ros.reconstruct.physics.render import Renderer
 
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
-BATCH = 9  # frames; more are no faster, and take more memory
+BATCH = 5  # frames; on a CPU, both fewer and more are slower
 # Pixels an exposure, at a pair's fastest point. A slow pair has little to mend, and would lose.
 SLOW, FAST = 3.0, 10.0
 
