@@ -53,3 +53,11 @@ def test_a_frame_does_not_depend_on_which_others_are_asked_for():
 def test_it_leaves_fallbacks_and_realtime_and_deconvolved_frames_alone(case):
     estimate = simulated(**case)
     assert np.array_equal(estimate.render(TIMES), drawn(estimate))
+
+
+def test_it_leaves_a_very_noisy_rs_view_alone():
+    sim = Simulator(Rig.load("sim"), size=(320, 240))
+    rs = sim.rs(1) + np.random.default_rng(0).normal(0, 18, (240, 320, 3))
+    solution = Reconstructor(sim.rig, device="cpu").estimate(sim.gs(1), np.uint8(rs.clip(0, 255)))
+    assert solution.explained
+    assert np.array_equal(solution.estimate.render(TIMES), drawn(solution.estimate))

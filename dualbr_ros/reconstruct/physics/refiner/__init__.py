@@ -1,4 +1,4 @@
-"""A learned last step for the frames, which mends what one motion for each pixel cannot draw."""
+"""A learned last step for the frames, which tones down what one motion a pixel draws wrongly."""
 
 from dualbr_ros.reconstruct.physics.refiner.shipped import Refining
 

@@ -17,6 +17,7 @@ WEIGHTS = Path(__file__).with_name("weights.safetensors")
 BATCH = 5  # frames; on a CPU, both fewer and more are slower
 # Pixels an exposure, at a pair's fastest point. A slow pair has little to mend, and would lose.
 SLOW, FAST = 3.0, 10.0
+DIM, DARK = 4.0, 6.0  # variance ratios; it has not learnt from noisier RS views, and blurs them
 
 
 class Refining:
@@ -27,7 +28,11 @@ class Refining:
             renderer.warp.rs_flow * pixels_per_unit(renderer.gs.shape[:2], renderer.gs.device)[:2]
         )
         fastest = float((flow.norm(dim=0) * renderer.trust).max())
-        self._strength = min((fastest - SLOW) / (FAST - SLOW), 1)
+        moving, lit = (
+            (fastest - SLOW) / (FAST - SLOW),
+            (DARK - renderer.variance_ratio) / (DARK - DIM),
+        )
+        self._strength = min(moving, lit, 1)
         self._pair = Pair(renderer) if self._strength > 0 else None
 
     def apply(self, frames: Tensor, times: Tensor) -> None:
