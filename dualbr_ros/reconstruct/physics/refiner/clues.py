@@ -41,20 +41,20 @@ class Pair:
         self._half = half = 2 * grid[0], 2 * grid[1]
         lacking = renderer.correction[None] * (renderer.variance_ratio + 1)
         self._gs, self._lacking = (
-            _Bands.of(_resized(image, size_of(gs)), half) for image in (gs, lacking)
+            _Bands.of(bilinear(image, size_of(gs)), half) for image in (gs, lacking)
         )
         # The mean of what the re-blur lacks along each point's path, laid out like the RS view.
         paths = self._travel(instants(INSTANTS, gs.device))[1]
         self._centres = pixel_centres(*half, gs.device)
-        self._blame = sample(self._lacking.grey[0], self._centres - _resized(paths, half)).mean(0)
+        self._blame = sample(self._lacking.grey[0], self._centres - bilinear(paths, half)).mean(0)
 
         flow = resize(renderer.warp.rs_flow, grid)[None] * UNIT
         speed = flow[:, :1].hypot(flow[:, 1:])
         self._heading, self._fine_heading = (
-            _resized(flow / (speed + 1), size) for size in (half, size_of(gs))
+            bilinear(flow / (speed + 1), size) for size in (half, size_of(gs))
         )
         # A streak's slope along the motion is the difference between what lies at its two ends.
-        self._ends = _slope(self._lacking.grey, self._heading) * _resized(speed, half) / 8
+        self._ends = _slope(self._lacking.grey, self._heading) * bilinear(speed, half) / 8
         self._trust = resize(renderer.trust, grid).clamp(0, 1)[None, None]
         self._features = torch.cat(
             [
@@ -73,23 +73,23 @@ class Pair:
         grid, half, scan = self._grid, self._half, self._renderer.warp.scan
         gs, lacking, own = self._gs, self._lacking, _Bands.of(working_size(frames), half)
         where, travel = self._travel(times)
-        blame = sample(self._blame, self._centres + _resized(travel, half))
-        detail, to_gs = own.grey - _low(own.grey, scaled(grid, 0.5)), gs.grey - own.grey
+        blame = sample(self._blame, self._centres + bilinear(travel, half))
+        detail, to_gs = own.grey - smooth(own.grey, 4), gs.grey - own.grey
         since = (times.clamp(0, 1) - 0.5)[:, None, None, None].expand(-1, 1, *grid)
         wait = scan.top + scan.sweep * instants(grid[0], times.device)[:, None] - 0.5 - since
         features = [
             self._features,
             *(_texture(band) for band in (detail, to_gs)),
             *(_energy(band, grid) for band in (own.fine, own.middle, to_gs)),
-            *_vectors(_resized(travel, grid) * UNIT),
-            2 * _resized(self._unseen(where), grid),
+            *_vectors(bilinear(travel, grid) * UNIT),
+            2 * bilinear(self._unseen(where), grid),
             2 * torch.cat([since, wait, wait.abs()], dim=1),
-            _resized(own.grey, grid) / 128,
-            _asinh(_resized(blame, grid) * (4 / LEVELS)),
+            bilinear(own.grey, grid) / 128,
+            _asinh(bilinear(blame, grid)),
         ]
         slope = _slope(own.grey, self._heading)
-        along = slope, _bend(own.grey, self._heading), self._ends
-        colours = own.colour - _low(own.colour, grid), gs.colour - own.colour, lacking.colour
+        along = slope, _slope(slope, self._heading), self._ends
+        colours = own.colour - smooth(own.colour, 2), gs.colour - own.colour, lacking.colour
         return Clues(
             _joined(features),
             self._trust.expand(len(times), -1, -1, -1),
@@ -120,11 +120,11 @@ class _Bands:
 
     @classmethod
     def of(cls, images: Tensor, half: Size) -> _Bands:
-        small, grey = _resized(images, half), images.mean(dim=1, keepdim=True)
-        small_grey = _resized(grey, half)
-        middle = small_grey - _low(small_grey, scaled(half, 0.5))
+        small, grey = bilinear(images, half), images.mean(dim=1, keepdim=True)
+        small_grey = bilinear(grey, half)
+        middle = small_grey - smooth(small_grey, 2)
         return cls(
-            grey, grey - _resized(small_grey, size_of(grey)), small_grey, middle, small - small_grey
+            grey, grey - bilinear(small_grey, size_of(grey)), small_grey, middle, small - small_grey
         )
 
     @property
@@ -140,12 +140,9 @@ def working_size(images: Tensor) -> Tensor:
     return torch.stack([image.permute(2, 0, 1) for image in small]).float()
 
 
-def _resized(planes: Tensor, size: Size) -> Tensor:
+def bilinear(planes: Tensor, size: Size) -> Tensor:
+    """Unlike `resize`, it takes no matrix products, and aliases when it shrinks by over half."""
     return planes if size_of(planes) == size else F.interpolate(planes, size, mode="bilinear")
-
-
-def _low(planes: Tensor, size: Size) -> Tensor:
-    return resize(resize(planes, size), size_of(planes))
 
 
 def _slope(grey: Tensor, heading: Tensor) -> Tensor:

@@ -11,7 +11,9 @@ from dualbr_ros.reconstruct.physics.refiner.clues import (
     GREY_BANDS,
     LEVELS,
     Clues,
+    bilinear,
 )
+from dualbr_ros.reconstruct.resample import size_of
 
 WIDTHS = 32, 48, 64
 OUTPUTS = FINE_BANDS, GREY_BANDS, COLOUR_BANDS, 4  # the last are levels, for a cell's quarters
@@ -43,10 +45,10 @@ class Refiner(nn.Module):
             x = block(skip + F.interpolate(x, skip.shape[2:]))
         fine, grey, colour, own = (self.head(x) * clues.trust).contiguous().split(OUTPUTS, dim=1)
 
-        size, half = clues.fine.shape[2:], clues.grey.shape[2:]
-        coarse = (_enlarged(colour, half)[:, :, None] * clues.colour).sum(dim=1)
+        size, half = size_of(clues.fine), size_of(clues.grey)
+        coarse = (bilinear(colour, half)[:, :, None] * clues.colour).sum(dim=1)
         coarse = coarse + _weighed(grey, clues.grey) + 2 * LEVELS * F.pixel_shuffle(own, 2)
-        return (_enlarged(coarse, size) + _weighed(fine, clues.fine)) / 2
+        return (bilinear(coarse, size) + _weighed(fine, clues.fine)) / 2
 
 
 def _layer(inputs: int, outputs: int, side: int = 3, stride: int = 1) -> nn.Module:
@@ -55,9 +57,5 @@ def _layer(inputs: int, outputs: int, side: int = 3, stride: int = 1) -> nn.Modu
     return nn.Sequential(convolution, nn.ReLU(inplace=True))
 
 
-def _enlarged(planes: Tensor, size: torch.Size) -> Tensor:
-    return F.interpolate(planes, size, mode="bilinear")
-
-
 def _weighed(weights: Tensor, bands: Tensor) -> Tensor:
-    return (_enlarged(weights, bands.shape[2:]) * bands).sum(dim=1, keepdim=True)
+    return (bilinear(weights, size_of(bands)) * bands).sum(dim=1, keepdim=True)
