@@ -26,6 +26,12 @@ Level = Annotated[float, Field(ge=0, le=255)]
 Curve = Annotated[tuple[Level, ...], Field(min_length=2, max_length=256)]
 Side = Annotated[int, Field(ge=MIN_SIDE, le=MAX_SIDE)]
 ClockOffset = Annotated[float, Field(ge=-MAX_CLOCK_OFFSET, le=MAX_CLOCK_OFFSET)]
+Gamma = Annotated[float, Field(ge=0.5, le=4)]
+Metres = Annotated[float, Field(ge=-10, le=10)]
+Stamp = Literal["start", "middle", "end"]
+
+STAMP_SHARE: dict[str, float] = {"start": 0.0, "middle": 0.5, "end": 1.0}
+"""For each `Stamp`, the share of the exposure that has passed at the stamped instant."""
 
 
 class LensModel(Settings):
@@ -76,6 +82,8 @@ class GlobalShutter(Settings):
     stamp_offset: ClockOffset = Field(
         0.0, description="seconds from the header stamp to the start of the GS exposure"
     )
+    stamp: Stamp = Field("start", description="the instant of the exposure that a stamp marks")
+    gamma: Gamma = Field(2.0, description="levels are light to the power of 1/gamma")
     lens: LensModel | None = None
 
 
@@ -95,6 +103,8 @@ class RollingShutter(Settings):
     stamp_offset: ClockOffset = Field(
         0.0, description="seconds from the header stamp to the start of the GS exposure"
     )
+    stamp: Stamp = Field("start", description="the instant of the exposure that a stamp marks")
+    gamma: Gamma = Field(2.0, description="levels are light to the power of 1/gamma")
     lens: LensModel | None = None
     rotation: tuple[Row, Row, Row] | None = Field(
         None, description="three rows of three numbers that turn GS rays into RS rays"
@@ -116,11 +126,14 @@ class Stereo(Settings):
 
 
 class Imu(Settings):
-    """An IMU that is fixed to the cameras. Only its gyro is used."""
+    """An IMU that is fixed to the cameras."""
 
     rotation: tuple[Row, Row, Row] | None = Field(
         default=None,
         description="three rows of three numbers, from the IMU's axes to the GS optical frame",
+    )
+    translation: tuple[Metres, Metres, Metres] = Field(
+        default=(0.0, 0.0, 0.0), description="x, y and z of the IMU in the GS optical frame, metres"
     )
     time_offset: ClockOffset = Field(default=0.0, description="seconds to add to the IMU's stamps")
 
@@ -158,6 +171,9 @@ class Rig(Settings):
 
     version: Literal[1] = Field(description="the version of the rig format")
     frame_period: float = Field(gt=0, le=10, description="seconds from one pair to the next")
+    triggered: bool = Field(
+        True, description="true if the scan starts a fixed time after the GS exposure does"
+    )
     gs: GlobalShutter
     rs: RollingShutter
     stereo: Stereo | None = None
@@ -177,18 +193,18 @@ class Rig(Settings):
         return rig
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
-        """Write a rig file."""
+        """Write a rig file, with the keys that were given."""
         yaml = YAML(typ="safe", pure=True)
         yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
         yaml.default_flow_style = None  # a row of numbers on one line
         with written_whole(path, overwrite=overwrite) as draft:
-            yaml.dump(self.model_dump(mode="json", exclude_none=True), draft)
+            yaml.dump(self.model_dump(mode="json", exclude_none=True, exclude_unset=True), draft)
 
     def changed(self, **sections: dict[str, Any] | None) -> Rig:
         """A checked copy with other values for some keys of these sections. None removes one."""
-        content = self.model_dump()
+        content = self.model_dump(exclude_unset=True)
         for name, keys in sections.items():
-            content[name] = None if keys is None else (content[name] or {}) | keys
+            content[name] = None if keys is None else (content.get(name) or {}) | keys
         return validated(content, Rig)
 
     @property

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from dualbr_ros import InputError, Rig
 from dualbr_ros.config import config_path
+from dualbr_ros.imaging.rig import STAMP_SHARE
 
 CLEAN = """\
 version: 1
@@ -54,6 +55,17 @@ def test_an_imu_survives_saving(load, tmp_path):
     assert (list(imu.camera_from_imu @ [1, 0, 0]), imu.time_offset_ns) == ([0, 0, 1], -4_000_000)
 
 
+def test_a_camera_module_survives_saving_and_changing(load, tmp_path):
+    plain = load(CLEAN + "imu: {}")
+    assert (plain.triggered, plain.gs.stamp, plain.rs.gamma) == (True, "start", 2)
+    assert plain.imu.translation == (0, 0, 0)
+    rig = load(CLEAN + "  stamp: end\ntriggered: false\nimu: {translation: [0.005, 0, -0.01]}")
+    rig.changed(gs={"stamp": "middle", "gamma": 1}).save(tmp_path / "copy.yaml")
+    copy = Rig.load(tmp_path / "copy.yaml")
+    assert (copy.triggered, copy.gs.gamma, copy.imu.translation) == (False, 1, (0.005, 0, -0.01))
+    assert (STAMP_SHARE[copy.gs.stamp], STAMP_SHARE[copy.rs.stamp]) == (0.5, 1)
+
+
 def test_rows_are_timed_as_the_format_says(load):
     rig = load(CLEAN + "  start_delay: 0.0008\n")
     down, up = rig.scan(100), rig.changed(rs={"scan": "bottom_up"}).scan(100)
@@ -94,6 +106,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, content):
         ("  rows: 800", "imu: {time_offset: true}", "imu.time_offset should be a number"),
         ("  rows: 800", "imu: {offset: 1}", "imu.offset is not a known key: use time_offset"),
         ("  rows: 800", "imu: {rotation: [[0,1,0], [1,0,0], [0,0,1]]}", "imu.rotation should be"),
+        ("  rows: 800", "  stamp: centre", "rs.stamp should be 'start', 'middle' or 'end'"),
+        ("  rows: 800", "  gamma: 0.45", "rs.gamma should be greater .* 1/gamma"),
+        ("  rows: 800", "  gamma: true", "rs.gamma should be a number"),
+        ("  rows: 800", "triggered: maybe", "triggered should be a valid boolean"),
+        ("  rows: 800", "imu: {translation: [15, 0, 0]}", "imu.translation .*metres"),
         ("0.018", "true", "gs.exposure should be a number"),
         ("version: 1", "version: 2", "version should be 1"),
         ("  rows", "\trows", "line 8"),
