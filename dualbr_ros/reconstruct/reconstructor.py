@@ -73,14 +73,25 @@ class Reconstructor:
         """The method and its settings, in a line."""
         return self._method.description
 
-    def __call__(self, gs: np.ndarray, rs: np.ndarray, stamp_ns: int = 0) -> Moment:
+    def __call__(self, gs: np.ndarray, rs: np.ndarray, stamp_ns: int = 0, **timing: Any) -> Moment:
         """Reconstruct uint8 images, H×W×3 BGR or H×W. The GS exposure starts at `stamp_ns`."""
         check_pair(gs, rs, self.rig)
-        return self.moment(self.estimate(gs, rs, stamp_ns))
+        return self.moment(self.estimate(gs, rs, stamp_ns, **timing))
 
-    def estimate(self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int = 0) -> Solution:
+    def estimate(
+        self,
+        gs: np.ndarray | None,
+        rs: np.ndarray | None,
+        stamp_ns: int = 0,
+        *,
+        gs_exposure: float | None = None,
+        rs_exposure: float | None = None,
+        rs_stamp_ns: int | None = None,
+    ) -> Solution:
         """Solve one trigger, and draw nothing yet. A camera that gave no image is None."""
-        solution = self._tracker.estimate(*self._own(gs, rs), int(stamp_ns))
+        lag = 0.0 if rs_stamp_ns is None else (rs_stamp_ns - stamp_ns) / 1e9
+        timing = gs_exposure, rs_exposure, lag
+        solution = self._tracker.estimate(*self._own(gs, rs), int(stamp_ns), *timing)
         return replace(solution, findings=solution.findings + self._findings)
 
     def add_gyro(self, stamp_ns: int, rate: Iterable[float]) -> None:

@@ -35,14 +35,27 @@ class Tracker:
         self.gyro, self.monitor = earlier.gyro, earlier.monitor
         self.monitor.restate(self._rig, self._settings)
 
-    def estimate(self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int) -> Solution:
+    def estimate(
+        self,
+        gs: np.ndarray | None,
+        rs: np.ndarray | None,
+        stamp_ns: int,
+        gs_exposure: float | None,
+        rs_exposure: float | None,
+        rs_lag: float,
+    ) -> Solution:
         """Takes checked images that nobody changes afterwards, with the RS view unmirrored."""
         measurement, findings, mispaired = self.monitor.check(gs, rs, stamp_ns)
         if gs is None and measurement.gyro is None:
             why = "".join(f": {finding.text}" for finding in findings[-1:])
             raise InputError(f"an RS image alone cannot be straightened without a gyro{why}")
         shape = self._shape(measurement)
-        measurement = replace(measurement, shape=shape)
+        rig = measurement.rig
+        of_gs = {"exposure": gs_exposure or rig.gs.exposure}
+        of_rs = {"exposure": rs_exposure or rig.rs.exposure}
+        of_rs["start_delay"] = rig.rs.start_delay + rs_lag
+        views = {"gs": rig.gs.model_copy(update=of_gs), "rs": rig.rs.model_copy(update=of_rs)}
+        measurement = replace(measurement, shape=shape, rig=rig.model_copy(update=views))
         if rs is None or mispaired:
             return Solution(measurement, None, shape, findings)
         last = self._start(measurement)

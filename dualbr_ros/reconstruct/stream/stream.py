@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -46,9 +47,11 @@ class Stream:
         self._last: Solution | None = None
         self._start_ns = self._count = 0
 
-    def push(self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int) -> Frames:
+    def push(
+        self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int, **timing: Any
+    ) -> Frames:
         """Solve a pair, and give every frame that is due by the end of its exposure."""
-        return self.add(self.reconstruct.estimate(gs, rs, stamp_ns))
+        return self.add(self.reconstruct.estimate(gs, rs, stamp_ns, **timing))
 
     def add(self, solution: Solution) -> Frames:
         """`push` for a pair that is solved already. It costs nothing until the frames are read."""
