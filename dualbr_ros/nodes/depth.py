@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
 from pydantic import Field
 from sensor_msgs.msg import PointCloud2
@@ -13,24 +12,18 @@ from std_srvs.srv import Trigger
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.nodes.base.companion import (
-    INFO_TOPIC,
-    Companion,
-    Frame,
-    NetworkParameters,
-    SyncedInput,
-)
+from dualbr_ros.nodes.base.companion import Companion, Frame, NetworkParameters, SyncedInput
 from dualbr_ros.nodes.base.parameters import declare_parameters
 from dualbr_ros.nodes.base.saving import dated
 from dualbr_ros.nodes.messages import poses, topics
 from dualbr_ros.nodes.messages.clouds import point_cloud
-from dualbr_ros.nodes.slam import tf_frames
+from dualbr_ros.nodes.messages.records import Record, from_record
 from dualbr_ros.perception.depth import DepthFusion, DepthMap, DepthPainter
 from dualbr_ros.pipeline.stages import UNSCALED, DepthStage, Pose, View, warm_up
 from dualbr_ros.pipeline.troubles import OK, WARN, Status
 
 ODOMETRY = SyncedInput("slam/odometry", Odometry, timeout_s=2.0, companion="slam")
-STATE = SyncedInput("slam/state", DiagnosticArray, timeout_s=2.0, companion="slam")
+EPOCH = SyncedInput("slam/epoch", Record, timeout_s=2.0, companion="slam")
 MOVING = SyncedInput("moving", companion="segmentation")
 DISPARITY = SyncedInput("disparity")
 
@@ -84,7 +77,7 @@ class Depth(Companion):
         else:
             warm_up()
             synced += [DISPARITY] if self._stereo else []
-            synced += [ODOMETRY, STATE, MOVING] if given.fuse or not self._stereo else []
+            synced += [ODOMETRY, EPOCH, MOVING] if given.fuse or not self._stereo else []
         if given.fuse:
             self.create_service(Trigger, "depth/save_cloud", self._on_save)
         self.listen(given, synced)
@@ -92,7 +85,8 @@ class Depth(Companion):
     def cleanup(self) -> None:
         self._fusion, self._paint = DepthFusion(), DepthPainter()
         self._stage = DepthStage(self._stereo, self._fusion if self._given.fuse else None)
-        self._estimate, self._epoch = self._from_geometry, ""
+        self._estimate = self._from_geometry
+        self._epoch: dict[str, object] = {}  # another package's odometry has none, and is metric
         self._latest = Status(OK, "running")
 
     def condition(self) -> Status:
@@ -122,23 +116,23 @@ class Depth(Companion):
         pose, disparity = self._pose(frame), frame.array(DISPARITY.topic, "32FC1")
         if disparity is None and (self._stereo or not pose):
             return None
-        if (lens := frame.lens) is None:
-            raise InputError(f"depth needs a calibration on {self.resolve_topic_name(INFO_TOPIC)}")
-        view = View(frame.image, frame.stamp_ns, lens, disparity=disparity)
+        view = View(frame.image, frame.stamp_ns, self.required_lens(frame), disparity=disparity)
         return self._stage(view, pose, frame.array(MOVING.topic, "mono16"))
 
     def _pose(self, frame: Frame) -> Pose | None:
-        for status in getattr(frame.synced.get(STATE.topic), "status", ()):
-            self._epoch = {each.key: each.value for each in status.values}.get("epoch", "")
+        if record := frame.synced.get(EPOCH.topic):
+            self._epoch = from_record(record)
         if (odometry := frame.synced.get(ODOMETRY.topic)) is None:
             return None
-        if odometry.child_frame_id != frame.header.frame_id:
+        metric = bool(self._epoch.get("metric", True))
+        camera = frame.header.frame_id.lstrip("/") + ("" if metric else UNSCALED)
+        if odometry.child_frame_id.lstrip("/") != camera:
             raise InputError(
                 f"the pose is of {odometry.child_frame_id!r:.60}, "
-                f"and should be of the image's frame, {frame.header.frame_id!r:.60}"
+                f"and should be of the image's frame, {camera!r:.60}"
             )
-        pose, world = poses.from_pose(odometry.pose.pose), odometry.header.frame_id
-        return Pose(pose, tf_frames.is_metric(world), (world, self._epoch))
+        epoch = odometry.header.frame_id, self._epoch.get("origin"), self._epoch.get("epoch")
+        return Pose(poses.from_pose(odometry.pose.pose), metric, epoch)
 
     def _on_save(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         try:

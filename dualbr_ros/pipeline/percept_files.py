@@ -114,9 +114,7 @@ def _write_pose(
     rates = (
         (twist.rates, twist.covariance) if twist else (np.zeros(6), UNKNOWN_VARIANCE * np.eye(6))
     )
-    message = geometry.odometry(
-        header(stamp_ns, odom), camera, in_odom, estimate.covariance, *rates
-    )
+    message = geometry.odometry(header(stamp_ns, odom), child, in_odom, estimate.covariance, *rates)
     bag.write_message("/dualbr/slam/odometry", message, recorded_ns)
     links = (map_, odom, in_map @ np.linalg.inv(in_odom)), (odom, child, in_odom)
     bag.write_message("/tf", geometry.transforms(stamp_ns, links), recorded_ns)

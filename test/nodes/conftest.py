@@ -29,6 +29,7 @@ DOMAINS = (1 + 25 * (WORKER % 4) + number % 25 for number in itertools.count(os.
 DUALBR = (sys.executable, "-c", "from dualbr_ros.cli.main import main; raise SystemExit(main())")
 DISCOVERY_S = 30
 ROS_PARAMETERS = "use_sim_time|qos_overrides|start_type_description_service"
+ROS_TYPES = "rcl_interfaces/(srv|msg/Log)|lifecycle_msgs|type_description_interfaces"
 DOCS = Path(__file__).parents[2] / "docs"
 
 
@@ -296,9 +297,7 @@ def endpoints(names_and_types):
     return {
         (f"`{name.removeprefix('/dualbr/')}`", f"`{re.sub('/(msg|srv)/', '/', kinds[0])}`")
         for name, kinds in names_and_types
-        if not kinds[0].startswith(
-            ("rcl_interfaces", "lifecycle_msgs", "type_description_interfaces")
-        )
+        if name != "/parameter_events" and not re.match(ROS_TYPES, kinds[0])
     }
 
 

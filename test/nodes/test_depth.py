@@ -8,9 +8,8 @@ import pytest
 
 pytest.importorskip("rclpy")
 
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from nav_msgs.msg import Odometry
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
@@ -19,6 +18,7 @@ from dualbr_ros.imaging import camera_info
 from dualbr_ros.imaging.pixels import image_array
 from dualbr_ros.nodes.depth import DepthParameters
 from dualbr_ros.nodes.messages import poses, topics
+from dualbr_ros.nodes.messages.records import Record, to_record
 from dualbr_ros.simulate import Scenario, Simulator
 
 
@@ -29,10 +29,11 @@ def test_it_gives_metres_with_a_calibration_forgets_an_epoch_and_saves_a_cloud(
     info = camera_info.CameraInfo.pinhole(*sim.size, sim.intrinsics)
     camera = topics.CameraPublisher(probe.node, "mid", topics.reliable())
     odometry = probe.node.create_publisher(Odometry, "slam/odometry", 10)
-    state = probe.node.create_publisher(DiagnosticArray, "slam/state", 10)
+    state = probe.node.create_publisher(Record, "slam/epoch", 10)
     done = probe.node.create_publisher(Header, "slam/done", 10)  # so that images wait for poses
     probe.listen(Image, "depth/image")
     probe.listen(CameraInfo, "depth/camera_info")
+    probe.listen(Header, "depth/done")
     settings = ("fuse:=true", "lockstep:=true", f"output_dir:={tmp_path}")
     arguments = ["-r", "__ns:=/dualbr", *(word for each in settings for word in ("-p", each))]
     node = start((sys.executable, "-m", "dualbr_ros.nodes", "depth", "--ros-args", *arguments))
@@ -44,11 +45,11 @@ def test_it_gives_metres_with_a_calibration_forgets_an_epoch_and_saves_a_cloud(
 
     for index in range(14):
         true, header = sim.instant(index), poses.header(sim.stamp_ns(index), "camera")
-        epoch = DiagnosticStatus(values=[KeyValue(key="epoch", value=str(int(index >= 2)))])
+        epoch = {"metric": True, "epoch": int(index >= 2)}
         pose = Odometry(header=poses.header(sim.stamp_ns(index), "odom"), child_frame_id="camera")
         pose.pose.pose = poses.to_pose(true.world_from_camera)
         odometry.publish(pose)
-        state.publish(DiagnosticArray(header=header, status=[epoch]))
+        state.publish(to_record(epoch, "slam", header.stamp))
         camera.publish(true.image, header, info)
         depths = probe.wait_for("depth/image", index + 1)
     assert np.isnan(image_array(depths[2])).all()
@@ -57,4 +58,16 @@ def test_it_gives_metres_with_a_calibration_forgets_an_epoch_and_saves_a_cloud(
     assert beside.header in [each.header for each in depths]
     assert tuple(beside.k) == info.k
     assert Path(probe.call(Trigger, "depth/save_cloud").message).stat().st_size > 15 * 2000
+
+    probe.listen(PointCloud2, "depth/points")
+    pose.child_frame_id = "camera_unscaled"
+    while not probe.heard["depth/points"]:
+        header.stamp.sec = pose.header.stamp.sec = header.stamp.sec + 1
+        odometry.publish(pose)
+        state.publish(to_record({"metric": False}, "slam", header.stamp))
+        count = len(probe.heard["depth/done"])
+        camera.publish(true.image, header, info)
+        probe.wait_for("depth/done", count + 1)
+    assert probe.heard["depth/points"][0].header.frame_id == "camera_unscaled"
+    assert len(depths) == 14
     assert node.ctrl_c() == 0

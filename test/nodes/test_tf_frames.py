@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from dualbr_ros.nodes.slam.tf_frames import Frames, is_metric
+from dualbr_ros.nodes.slam.tf_frames import Frames
 
 
 def shift(x):
@@ -42,5 +42,6 @@ def test_no_frame_gets_a_second_parent(parents, complaint):
 
 def test_poses_without_scale_keep_to_their_own_tree():
     placed = Frames("map", "odom", "base", np.eye(4)).unscaled("camera", shift(5), shift(4))
-    assert len(placed.links) == 2
-    assert not any(is_metric(frame) for link in placed.links for frame in link[:2])
+    tree = [("map_unscaled", "odom_unscaled"), ("odom_unscaled", "camera_unscaled")]
+    assert [link[:2] for link in placed.links] == tree
+    assert (placed.odom_frame, placed.camera_frame) == tree[1]

@@ -17,7 +17,7 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, image_array, in_ns
-from dualbr_ros.nodes.base.diagnostics import LOG_PERIOD_S, Reporter
+from dualbr_ros.nodes.base.diagnostics import LOG_PERIOD_S, REMINDER_S, Reporter
 from dualbr_ros.nodes.base.lifecycle import ManagedNode, ManagedParameters
 from dualbr_ros.nodes.base.peer import Peer
 from dualbr_ros.nodes.base.process import RCLError
@@ -71,14 +71,9 @@ class Frame:
     image: np.ndarray  # uint8, H×W×3 BGR or H×W
     header: Header
     stamp_ns: int
-    camera_info: CameraInfo | None  # the latest, fitted to the image's size
+    camera_info: CameraInfo | None  # the latest, fitted to the image's size, unless it is wrong
+    lens: Lens | None  # None too if a matrix of zeros says that the camera is not calibrated
     synced: Mapping[str, Any]  # by topic, each message that has this image's stamp
-
-    @property
-    def lens(self) -> Lens | None:
-        """None if the camera is not calibrated, which its driver says with a matrix of zeros."""
-        info = self.camera_info
-        return Lens.from_info(info) if info and info.calibrated else None
 
     def array(self, topic: str, encoding: str) -> np.ndarray | None:
         """The values of a synced image, if it came. A flow field may come at a smaller size."""
@@ -111,6 +106,7 @@ class Companion(ManagedNode):
         self.outputs: list[Publisher] = []
         self._decode = ImageDecoder()
         self._info: msg.CameraInfo | None = None
+        self._info_problem = ""  # why the latest image has to do without it
         self._inputs: list[SensorInput] = []
         self._peers: dict[str, Peer] = {}  # by the topic that each publishes
         self._offered: dict[str, bool] = {}  # by topic, whether anyone will publish it
@@ -135,6 +131,13 @@ class Companion(ManagedNode):
     def condition(self) -> Status:
         """How the work itself is going. Called on a thread of the executor."""
         return Status(OK, "running")
+
+    def required_lens(self, frame: Frame) -> Lens:
+        """The image's lens, or an `InputError` that says why it has none."""
+        if frame.lens is None:
+            topic = self.resolve_topic_name(INFO_TOPIC)
+            raise InputError(self._info_problem or f"it needs a calibration on {topic}")
+        return frame.lens
 
     def listen(
         self, given: CompanionParameters, synced: Sequence[SyncedInput] = (), *, backlog: int = 1
@@ -207,8 +210,9 @@ class Companion(ManagedNode):
             self._info = message
 
     def _on_synced(self, topic: str, message: Any) -> None:
+        stamp_ns = in_ns(getattr(message, "header", message).stamp)  # a `Record` has no header
         with self._worker.changing():
-            self._backlog.add_synced(topic, header_stamp_ns(message), message, time.monotonic())
+            self._backlog.add_synced(topic, stamp_ns, message, time.monotonic())
 
     def _on_done(self, topic: str, header: Header) -> None:
         with self._worker.changing():
@@ -221,10 +225,21 @@ class Companion(ManagedNode):
         if self.outputs and not any(output.get_subscription_count() for output in self.outputs):
             return Outcome.UNWANTED
         image = self._decode(entry.image)
-        size = image.shape[1], image.shape[0]
-        info = CameraInfo.from_message(self._info).fitted(size) if self._info else None
-        self.process(Frame(image, entry.image.header, entry.stamp_ns, info, entry.synced))
+        info, lens = self._calibration((image.shape[1], image.shape[0]))
+        self.process(Frame(image, entry.image.header, entry.stamp_ns, info, lens, entry.synced))
         return Outcome.PROCESSED
+
+    def _calibration(self, size: tuple[int, int]) -> tuple[CameraInfo | None, Lens | None]:
+        """A wrong calibration counts as none, so it stops only the work that needs one."""
+        try:
+            info = CameraInfo.from_message(self._info).fitted(size) if self._info else None
+            lens = Lens.from_info(info) if info and info.calibrated else None
+        except InputError as error:
+            self._info_problem = f"{self.resolve_topic_name(INFO_TOPIC)} is ignored: {error}"
+            self.get_logger().warning(self._info_problem, throttle_duration_sec=REMINDER_S)
+            return None, None
+        self._info_problem = ""
+        return info, lens
 
     def _finished(self, entry: Entry, outcome: Outcome) -> None:
         if outcome in FAILURES:
@@ -248,4 +263,6 @@ class Companion(ManagedNode):
             return Status(WARN, "no images", values)
         if report.recent[Outcome.UNWANTED]:
             return Status(OK, "idle: no output has a subscriber", values)
+        if self._info_problem:
+            return Status(WARN, self._info_problem, values)
         return Status(own.level, own.message, values)

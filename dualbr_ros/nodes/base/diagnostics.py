@@ -12,7 +12,7 @@ from std_msgs.msg import Header
 from dualbr_ros.nodes.messages.topics import reliable
 from dualbr_ros.pipeline.troubles import ERROR, OK, Status, Trouble
 
-__all__ = ["LOG_PERIOD_S", "REPORT_PERIOD_S", "Reporter", "Status", "status_array"]
+__all__ = ["LOG_PERIOD_S", "REMINDER_S", "REPORT_PERIOD_S", "Reporter", "Status", "status_array"]
 
 REPORT_PERIOD_S = 1.0
 LOG_PERIOD_S = 5.0  # between two lines about the same trouble

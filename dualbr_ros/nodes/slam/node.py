@@ -23,13 +23,7 @@ from dualbr_ros.files import written_whole
 from dualbr_ros.imaging.lens import BODY_FROM_OPTICAL
 from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.nodes.base.companion import (
-    INFO_TOPIC,
-    Companion,
-    CompanionParameters,
-    Frame,
-    SyncedInput,
-)
+from dualbr_ros.nodes.base.companion import Companion, CompanionParameters, Frame, SyncedInput
 from dualbr_ros.nodes.base.diagnostics import LOG_PERIOD_S, Status
 from dualbr_ros.nodes.base.parameters import declare_parameters
 from dualbr_ros.nodes.base.saving import dated
@@ -100,6 +94,7 @@ class Slam(Companion):
         self._lock = threading.Lock()  # between the worker and the services, over what follows
         self._slam = core.Slam()
         self._frame_from_slam = np.eye(4)
+        self._origin = time.time_ns()  # tells these epochs from those before a reset or a restart
         self._last_ns = 0
         self._latest = Status(WARN, core.State.INITIALISING.value)
         self._topics = SlamOutputs(self)
@@ -130,9 +125,7 @@ class Slam(Companion):
         return self._latest
 
     def process(self, frame: Frame) -> None:
-        if frame.camera_info is None:
-            raise InputError(f"SLAM needs a calibration on {self.resolve_topic_name(INFO_TOPIC)}")
-        lens = core.Lens.from_info(frame.camera_info)
+        lens = self.required_lens(frame)
         if self._tree and frame.stamp_ns < self._last_ns:
             self._tree.rewind()
         self._last_ns = frame.stamp_ns
@@ -147,6 +140,7 @@ class Slam(Companion):
         labels, odometry = frame.array(MOVING, "mono16"), self._robot_odometry(frame)
         with self._lock:
             estimate = locate(self._slam, view, labels, self._stereo, **odometry)
+            self._topics.epoch(estimate, self._origin, frame.header)
             problem = ""
             if estimate.state is core.State.TRACKING:
                 problem = self._publish(estimate, frame)
@@ -247,6 +241,7 @@ class Slam(Companion):
 
     def _reset(self) -> str:
         self._slam.reset()
+        self._origin = time.time_ns()
         self._latest = Status(WARN, core.State.INITIALISING.value)
         return "the map and the trajectory are forgotten"
 

@@ -14,6 +14,7 @@ from std_msgs.msg import Header
 from dualbr_ros.nodes.base.diagnostics import Status, status_array
 from dualbr_ros.nodes.messages import poses, topics
 from dualbr_ros.nodes.messages.clouds import point_cloud
+from dualbr_ros.nodes.messages.records import Record, to_record
 from dualbr_ros.nodes.slam.tf_frames import Placement
 from dualbr_ros.perception.slam import Estimate, Slam
 from dualbr_ros.perception.slam.geometry import transform
@@ -37,12 +38,18 @@ class SlamOutputs:
         self._name = node.get_fully_qualified_name()
         self._odometry = publisher(Odometry, "odometry", BURST)
         self._state = publisher(DiagnosticArray, "state", BURST)
+        self._epoch = publisher(Record, "epoch", BURST)
         self._path = publisher(Path, "path", 1)
         self._points = publisher(PointCloud2, "points", 1)
         self._map_due_s = 0.0
 
     def state(self, status: Status, header: Header) -> None:
         self._state.publish(status_array(status, self._name, header))
+
+    def epoch(self, estimate: Estimate, origin: int, image: Header) -> None:
+        """Which poses fit together, and whether they are in metres."""
+        values = {"origin": origin, "epoch": int(estimate.epoch), "metric": bool(estimate.metric)}
+        self._epoch.publish(to_record(values, self._name, image.stamp))
 
     def odometry(self, estimate: Estimate, placement: Placement, image: Header) -> None:
         assert estimate.odom_from_camera is not None
@@ -57,7 +64,7 @@ class SlamOutputs:
             twist.covariance = estimate.twist.covariance.ravel()
         header = Header(stamp=image.stamp, frame_id=placement.odom_frame)
         self._odometry.publish(
-            Odometry(header=header, child_frame_id=image.frame_id, pose=pose, twist=twist)
+            Odometry(header=header, child_frame_id=placement.camera_frame, pose=pose, twist=twist)
         )
 
     def map(self, slam: Slam, placement: Placement, image: Header) -> None:

@@ -14,11 +14,6 @@ from dualbr_ros.pipeline.stages import UNSCALED
 VISUAL = "_visual"  # ends the name of our odometry's frame, where `odom` is the robot's own
 
 
-def is_metric(frame_id: str) -> bool:
-    """Whether lengths in a frame that SLAM publishes are metres."""
-    return not frame_id.endswith(UNSCALED)
-
-
 class Link(NamedTuple):
     parent: str
     child: str
@@ -41,7 +36,8 @@ class Placement:
 
     map_frame: str
     odom_frame: str
-    frame_from_slam: np.ndarray  # turns SLAM's own `map` and `odom` into those two frames
+    camera_frame: str
+    frame_from_slam: np.ndarray  # turns SLAM's own `map` and `odom` into the first two
     links: list[Link]
     problem: str = ""  # why the links do not reach the robot
 
@@ -64,7 +60,7 @@ class Frames:
             Link(map_, odom, map_from_camera @ np.linalg.inv(odom_from_camera)),
             Link(odom, camera, odom_from_camera),
         ]
-        return Placement(map_, odom, np.eye(4), links)
+        return Placement(map_, odom, camera, np.eye(4), links)
 
     def metric(
         self,
@@ -85,7 +81,7 @@ class Frames:
 
         def beside_the_robot(*links: Link, problem: str = "") -> Placement:
             own = Link(self.map, self.odom + VISUAL, map_from_odom)
-            return Placement(own.parent, own.child, level, [*links, own], problem)
+            return Placement(own.parent, own.child, camera, level, [*links, own], problem)
 
         if not camera:
             return beside_the_robot(problem="the images have no frame_id")
@@ -96,7 +92,7 @@ class Frames:
         if body not in parents:
             moved = Link(self.odom, body, odom_from_camera @ np.linalg.inv(body_from_camera))
             links = [Link(self.map, self.odom, map_from_odom), moved]
-            return Placement(self.map, self.odom, level, links)
+            return Placement(self.map, self.odom, camera, level, links)
         if (robot_from_camera := tree.lookup(self.odom, camera, stamp_ns)) is None:
             return beside_the_robot(
                 problem=f"{body} has the parent {parents[body]}, and no transform from "
