@@ -58,7 +58,7 @@ pytest-system: packages
 
 # The CUDA tests and the benchmark, against the targets. See docs/gpu.md.
 gpu-check: install
-	$(BIN)/python -m dualbr_ros.cli.gpu_check --out out/gpu-check.json
+	$(BIN)/python -m dualbr_ros.cli.gpu_check --out out/gpu-check.json --overwrite
 
 # Train the `quality` preset's refiner, and replace the shipped weights. See docs/training.md.
 refiner: install

@@ -1,12 +1,24 @@
 """The error that bad input raises, and two others that a user can cure."""
 
 import sys
+from contextvars import ContextVar
 
 BAD_INPUT = 2  # the exit status of a command or node that cannot work with what it was given
 
 
 class InputError(ValueError):
     """Something the user gave us cannot be used. The message is one line that names the cause."""
+
+
+on_command_line = ContextVar("on_command_line", default=False)
+
+
+def argument(keyword: str, value: object = None) -> str:
+    """How the user gives an option: as a command's flag, or else as a function's keyword."""
+    if not on_command_line.get():
+        return f"{keyword}=" if value is None else f"{keyword}={value!r}"
+    flag = "--" + keyword.replace("_", "-")
+    return flag if value is None or value is True else f"{flag} {value}"
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -1,11 +1,8 @@
-"""Reading the YAML files that users type, and writing output whole or not at all."""
+"""Reading the YAML files that users type."""
 
 import difflib
 import re
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -145,21 +142,3 @@ def _explain(problem: Any, kind: type[Settings]) -> str:
             return str(problem["ctx"]["error"])
     demand = problem["msg"].removeprefix("Input ")
     return f"{name} {demand}, not {problem['input']!r:.40}{meaning}"
-
-
-@contextmanager
-def written_whole(path: str | Path, *, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a place to write a file or folder, which becomes `path` only if the block succeeds."""
-    path = Path(path).absolute()
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists: choose another name, or pass --overwrite")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=f".{path.name}.partial-", dir=path.parent))
-    try:
-        draft = staging / path.name
-        yield draft
-        if draft.is_dir() and path.is_dir():
-            path.rename(staging / f"{path.name}.replaced")
-        draft.replace(path)
-    finally:
-        shutil.rmtree(staging)

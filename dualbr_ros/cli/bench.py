@@ -15,7 +15,6 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.evaluate.bench.methods import METHODS, Setup, run_benchmark
 from dualbr_ros.evaluate.bench.rivals import LIGHTS, SPEEDS, Sweep, run_sweep
 from dualbr_ros.evaluate.bench.tables import as_text
-from dualbr_ros.files import written_whole
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.devices import choose_device, limit_threads
 
@@ -52,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     device, threads = choose_device(args.device), args.threads or torch.get_num_threads()
     measure = _rivals if args.rivals else _methods
-    with written_whole(args.out, overwrite=args.overwrite) as draft:
+    with options.output_file(args) as draft:
         result = {"version": VERSION, "machine": _machine(device)}
         result |= {"methods": {}, "live": None, "rivals": []} | measure(args, str(device), threads)
         draft.write_text(json.dumps(result, indent=2) + "\n")

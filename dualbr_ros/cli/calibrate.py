@@ -4,7 +4,6 @@ import argparse
 import math
 
 from dualbr_ros.cli import options
-from dualbr_ros.files import written_whole
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.calibration import calibrate
 
@@ -18,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     guess = Rig.load(args.rig)
     recording = options.open_recording(args, guess)
-    with written_whole(args.out, overwrite=args.overwrite) as draft:
+    with options.output_file(args, recording) as draft:
         fit = calibrate(recording.with_progress(), guess)
         fit.rig.save(draft)
     print(f"{args.out}: from {fit.pairs} pairs, timing ±{fit.timing_error:.1%} of the exposure")

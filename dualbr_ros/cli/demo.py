@@ -7,9 +7,8 @@ from dualbr_ros.cli import options
 from dualbr_ros.cli.run import require_ros
 from dualbr_ros.config import config_path
 from dualbr_ros.evaluate.demo import PAGE, write_demo
-from dualbr_ros.evaluate.report import METRICS_FILE
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.recordings.outputs import written_folder
+from dualbr_ros.output import written_folder
 from dualbr_ros.simulate import Simulator
 
 MAX_PAIRS = 300  # all of their frames are kept until the graph has ended
@@ -27,8 +26,7 @@ def run(args: argparse.Namespace) -> None:
     require_ros()
     from dualbr_ros.harness import demo
 
-    # It replaces an earlier demo, and no other folder.
-    with written_folder(args.out, True, {PAGE, METRICS_FILE}.issuperset) as draft:
+    with written_folder(args.out, "demo", overwrite=True) as draft:
         print("Starting the nodes. A first run may have to compile the solver and the simulator.")
         simulator = Simulator(Rig.load(config_path("rigs/sim.yaml")), size=args.size)
         summary = write_demo(draft, simulator, demo.run_demo(simulator, args.pairs), demo.PRESET)

@@ -19,7 +19,6 @@ from dualbr_ros.evaluate.simulated import SimulatedRecording
 from dualbr_ros.evaluate.sweeps import SWEEPS
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
-from dualbr_ros.recordings.outputs import written_folder
 from dualbr_ros.recordings.recording import Recording
 from dualbr_ros.simulate import Simulator
 
@@ -66,8 +65,7 @@ def run(args: argparse.Namespace) -> int:
     if workers.rank():
         workers.share_out(count, work, None)
         return 0
-    ours = {PAGE, METRICS_FILE, PAIRS_FILE}
-    with written_folder(args.out, args.overwrite, ours.issuperset) as draft:
+    with options.output_folder(args, *plan.recordings) as draft:
         with (draft / PAIRS_FILE).open("w", encoding="utf-8", newline="") as rows:
             pair_table.write_header(rows)
             scenes = workers.share_out(count, work, rows)

@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 import torch
 
 from dualbr_ros.errors import BAD_INPUT, InputError
-from dualbr_ros.files import written_whole
+from dualbr_ros.output import written_whole
 from dualbr_ros.reconstruct.devices import driver_trouble, gpu_findings
 
 VERSION = 1
@@ -30,16 +30,17 @@ def main(argv: list[str] | None = None) -> int:
     """0 if all is well, 1 if a test failed or a target was missed, 2 if nothing could be run."""
     parser = argparse.ArgumentParser(prog="make gpu-check", description=__doc__)
     parser.add_argument("--out", type=Path, default="out/gpu-check.json", metavar="FILE")
-    out = parser.parse_args(argv).out
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier output")
+    args = parser.parse_args(argv)
     try:
         device = _gpu()
-        with written_whole(out, overwrite=True) as draft:
+        with written_whole(args.out, overwrite=args.overwrite) as draft:
             result = _check(device)
             draft.write_text(json.dumps(result, indent=2) + "\n")
     except (InputError, OSError) as error:
         print(f"gpu-check: {error}", file=sys.stderr)
         return BAD_INPUT
-    print("", *_summary(result), out, sep="\n")
+    print("", *_summary(result), args.out, sep="\n")
     return 0 if result["passed"] else 1
 
 

@@ -19,7 +19,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     rig = with_camchain(Rig.load(args.rig), args.camchain, args.gs_camera, args.rs_camera, warn)
-    rig.save(args.out, overwrite=args.overwrite)
+    with options.output_file(args) as draft:
+        rig.save(draft)
     baseline = f"a baseline of {rig.stereo.baseline:g} m" if rig.stereo else "no baseline"
     lenses = "both lenses" if rig.rs.lens else "the GS lens" if rig.gs.lens else "no lenses"
     imu = f"an IMU with a time offset of {rig.imu.time_offset:g} s" if rig.imu else "no IMU"

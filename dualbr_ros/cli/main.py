@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dualbr_ros.errors import BAD_INPUT, InputError, is_out_of_memory
+from dualbr_ros.errors import BAD_INPUT, InputError, is_out_of_memory, on_command_line
 
 # Each is a module here with `configure(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {
@@ -30,6 +30,7 @@ SIGNALLED = 128  # plus the signal's number, as a shell reports it
 def main(argv: list[str] | None = None) -> int:
     """Run `dualbr`, and return its exit status."""
     argv = sys.argv[1:] if argv is None else argv
+    flags = on_command_line.set(True)
     try:
         with _cleaning_up_on_signals():
             args = _parser(argv).parse_args(argv)
@@ -42,6 +43,8 @@ def main(argv: list[str] | None = None) -> int:
         if not is_out_of_memory(error):
             raise
         cause = "out of memory: use smaller images, fewer frames, or a machine or GPU with more"
+    finally:
+        on_command_line.reset(flags)
     print(f"dualbr {argv[0]}: {cause}", file=sys.stderr)
     return BAD_INPUT
 

@@ -3,13 +3,15 @@
 import argparse
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.rig import Rig, rig_file
+from dualbr_ros.output import written_folder, written_whole
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.recordings import camera
@@ -18,6 +20,7 @@ from dualbr_ros.recordings.calibration_file import load_camera_info
 from dualbr_ros.recordings.clips import ClipRecording
 from dualbr_ros.recordings.dataset import DatasetScene, find_scenes
 from dualbr_ros.recordings.recording import Recording
+from dualbr_ros.recordings.source import Source
 
 MAX_FPS = 100_000
 
@@ -193,17 +196,22 @@ def add_rig(
 load_rig = Rig.load
 
 
-def add_reconstructor(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+def add_reconstructor(
+    parser: argparse.ArgumentParser, *, several: bool = False, without: Collection[str] = ()
+) -> None:
     """An option for each of `ReconstructSettings`. With `several`, --method is a list, or None."""
     group = parser.add_argument_group("reconstruction")
     for setting in fields(ReconstructSettings):
         flag, kind = "--" + setting.name.replace("_", "-"), type(setting.default)
         meaning = setting.metadata["description"].replace("`", "").replace("%", "%%")
-        if several and setting.name == "method":
+        if setting.name in without:
+            parser.set_defaults(**{setting.name: setting.default})
+        elif several and setting.name == "method":
             meaning = "physics, network, physics:PRESET or network:WEIGHTS. Repeat it to compare."
             group.add_argument(flag, action="append", help=f"{meaning} Default: physics.")
         elif kind is bool:
-            group.add_argument(flag, action="store_true", help=meaning)
+            action: Any = argparse.BooleanOptionalAction if setting.default else "store_true"
+            group.add_argument(flag, action=action, default=setting.default, help=meaning)
         else:
             meaning += f" Default: {setting.default}." if setting.default else ""
             metavar = "N" if kind in (int, float) else None
@@ -223,6 +231,28 @@ def make_reconstructor(args: argparse.Namespace, rig: Rig, **changes: Any) -> Re
 
 
 def add_output(parser: argparse.ArgumentParser, metavar: str, meaning: str) -> None:
-    """--out and --overwrite, for `written_whole`."""
+    """--out and --overwrite, for `output_file` or `output_folder`."""
     parser.add_argument("--out", required=True, type=Path, metavar=metavar, help=meaning)
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier output")
+
+
+def inputs(args: argparse.Namespace, *sources: Source) -> list[Path]:
+    """Every file and folder that a command reads."""
+    given = vars(args)
+    named = [given.get(name) for name in ("camera_info", "camchain", "map", "weights")]
+    named += [rig_file(args.rig)] if given.get("rig") else []
+    return [*map(Path, filter(None, named)), *(path for each in sources for path in each.inputs)]
+
+
+def output_file(args: argparse.Namespace, *sources: Source) -> AbstractContextManager[Path]:
+    """The draft of the file that --out names."""
+    folders = (path.resolve() for each in sources for path in each.inputs if path.is_dir())
+    if args.out.suffix.lower() == ".mcap" and args.out.resolve().parent in folders:
+        raise InputError(f"{args.out} would be part of the recording: choose another name")
+    return written_whole(args.out, overwrite=args.overwrite, inputs=inputs(args, *sources))
+
+
+def output_folder(args: argparse.Namespace, *sources: Source) -> AbstractContextManager[Path]:
+    """The draft of the folder that --out names."""
+    read = inputs(args, *sources)
+    return written_folder(args.out, args.command, overwrite=args.overwrite, inputs=read)

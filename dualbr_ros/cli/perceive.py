@@ -8,13 +8,13 @@ from pathlib import Path
 from dualbr_ros.cli import options
 from dualbr_ros.cli.reconstruct import OTHER_FORMATS
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import written_whole
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.pipeline import percept_files
-from dualbr_ros.pipeline.perceiver import Maps, Perceiver
-from dualbr_ros.reconstruct.reconstructor import Reconstructor
+from dualbr_ros.pipeline.offline import reconstructed
+from dualbr_ros.pipeline.perceiver import Maps, Perceiver, map_warnings
+from dualbr_ros.pipeline.reconstruction import Reconstruction
+from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.recordings.camera import CameraImage
-from dualbr_ros.recordings.outputs import written_folder
 from dualbr_ros.recordings.recording import Recording
 from dualbr_ros.recordings.source import Source
 
@@ -27,28 +27,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_camera_options(parser)
     options.add_output(parser, "OUT", "a folder, or OUT.mcap for the live graph's topics")
     parser.add_argument("--map", type=Path, metavar="FILE", help="a saved SLAM map to start from")
-    options.add_reconstructor(parser)
+    options.add_reconstructor(parser, without=("frames", "output_rate", "skip_unexplained"))
 
 
 def run(args: argparse.Namespace) -> None:
     rig = Rig.load(args.rig) if args.rig else None
     source, frames = _open(args, rig)
-    is_bag = _is_bag_output(args)
+    if (kind := args.out.suffix.lower()) in {*OTHER_FORMATS, ".mp4", ".ply"}:
+        raise InputError(f"cannot write {kind}: --out should be a folder or an .mcap")
     perceiver, counts = Perceiver(rig, map_path=args.map), Counter[str]()
     seen = _perceived(frames, perceiver, counts)
-    if is_bag:
-        with written_whole(args.out, overwrite=args.overwrite) as draft:
+    if kind == ".mcap":
+        with options.output_file(args, source) as draft:
             cloud = percept_files.write_bag(draft, seen, perceiver)
     else:
-        with written_folder(args.out, args.overwrite, percept_files.FOLDER.__eq__) as draft:
+        with options.output_folder(args, source) as draft:
             cloud = percept_files.write_folder(draft, seen, perceiver)
     path = perceiver.trajectory()
     if not counts["calibrated"]:
         source.warn(
             "there are only masks, as poses and depth need a calibration: give --camera-info"
         )
-    elif not len(path):
-        source.warn("no map: the camera has to move, not only turn, in a scene with texture")
+    else:
+        for warning in map_warnings(perceiver.slam):
+            source.warn(warning)
     scale = f"; the scale is {'metric' if path.metric else 'arbitrary'}" * bool(len(path))
     print(
         f"{args.out}: of {counts['frames']} frames, {len(path)} have a pose, {counts['depth']} "
@@ -61,38 +63,22 @@ def _open(args: argparse.Namespace, rig: Rig | None) -> tuple[Source, Frames]:
         if args.topic or args.fps:
             raise InputError("--topic and --fps are for one camera: leave out them or --rig")
         recording = options.open_recording(args, rig)
-        return recording, _middle_frames(recording, options.make_reconstructor(args, rig))
+        settings = options.reconstruct_settings(args, frames=1)
+        return recording, _middle_frames(recording, Reconstruction(rig, settings))
     if len(args.paths) > 1 or args.gs_topic or args.rs_topic:
         raise InputError("a GS and an RS camera need --rig; without it, give one camera's frames")
+    if options.reconstruct_settings(args) != ReconstructSettings():
+        raise InputError("the options of reconstruction are for two cameras: leave them out")
     camera = options.open_camera(args, args.paths[0])
     return camera, ((frame, None) for frame in camera.with_progress())
 
 
-def _is_bag_output(args: argparse.Namespace) -> bool:
-    """Whether --out is an MCAP file, once it is clear that it can be written."""
-    out, kind = args.out.resolve(), args.out.suffix.lower()
-    if kind in {*OTHER_FORMATS, ".mp4", ".ply"}:
-        raise InputError(f"cannot write {kind}: --out should be a folder or an .mcap")
-    if kind == ".mcap" and out.is_dir():
-        raise InputError(f"{args.out} is a folder: choose another name")
-    for path in (path.resolve() for path in args.paths):
-        if path.is_relative_to(out) or (path == out.parent and kind == ".mcap"):
-            raise InputError(f"{args.out} would be part of the recording: choose another name")
-    return bool(kind == ".mcap")
-
-
-def _middle_frames(recording: Recording, reconstruct: Reconstructor) -> Frames:
+def _middle_frames(recording: Recording, reconstruction: Reconstruction) -> Frames:
     """What the live graph publishes as `mid`."""
-    for pair in recording.with_progress():
-        for sample in pair.gyro:
-            reconstruct.add_gyro(*sample)
-        solution = reconstruct.estimate(pair.gs, pair.rs, pair.stamp_ns)
-        for finding in solution.findings:
-            recording.warn(finding.text)
-        (stamp_ns,) = solution.frame_times_ns(1)
-        recorded_ns = pair.recorded_ns and pair.recorded_ns + stamp_ns - pair.stamp_ns
+    for pair, result in reconstructed(recording, reconstruction):
+        recorded_ns = pair.recorded_ns and pair.recorded_ns + result.mid_ns - pair.stamp_ns
         about = pair.frame_id, pair.camera_info, recorded_ns, pair.gyro
-        yield CameraImage(solution.render([stamp_ns])[0], stamp_ns, *about), solution
+        yield CameraImage(result.mid, result.mid_ns, *about), result.solution
 
 
 def _perceived(frames: Frames, perceiver: Perceiver, counts: Counter[str]) -> percept_files.Seen:

@@ -9,8 +9,8 @@ import numpy as np
 
 from dualbr_ros.cli import options
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import written_whole
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.pipeline.offline import reconstructed
 from dualbr_ros.pipeline.reconstruction import Reconstruction, Result
 from dualbr_ros.recordings import outputs
 from dualbr_ros.recordings.bags import BagRecording
@@ -49,16 +49,15 @@ def run(args: argparse.Namespace) -> None:
     maps = ["confidence"] * (kind == ".mcap") + ["velocity"] * args.velocity
     origins: Counter[str] = Counter()
     made = _outputs(recording, Reconstruction(rig, settings), maps, origins)
-    if kind == ".mp4":
-        with written_whole(args.out, overwrite=args.overwrite) as draft:
+    output = options.output_file if kind in (".mp4", ".mcap") else options.output_folder
+    with output(args, recording) as draft:
+        if kind == ".mp4":
             outputs.write_video(draft, made, args.fps)
-    elif kind == ".mcap":
-        carried = recording.other_messages() if isinstance(recording, BagRecording) else ()
-        camera = "uniform" if settings.output_rate else "sharp"
-        with written_whole(args.out, overwrite=args.overwrite) as draft:
+        elif kind == ".mcap":
+            carried = recording.other_messages() if isinstance(recording, BagRecording) else ()
+            camera = "uniform" if settings.output_rate else "sharp"
             outputs.write_bag(draft, made, camera, carried if args.carry else ())
-    else:
-        with outputs.written_folder(args.out, args.overwrite, outputs.is_frame_folder) as draft:
+        else:
             outputs.write_folder(draft, made)
     pairs = recording.health.pairs
     summary = f"{args.out}: {origins.total()} frames from {pairs} pair{'s' * (pairs != 1)}"
@@ -68,14 +67,9 @@ def run(args: argparse.Namespace) -> None:
 
 def _kind_of_output(args: argparse.Namespace, recording: Recording) -> str:
     """The suffix of --out, once it is clear that it can be written."""
-    out, kind = args.out.resolve(), args.out.suffix.lower()
+    kind = args.out.suffix.lower()
     if kind in OTHER_FORMATS:
         raise InputError(f"cannot write {kind}: --out should be an .mp4, an .mcap or a folder")
-    if kind in (".mp4", ".mcap") and out.is_dir():
-        raise InputError(f"{args.out} is a folder: choose another name")
-    for path in (path.resolve() for path in args.paths):
-        if path == out or (path == out.parent and kind == ".mcap"):
-            raise InputError(f"{args.out} would be part of the recording: choose another name")
     if args.carry and not (kind == ".mcap" and isinstance(recording, BagRecording)):
         raise InputError("--carry copies topics from a bag to a bag: it needs one, and OUT.mcap")
     if args.velocity and kind != ".mcap":
@@ -86,28 +80,29 @@ def _kind_of_output(args: argparse.Namespace, recording: Recording) -> str:
 def _outputs(
     recording: Recording, reconstruction: Reconstruction, maps: list[str], origins: Counter[str]
 ) -> Iterator[PairOutput]:
-    """Each pair's output. Counts the frames by origin, and warns of each cause once."""
-    unexplained, said = 0, set()
-    for pair in recording.with_progress():
-        for sample in pair.gyro:
-            reconstruction.reconstructor.add_gyro(*sample)
-        result = reconstruction.step(pair.gs, pair.rs, pair.stamp_ns)
+    """Each pair's output. Counts the frames by origin."""
+    unexplained, settings = 0, reconstruction.settings
+    for pair, result in reconstructed(recording, reconstruction):
         unexplained += not result.solution.explained
-        for finding in result.solution.findings:
-            if finding.cause not in said:  # its figures change from pair to pair
-                said.add(finding.cause)
-                recording.warn(finding.text)
-        frames = _frames(result, bool(reconstruction.settings.output_rate), origins)
+        frames = _frames(result, bool(settings.output_rate), origins)
         images = {name: _map(result, name) for name in maps}
         status = result.status
         about = ord(status.level), status.message, status.values
         yield PairOutput(pair, frames, result.mid_ns, about, images)
     if unexplained:
-        fate = "are left out" if reconstruction.settings.skip_unexplained else "stay blurred"
+        fate = "are left out" if settings.skip_unexplained else "stay blurred"
         recording.warn(f"the views disagree in {unexplained} of the pairs, which {fate}")
-    if not (origins or maps):
+    if restarts := reconstruction.restarts:
+        recording.warn(
+            f"the stamps step back or leave a long gap at {restarts} of the pairs, so the even "
+            "clock starts again there"
+        )
+    if not origins and settings.skip_unexplained and unexplained:
+        raise InputError("there is no frame to write: --skip-unexplained has left none")
+    if not origins:
         raise InputError(
-            "there is no frame to write: --skip-unexplained or a low --output-rate has left none"
+            f"there is no frame to write: at --output-rate {settings.output_rate:g}, the first is "
+            f"due after {0.5 / settings.output_rate:g} s of unbroken footage"
         )
 
 

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from tqdm import tqdm
 
 from dualbr_ros.cli import options
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import written_whole
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.rig import MAX_FRAMES, MIN_SIDE, Rig
+from dualbr_ros.output import check_writable, written_folder, written_whole
+from dualbr_ros.output.ownership import is_signed, sign
 from dualbr_ros.recordings.bags.writer import write_pairs
 from dualbr_ros.recordings.clips import Clip
-from dualbr_ros.recordings.dataset import is_ours, write_scene
+from dualbr_ros.recordings.dataset import write_scene
 from dualbr_ros.recordings.depth_maps import depth_maps
 from dualbr_ros.recordings.recording import Pair, Truth
 from dualbr_ros.simulate import SCENARIOS, Scenario, Simulator
@@ -76,29 +78,40 @@ def run(args: argparse.Namespace) -> None:
     if args.depth and not rig.stereo:
         raise InputError("--depth is for a stereo rig: give --baseline, or a rig that has one")
 
+    footage = [*args.video, *(args.depth or ())] if args.video else []
+    inputs = options.inputs(args) + footage
     if args.out.suffix.lower() == ".mcap":
         if scenes > 1:
             raise InputError(f"a bag holds one scene, not {scenes}: give a folder as --out")
         rig_file = args.out.with_suffix(".rig.yaml")
-        with (
-            written_whole(rig_file, overwrite=args.overwrite) as rig_draft,
-            written_whole(args.out, overwrite=args.overwrite) as draft,
-        ):
+        saved = rig if args.video else calibrated(rig, args.size or DEFAULT_SIZE)
+        _check_is_ours(rig_file, saved)
+        check_writable(rig_file, overwrite=args.overwrite, inputs=inputs)
+        with written_whole(args.out, overwrite=args.overwrite, inputs=inputs) as draft:
             write_pairs(draft, _pairs(args, rig, scenario, 0), rig)
-            (rig if args.video else calibrated(rig, args.size or DEFAULT_SIZE)).save(rig_draft)
+        _check_is_ours(rig_file, saved)
+        with written_whole(rig_file, overwrite=args.overwrite) as rig_draft:
+            saved.save(rig_draft)
+            sign(rig_draft)
     elif args.out.suffix.lower() in OTHER_FORMATS:
         raise InputError(f"cannot write {args.out.suffix}: give OUT.mcap, or a folder")
     else:
-        if args.overwrite and args.out.exists() and not is_ours(args.out):
-            raise InputError(f"{args.out} holds files that dualbr simulate did not write")
         rig_file = args.out / "rig.yaml"
         tests = max(scenes // 5, 1) if args.test_scenes is None else args.test_scenes
-        with written_whole(args.out, overwrite=args.overwrite) as draft:
+        with written_folder(args.out, "simulate", overwrite=args.overwrite, inputs=inputs) as draft:
             for scene in range(scenes):
                 folder = draft / ("train" if scene < scenes - tests else "test") / f"Scene{scene}"
                 write_scene(folder, rig, _pairs(args, rig, scenario, scene))
             rig.save(draft / rig_file.name)
     print(f"wrote {args.out}; its rig file is {rig_file}")
+
+
+def _check_is_ours(rig_file: Path, rig: Rig) -> None:
+    """--out does not name a bag's rig file, so --overwrite replaces only ours or an equal one."""
+    with suppress(InputError):
+        if not rig_file.is_file() or is_signed(rig_file) or Rig.load(rig_file) == rig:
+            return
+    raise InputError(f"{rig_file} holds another rig: remove it, or choose another name")
 
 
 def _count_scenes(args: argparse.Namespace) -> int:

@@ -1,18 +1,16 @@
 """`dualbr slam`: one camera's frames in, a TUM trajectory out."""
 
 import argparse
-from contextlib import ExitStack
 from pathlib import Path
-
-import numpy as np
 
 from dualbr_ros.cli import options
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import written_whole
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.output import check_writable, written_whole
 from dualbr_ros.perception.slam import Slam
-from dualbr_ros.recordings.camera import CameraImage, CameraRecording
+from dualbr_ros.pipeline.perceiver import map_warnings
+from dualbr_ros.recordings.camera import CameraImage
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,9 +28,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     camera = options.open_camera(args, args.frames)
     slam = Slam(map_path=args.map, imu=Rig.load(args.rig).imu if args.rig else None)
-    _check_outputs(args, camera)
-    with ExitStack() as outputs:
-        draft = outputs.enter_context(written_whole(args.out, overwrite=args.overwrite))
+    if args.save_map:
+        if args.save_map.resolve() == args.out.resolve():
+            raise InputError(f"{args.out} is named twice: choose another name for the map")
+        check_writable(args.save_map, overwrite=args.overwrite, inputs=options.inputs(args, camera))
+    with options.output_file(args, camera) as draft:
         for frame in camera.with_progress():
             for sample in frame.gyro:
                 slam.add_gyro(*sample)
@@ -40,19 +40,27 @@ def run(args: argparse.Namespace) -> None:
             slam.track(frame.image, frame.stamp_ns)
         trajectory = slam.trajectory()
         trajectory.write_tum(draft)
-        if args.save_map and slam.map.keyframes:
-            slam.save_map(outputs.enter_context(written_whole(args.save_map, overwrite=True)))
-    if not slam.map.keyframes:
-        camera.warn("no map: the camera has to move, not only turn, in a scene with texture")
-    if trajectory.submaps is not None and (parts := len(np.unique(trajectory.submaps))) > 1:
-        camera.warn(f"the poses are in {parts} submaps that never met, and are joined by a guess")
-    if slam.map.full:
-        camera.warn("the map is full, so places beyond it were not tracked")
+        unsaved = _save_map(slam, args)
+    for warning in map_warnings(slam):
+        camera.warn(warning)
     print(
         f"{args.out}: {len(trajectory)} of {camera.images} frames tracked; keyframes "
         f"{len(slam.map.keyframes)}, landmarks {len(slam.points())}, loops closed "
         f"{slam.loops_closed}; the scale is {'metric' if slam.metric else 'arbitrary'}"
     )
+    if unsaved:
+        raise InputError(f"--save-map failed: {unsaved}")
+
+
+def _save_map(slam: Slam, args: argparse.Namespace) -> Exception | None:
+    """Save the map if there is one. A failure is returned, so that the trajectory is not lost."""
+    try:
+        if args.save_map and slam.map.keyframes:
+            with written_whole(args.save_map, overwrite=args.overwrite) as draft:
+                slam.save_map(draft)
+    except (InputError, OSError) as error:
+        return error
+    return None
 
 
 def _lens(frame: CameraImage, source: object) -> Lens:
@@ -62,17 +70,3 @@ def _lens(frame: CameraImage, source: object) -> Lens:
         return Lens.from_info(frame.camera_info)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-
-
-def _check_outputs(args: argparse.Namespace, camera: CameraRecording) -> None:
-    """Refuse before the work what would fail after it, or would replace an input."""
-    taken = {Path(path).resolve() for path in (*camera.inputs, args.rig) if path}
-    for path, also in ((args.out, [args.map, args.save_map]), (args.save_map, [])):
-        if path is None:
-            continue
-        if path.is_dir():
-            raise InputError(f"{path} is a folder: name a file")
-        if path.resolve() in taken | {other.resolve() for other in also if other}:
-            raise InputError(f"{path} is named twice: choose another name for the output")
-        if path.exists() and not args.overwrite:
-            raise InputError(f"{path} exists: choose another name, or pass --overwrite")

@@ -7,8 +7,8 @@ from pathlib import Path
 from dualbr_ros.cli import options
 from dualbr_ros.cli.run import add_launch_arguments, launch_arguments, require_ros
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import written_whole
 from dualbr_ros.harness.endurance import judge
+from dualbr_ros.output import written_whole
 
 FAILED = 1
 RATE = "10"  # 200 pairs a second
@@ -33,7 +33,8 @@ def run(args: argparse.Namespace) -> int:
     require_ros()
     from dualbr_ros.harness.load_test import soak
 
-    with written_whole(args.out, overwrite=args.overwrite) as draft:
+    named = [Path(value) for value in arguments.values()]
+    with written_whole(args.out, overwrite=args.overwrite, inputs=named) as draft:
         player = {"width": args.size[0], "height": args.size[1]}
         result = judge(soak(arguments, player, args.minutes * 60))
         draft.write_text(json.dumps(result, indent=2) + "\n")

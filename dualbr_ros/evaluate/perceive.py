@@ -18,7 +18,7 @@ class Perception:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._perceivers = defaultdict[str, Perceiver](lambda: Perceiver(recording.rig, fuse=False))
-        self._numbers: dict[int, int] = {}  # of the pairs, by the stamp of their middle
+        self._numbers = defaultdict[str, list[int]](list)  # of the pairs that each has been given
 
     def __call__(
         self, number: int, pair: Pair, images: Mapping[str, np.ndarray], maps: Mapping[str, Maps]
@@ -28,9 +28,9 @@ class Perception:
         if not (pair.camera_info and pair.camera_info.calibrated):
             raise InputError("--tasks needs the GS camera's calibration: give --camera-info")
         (stamp_ns,) = recording.rig.frame_times_ns(pair.stamp_ns, 1)
-        self._numbers[stamp_ns] = number
         for source, image in images.items():
             perceive = self._perceivers[source]
+            self._numbers[source].append(number)
             for sample in pair.gyro:
                 perceive.add_gyro(*sample)
             seen[source] = perceive(image, stamp_ns, pair.camera_info, maps.get(source))
@@ -40,11 +40,9 @@ class Perception:
 
     def poses(self) -> dict[str, Poses]:
         """Each source's whole path, with the corrections that came after each pose."""
-        paths = {source: each.trajectory() for source, each in self._perceivers.items()}
-        return {
-            source: {
-                self._numbers[stamp_ns]: pose
-                for stamp_ns, pose in zip(path.stamps_ns, path.map_from_camera, strict=True)
-            }
-            for source, path in paths.items()
-        }
+        poses = {}
+        for source, perceiver in self._perceivers.items():
+            path = perceiver.trajectory()
+            numbers = np.array(self._numbers[source])[path.numbers].tolist()
+            poses[source] = dict(zip(numbers, path.map_from_camera, strict=True))
+        return poses

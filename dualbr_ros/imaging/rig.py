@@ -12,8 +12,9 @@ from ruamel.yaml import YAML
 
 from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import Settings, load_settings, validated, written_whole
+from dualbr_ros.files import Settings, load_settings, validated
 from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.output import written_whole
 
 MIN_SIDE = 32
 MAX_SIDE = 8192
@@ -182,12 +183,7 @@ class Rig(Settings):
     @classmethod
     def load(cls, path: str | Path) -> Rig:
         """Read a rig file, or the shipped rig of this name, such as "realbr"."""
-        if not Path(path).is_file() and Path(path).stem == str(path):
-            shipped = {file.stem: file for file in sorted(config_path("rigs").glob("*.yaml"))}
-            if str(path) not in shipped:
-                raise InputError(f"{path}: no such file, nor a shipped rig: {', '.join(shipped)}")
-            path = shipped[str(path)]
-        rig = load_settings(path, cls)
+        rig = load_settings(rig_file(path), cls)
         if "stereo" in rig.model_fields_set and not rig.stereo:
             raise InputError(f"{path}: stereo.baseline is missing: give it, or remove stereo")
         return rig
@@ -268,3 +264,13 @@ class Rig(Settings):
         if rs.tone is not None and len(rs.tone) not in (1, 3):
             raise InputError("rs.tone should hold one curve, or one each for blue, green and red")
         return self
+
+
+def rig_file(name: str | Path) -> Path:
+    """The file of this name, or else the shipped rig's."""
+    if Path(name).is_file() or Path(name).stem != str(name):
+        return Path(name)
+    shipped = {file.stem: file for file in sorted(config_path("rigs").glob("*.yaml"))}
+    if str(name) not in shipped:
+        raise InputError(f"{name}: no such file, nor a shipped rig: {', '.join(shipped)}")
+    return shipped[str(name)]

@@ -84,7 +84,7 @@ class Perceiver:
             return Percept(labels=labels)
         estimate, pose = locate(self.slam, view, labels, self._stereo), None
         if estimate.odom_from_camera is not None:
-            pose = Pose(estimate.odom_from_camera, estimate.metric, estimate.epoch)
+            pose = Pose(estimate.odom_from_camera, estimate.metric, estimate.epoch, estimate.number)
         found = self._depth(view, pose, labels)
         depth, metric = (found.depth, found.metric) if found else (None, False)
         return Percept(depth, labels, estimate.map_from_camera, metric, estimate)
@@ -101,6 +101,16 @@ class Perceiver:
         path = self.trajectory()
         submaps = np.zeros(len(path), int) if path.submaps is None else path.submaps
         main = submaps == np.bincount(submaps, minlength=1).argmax()
-        return self._fusion.cloud(
-            Trajectory(path.stamps_ns[main], path.map_from_camera[main], path.metric)
-        )
+        return self._fusion.cloud(path[main])
+
+
+def map_warnings(slam: Slam) -> list[str]:
+    """What a user should know before trusting the trajectory."""
+    path = slam.trajectory()
+    parts = 1 if path.submaps is None else len(np.unique(path.submaps))
+    warnings = {
+        "no map: the camera has to move, not only turn, in a scene with texture": not len(path),
+        f"the poses are in {parts} submaps that never met, and are joined by a guess": parts > 1,
+        "the map is full, so places beyond it were not tracked": slam.map.full,
+    }
+    return [text for text, applies in warnings.items() if applies]

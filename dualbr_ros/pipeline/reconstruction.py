@@ -71,6 +71,11 @@ class Reconstruction:
         rate = settings.output_rate
         self._stream = Stream(self.reconstructor, rate) if rate else None
 
+    @property
+    def restarts(self) -> int:
+        """How often the clock of the even output has started again."""
+        return self._stream.restarts if self._stream else 0
+
     def step(self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int) -> Result:
         """Solve a trigger. A camera that gave no image is None."""
         solution = self.reconstructor.estimate(gs, rs, stamp_ns)

@@ -37,6 +37,7 @@ class Pose(NamedTuple):
     odom_from_camera: np.ndarray
     metric: bool
     epoch: Hashable
+    number: int | None = None  # of the image, if the poses will be corrected by number
 
 
 class MaskStage:
@@ -94,7 +95,14 @@ class DepthStage:
             )
         if self._fusion and found.metric == pose.metric:
             self._fusion.add(
-                view.image, view.stamp_ns, view.lens, found, pose.odom_from_camera, epoch, labels
+                view.image,
+                view.stamp_ns,
+                view.lens,
+                found,
+                pose.odom_from_camera,
+                epoch,
+                labels,
+                number=pose.number,
             )
         return found
 

@@ -16,7 +16,6 @@ from dualbr_ros.recordings.bags.topics import Topics
 from dualbr_ros.recordings.buffers import GyroBuffer
 from dualbr_ros.recordings.calibration_file import load_camera_info
 from dualbr_ros.recordings.clips import Clip
-from dualbr_ros.recordings.frame_times import TIMES_FILE
 from dualbr_ros.recordings.source import MAX_UNREADABLE_AT_START, Frame, Source
 
 GYRO_REACH_NS = 50_000_000
@@ -47,7 +46,6 @@ class CameraRecording(Source):
     ) -> None:
         super().__init__(str(path))
         self.images = 0  # read in the latest pass
-        self.inputs = [path]  # what an output must not replace
         self._frames: Callable[[], Iterator[Frame | GyroSample]]
         if is_bag(path):
             bag = Bag(path, self.warn)
@@ -55,7 +53,7 @@ class CameraRecording(Source):
             topic, imu_topic = topics.of_one_camera(topic), topics.of_imu(imu_topic, self.warn)
             self._frames = partial(BagImages(bag, topics, {"gs": topic}, imu_topic).frames, bits)
             self.has_gyro, self.expected_images = bool(imu_topic), topics.counts[topic]
-            self.inputs += bag.files
+            self.inputs = bag.inputs
         elif topic:
             raise InputError(f"{path} is not a bag, so it has no topic {topic}")
         else:
@@ -63,7 +61,7 @@ class CameraRecording(Source):
             times = clip.stamps_ns(fps)
             self._frames = lambda: (Frame("gs", times[i], read) for i, read in clip.numbered())
             self.expected_images = clip.count
-            self.inputs += [path / TIMES_FILE, *clip.files]
+            self.inputs = clip.inputs
 
     def __iter__(self) -> Iterator[CameraImage]:
         """The images. One that cannot be read is skipped; none at all is an error."""
@@ -109,5 +107,4 @@ def open_camera(
     camera = CameraRecording(Path(path), topic, fps, bits, imu_topic)
     if camera_info:
         camera.camera_info = load_camera_info(camera_info)
-        camera.inputs.append(Path(camera_info))
     return camera

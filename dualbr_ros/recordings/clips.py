@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dualbr_ros.errors import InputError
+from dualbr_ros.errors import InputError, argument
 from dualbr_ros.imaging.pairing import SLOP_PERIODS, VIEWS, View, stamp_offset_ns
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.recordings.frame_times import TIMES_FILE, read_times
@@ -33,6 +33,7 @@ class Clip:
         is_video = not self.path.is_dir() and self.path.suffix.lower() not in IMAGE_SUFFIXES
         self._stored = VideoFile(self.path) if is_video else ImageFiles(self.path)
         self.files = self._stored.files if isinstance(self._stored, ImageFiles) else []
+        self.inputs = [self.path, self.path / TIMES_FILE, *self.files]
         self.timeline = self._stored.timeline
         self.count = len(self.timeline.ticks)
 
@@ -56,7 +57,9 @@ class Clip:
         """When each image was taken: by a `times.csv`, by `fps`, or by names or timestamps."""
         counted_ns = [round(slot / fps * 1e9) for slot in self.timeline.slots] if fps else None
         if not (stamps_ns := self.listed_stamps_ns() or counted_ns or self.timeline.stamps_ns()):
-            raise InputError(f"{self.path} has no {TIMES_FILE}: give its frame rate with --fps")
+            raise InputError(
+                f"{self.path} has no {TIMES_FILE}: give its frame rate with {argument('fps')}"
+            )
         return stamps_ns
 
 
@@ -86,6 +89,7 @@ class ClipRecording(Recording):
             role: Clip(path, bits=bits, warn=self.warn) for role, path in paths.items() if path
         }
         self.expected_pairs = min(self._clips[view].count for view in VIEWS)
+        self.inputs = [path for clip in self._clips.values() for path in clip.inputs]
         self.has_truth = bool(truth)
         # When each exposure starts, and for the truth the instant shown. That goes by the rig.
         self._times_ns: dict[Role, Sequence[int]] = {}

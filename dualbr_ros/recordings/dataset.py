@@ -41,11 +41,10 @@ class DatasetScene(Recording):
 
     def __init__(self, folder: str | Path, rig: Rig) -> None:
         folder = Path(folder)
-        self._gs, self._rs, self._hs = (
-            list(Clip(images).decoders())
-            for images in (folder / "GS/RGB", _rs_folder(folder, rig), folder / "HS/RGB")
-        )
+        clips = list(map(Clip, (folder / "GS/RGB", _rs_folder(folder, rig), folder / "HS/RGB")))
+        self._gs, self._rs, self._hs = (list(clip.decoders()) for clip in clips)
         super().__init__(str(folder), rig, expected_pairs=len(self._gs))
+        self.inputs = [folder / SCENE_FILE, *(path for clip in clips for path in clip.inputs)]
         self.has_truth = True
         self._share, left_over = divmod(len(self._hs), len(self._gs))
         if len(self._rs) != len(self._gs) or left_over:
@@ -122,20 +121,6 @@ def write_scene(folder: Path, rig: Rig, pairs: Iterable[Pair]) -> None:
             _write_image(folder / "HS/RGB", number, true.image)
         if index == 0:
             (folder / SCENE_FILE).write_text(f"version: 1\ntrue_frames: {len(pair.truth)}\n")
-
-
-def is_ours(root: Path) -> bool:
-    """Whether a folder holds nothing but a rig file and scenes as `write_scene` leaves them."""
-    scenes = {file.parent for file in root.glob(f"*/*/{SCENE_FILE}")}
-    views = {scene / view / "RGB" for scene in scenes for view in ("GS", "RS", "HS")}
-    views |= {_stereo_folder(scene) for scene in scenes}
-    views = {view.absolute() for view in views}
-    described = {scene / SCENE_FILE for scene in scenes} | {root / "rig.yaml" for _ in scenes}
-    return root.is_dir() and all(
-        file in described or (file.absolute().parent in views and file.match("[0-9]" * 8 + ".png"))
-        for file in root.rglob("*")
-        if not file.is_dir()
-    )
 
 
 def _stereo_folder(scene: Path) -> Path:

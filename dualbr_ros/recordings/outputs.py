@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,8 +10,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from dualbr_ros.errors import InputError
-from dualbr_ros.files import written_whole
 from dualbr_ros.recordings.bags import BagWriter
 from dualbr_ros.recordings.bags.messages import Message, build, header, sibling_info
 from dualbr_ros.recordings.bags.writer import GS_FRAME, NAMESPACE, image_topic
@@ -105,23 +102,3 @@ def _writes(
         for image, stamp_ns, _ in output.frames
     )
     return heapq.merge(((output.mid_ns, each) for each in at_mid), frames, key=lambda it: it[0])
-
-
-def is_frame_folder(names: set[str]) -> bool:
-    """Whether these are the files that `write_folder` leaves, and no others."""
-    return names == {TIMES_FILE, *(f"{number:09d}.png" for number in range(len(names) - 1))}
-
-
-@contextmanager
-def written_folder(
-    path: Path, overwrite: bool, is_ours: Callable[[set[str]], bool]
-) -> Iterator[Path]:
-    """An empty folder, written whole, which replaces only an empty one or our earlier output."""
-    if path.exists() and not path.is_dir():
-        raise InputError(f"{path} is a file, but the output is a folder: choose another name")
-    names = {entry.name for entry in path.iterdir()} if path.exists() else set()
-    if names and not is_ours(names):
-        raise InputError(f"{path} holds files that this command did not write: choose another name")
-    with written_whole(path.resolve(), overwrite=overwrite or not names) as draft:
-        draft.mkdir()
-        yield draft

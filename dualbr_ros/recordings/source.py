@@ -43,6 +43,7 @@ class Source:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.inputs: list[Path] = []  # the files and folders that an output must not replace
         self.has_gyro = False
         self.camera_info: CameraInfo | None = None  # set it to replace the recording's own
         self.warnings: list[str] = []

@@ -19,6 +19,7 @@ from torch.utils.tensorboard import SummaryWriter
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.output.ownership import files_in
 from dualbr_ros.reconstruct.network.model import Network
 from dualbr_ros.reconstruct.network.weights import read_tensors, save_weights, write_tensors
 from dualbr_ros.training.losses import Losses
@@ -88,7 +89,9 @@ class Run:
     def open(cls, folder: Path, plan: Plan, *, overwrite: bool = False) -> Iterator[Run]:
         """Begin a run in a new or empty folder, or go on with the one that it holds."""
         with _locked(folder):
-            if any(folder.iterdir()) and not (folder / CURVES).is_dir():
+            logged = any(folder.glob(f"{CURVES}/events.out.tfevents.*"))
+            is_run = (folder / CURVES).is_dir() and (logged or (folder / CHECKPOINT).exists())
+            if files_in(folder) and not is_run:
                 raise InputError(f"{folder} holds other files: choose a new or empty folder")
             for name in CHECKPOINT, LAST, BEST:
                 for unfinished in folder.glob(f".{name}.partial-*"):

@@ -7,7 +7,7 @@ import torch
 
 from dualbr_ros.cli import kalibr
 from dualbr_ros.cli.main import main
-from dualbr_ros.files import written_whole
+from dualbr_ros.output import written_whole
 
 
 @pytest.fixture

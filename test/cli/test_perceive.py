@@ -114,8 +114,8 @@ def test_without_a_calibration_there_are_masks_and_a_warning(caplog):
         ("frames frames --out out", "need --rig"),
         ("frames frames --rig sim --fps 10 --out out", "are for one camera"),
         ("frames --fps 10 --out out.ply", "a folder or an .mcap"),
-        ("frames --fps 10 --out frames --overwrite", "part of the recording"),
-        ("frames --fps 10 --out . --overwrite", "part of the recording"),
+        ("frames --fps 10 --out frames --overwrite", "holds an input"),
+        ("frames --fps 10 --out . --overwrite", "holds an input"),
         ("absent --fps 10 --out out", "absent"),
     ],
 )

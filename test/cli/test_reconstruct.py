@@ -121,6 +121,12 @@ def test_an_output_rate_gives_the_streams_frames_and_says_which_are_measured(pai
     assert np.shape(list(Clip("even.mp4"))) == np.shape(images)
 
 
+def test_an_even_clock_that_starts_again_is_reported(pairs, caplog):
+    write_pairs(Path("gap.mcap"), [pairs[0], replace(pairs[1], stamp_ns=10**9)], RIG)
+    assert reconstruct("gap.mcap --out even --output-rate 100") == 0
+    assert "gap at 1 of the pairs, so the even clock starts again" in caplog.text
+
+
 def test_an_unexplained_pair_can_be_left_out(caplog):
     cv2.imwrite("rs/1.png", np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8))
     assert reconstruct("gs rs --out out --skip-unexplained") == 0
@@ -190,8 +196,8 @@ def test_an_earlier_output_survives_both_a_rerun_and_an_interrupted_overwrite(
         ("gs --out out", "no RS path follows it"),
         ("run.mcap gs rs --out out", "give one recording, not 2"),
         ("run.mcap --out out.avi", "cannot write .avi"),
-        ("run.mcap --out run.mcap --overwrite", "would be part of the recording"),
-        ("gs rs --out rs --overwrite", "would be part of the recording"),
+        ("run.mcap --out run.mcap --overwrite", "is an input"),
+        ("gs rs --out rs --overwrite", "holds an input"),
         ("run.mcap --out gs --overwrite", "holds files that this command did not write"),
         ("gs rs --out out.mcap --carry", "--carry copies topics from a bag to a bag"),
         ("gs rs --out out --velocity", "it needs OUT.mcap"),

@@ -1,21 +1,22 @@
 """Masks and depth on real clips. `pytest -s` prints the figures."""
 
-from itertools import islice
+from itertools import islice, pairwise
 
 import cv2
 import numpy as np
 import pytest
 
 from dualbr_ros import Perceiver, open_camera
+from dualbr_ros.recordings.clips import Clip
 
-MOVING_PX = 1.5  # of DIS flow between a pair's true frames 4 and 6
+MOVING_PX_S = 375  # of DIS flow
 STRIPES = np.ones((41, 41), np.uint8)  # at a quarter of the size; closes the train's plain parts
 
 
-def fourth_and_sixth(path, per_pair):
+def fourth_and_sixth(path):
     video, number, frames = cv2.VideoCapture(str(path)), 0, []
     while video.grab():
-        if number % per_pair in (4, 6):
+        if number % 25 in (4, 6):
             frames.append(video.retrieve()[1])
         if len(frames) == 2:
             yield frames
@@ -23,22 +24,28 @@ def fourth_and_sixth(path, per_pair):
         number += 1
 
 
+def neighbours(path):
+    return pairwise(Clip(path))
+
+
 @pytest.mark.parametrize(
-    ("scene", "per_pair", "period_s", "vehicles"),
-    [("3Scene9", 9, 0.02, 1), ("Scene15_1", 25, 0.05, 1), ("Scene12_1", 25, 0.05, 2)],
+    ("clip", "period_s", "vehicles"),
+    [("3Scene9_rs", 0.02, 1), ("Scene15_1_hs", 0.05, 1), ("Scene12_1_hs", 0.05, 2)],
 )
-def test_each_real_vehicle_has_one_mask(data, scene, per_pair, period_s, vehicles):
+def test_each_real_vehicle_has_one_mask(data, clip, period_s, vehicles):
+    """The truck has no true frames, so its RS images stand in."""
     perceive, scores, ids = Perceiver(), [], set()
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    for index, true in enumerate(fourth_and_sixth(data / "realbr" / f"{scene}_hs.mp4", per_pair)):
+    read, apart_s = (fourth_and_sixth, 0.004) if clip.endswith("hs") else (neighbours, period_s)
+    for index, true in enumerate(read(data / "realbr" / f"{clip}.mp4")):
         labels = perceive(true[0], round(index * period_s * 1e9)).labels[::4, ::4]
         flow = dis.calc(*(cv2.cvtColor(each, cv2.COLOR_BGR2GRAY) for each in true), None)
-        moving = (np.linalg.norm(flow[::4, ::4], axis=2) > MOVING_PX).view(np.uint8)
-        if scene == "Scene15_1":
+        moving = (np.linalg.norm(flow[::4, ::4], axis=2) > MOVING_PX_S * apart_s).view(np.uint8)
+        if clip == "Scene15_1_hs":
             moving = cv2.morphologyEx(moving, cv2.MORPH_CLOSE, STRIPES)
         scores.append(np.logical_and(labels, moving).sum() / np.logical_or(labels, moving).sum())
         ids |= set(labels[labels > 0].tolist())
-    print(f"{scene}: IoU {np.mean(scores):.2f}, {len(ids)} ids")
+    print(f"{clip}: IoU {np.mean(scores):.2f}, {len(ids)} ids")
     assert np.mean(scores) >= 0.6
     assert len(ids) == vehicles
 

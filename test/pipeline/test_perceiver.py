@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from dualbr_ros import InputError, Perceiver, Rig
 from dualbr_ros.imaging.camera_info import CameraInfo
@@ -39,6 +40,18 @@ def test_a_stereo_rig_gives_its_scale_to_depth_poses_and_the_cloud(run):
     assert (path.metric, cloud.metric) == (True, True)
     assert (abs(heights_m) < 0.15).mean() > 0.15  # the floor
     assert heights_m.min() > -0.4
+
+
+def test_stamps_that_recur_leave_the_cloud_as_it_is(run):
+    clouds = []
+    for restart_ns in (10**18, 12 * run.rig.period_ns):
+        perceive = Perceiver(run.rig)
+        for stamp_ns, it in run.frames:
+            maps = SimpleNamespace(velocity=it.velocity, confidence=None, disparity=it.disparity)
+            perceive(it.image, stamp_ns % restart_ns, run.info, maps)
+        clouds.append(perceive.cloud().points)
+    for ours, theirs in (clouds, clouds[::-1]):
+        assert np.mean(KDTree(theirs).query(ours)[0] < 0.3) > 0.9
 
 
 def test_depth_starts_afresh_when_the_poses_change_their_unit(run):

@@ -308,7 +308,7 @@ def test_one_imu_of_several_has_to_be_named(tmp_path, rig, drive):
         return [sample.rate[0] for pair in recording for sample in pair.gyro]
 
     assert not rates(recording := open_recording(bag, rig=rig))
-    assert "--imu-topic names one: the IMU topics are /a, /b" in recording.warnings[0]
+    assert "imu_topic= names one: the IMU topics are /a, /b" in recording.warnings[0]
     assert rates(open_recording(bag, rig=rig, imu_topic="b")) == [2]
     assert not rates(open_recording(bag, rig=rig, imu_topic="none"))
     with pytest.raises(InputError, match="has no IMU on /c"):
@@ -320,7 +320,7 @@ def test_one_camera_is_read_with_a_calibration_that_fits_its_images(tmp_path, dr
     bag = record(
         tmp_path / "run", [*events, *drive([1]), ("/gs/image_raw", 80, picture(2, (64, 32)))]
     )
-    with pytest.raises(InputError, match="name the camera with --topic"):
+    with pytest.raises(InputError, match="name the camera with topic="):
         open_camera(bag)
     larger, same, wider = camera = open_camera(bag, topic="gs/image_raw")
     assert (same.stamp_ns, same.frame_id, same.camera_info) == (START_NS + 40 * MS, "eye", INFO)
@@ -354,8 +354,8 @@ def test_topics_are_found_where_the_choice_is_plain(tmp_path, rig, topics, optio
 @pytest.mark.parametrize(
     ("topics", "options", "cause"),
     [
-        ("/left /right", {}, "--gs-topic: the image topics are /left, /right"),
-        ("/gs /a/rs /b/rs", {}, "--rs-topic"),
+        ("/left /right", {}, "gs_topic=: the image topics are /left, /right"),
+        ("/gs /a/rs /b/rs", {}, "rs_topic="),
         ("/gs /rs", {"rs_topic": "/typo"}, "no images on /typo: the image topics are /gs, /rs"),
         ("/gs /rs", {"gs_topic": "/rs", "rs_topic": "/rs"}, "/rs is given for two streams"),
     ],

@@ -32,7 +32,7 @@ def test_numbered_files_need_a_rate_and_a_bad_one_costs_only_itself(tmp_path, pi
     for number in range(3):
         cv2.imwrite(f"{tmp_path}/{number}.png", picture(number))
     (tmp_path / "1.png").write_text("no image")
-    with pytest.raises(InputError, match="give its frame rate with --fps"):
+    with pytest.raises(InputError, match="give its frame rate with fps="):
         open_camera(tmp_path)
     camera = open_camera(tmp_path, fps=10)
     assert [each.stamp_ns / MS for each in camera] == [0, 200]

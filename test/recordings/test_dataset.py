@@ -7,7 +7,8 @@ import pytest
 from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import Rig, Stereo
-from dualbr_ros.recordings.dataset import DatasetScene, find_scenes, is_ours, write_scene
+from dualbr_ros.output.ownership import files_in, owned_files
+from dualbr_ros.recordings.dataset import DatasetScene, find_scenes, write_scene
 
 REALBR = Rig.load(config_path("rigs/realbr.yaml"))
 STEREO = REALBR.model_copy(update={"stereo": Stereo(baseline=0.05)})
@@ -71,10 +72,10 @@ def test_what_is_written_reads_back_and_is_known_as_ours(tmp_path, rig):
     scene = tmp_path / "ours/test/a"
     write_scene(scene, rig, pairs)
     assert [summary(pair) for pair in DatasetScene(scene, rig)] == [summary(pair) for pair in pairs]
-    assert is_ours(tmp_path / "ours")
-    assert not is_ours(tmp_path / "theirs")
+    assert not owned_files(tmp_path / "theirs", "simulate")
+    ours = files_in(tmp_path / "ours")
     (scene / "GS/RGB/mine.png").touch()
-    assert not is_ours(tmp_path / "ours")
+    assert owned_files(tmp_path / "ours", "simulate") == ours
 
 
 @pytest.mark.parametrize(

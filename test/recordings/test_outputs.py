@@ -40,21 +40,3 @@ def test_a_video_is_what_browsers_play_and_keeps_its_colours(tmp_path):
 def test_a_video_cannot_change_size(tmp_path):
     with pytest.raises(InputError, match="change size"):
         outputs.write_video(tmp_path / "out.mp4", frames((32, 32), (32, 48)), 30)
-
-
-def write(folder, count, overwrite):
-    with outputs.written_folder(folder, overwrite, outputs.is_frame_folder) as draft:
-        outputs.write_folder(draft, frames(*[(2, 2)] * count))
-    return len(list(folder.glob("*.png")))
-
-
-def test_a_folder_is_replaced_only_when_asked_and_only_if_it_is_ours(tmp_path):
-    assert write(tmp_path, 3, overwrite=False) == 3  # it was there, but empty
-    with pytest.raises(InputError, match="--overwrite"):
-        write(tmp_path, 2, overwrite=False)
-    assert write(tmp_path, 2, overwrite=True) == 2
-    (tmp_path / "thesis.tex").touch()
-    with pytest.raises(InputError, match="holds files that this command did not write"):
-        write(tmp_path, 1, overwrite=True)
-    with pytest.raises(InputError, match="is a file"):
-        write(tmp_path / "thesis.tex", 1, overwrite=True)

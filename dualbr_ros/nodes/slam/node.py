@@ -19,7 +19,6 @@ from sensor_msgs.msg import Imu
 from std_srvs.srv import Trigger
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import written_whole
 from dualbr_ros.imaging.lens import BODY_FROM_OPTICAL
 from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.imaging.rig import Rig
@@ -30,6 +29,7 @@ from dualbr_ros.nodes.base.saving import dated
 from dualbr_ros.nodes.messages import poses, topics
 from dualbr_ros.nodes.slam.outputs import SlamOutputs
 from dualbr_ros.nodes.slam.tf_frames import Frames, Placement
+from dualbr_ros.output import written_whole
 from dualbr_ros.perception import slam as core
 from dualbr_ros.perception.slam.odometry_buffer import OdometryBuffer
 from dualbr_ros.pipeline import priority

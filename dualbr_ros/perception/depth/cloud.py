@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dualbr_ros.files import written_whole
+from dualbr_ros.output import written_whole
 
 KEY_BITS = 21  # of a voxel's index along each axis, so that three fit one integer
 BATCH_POINTS = 2_000_000  # that are gathered before they are merged

@@ -1,6 +1,6 @@
 """One dense cloud of a place, from the depth maps of a camera that moves through it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -39,6 +39,7 @@ class _View:
     world_from_camera: np.ndarray
     epoch: object
     metric: bool
+    number: int | None
 
 
 class DepthFusion:
@@ -58,8 +59,13 @@ class DepthFusion:
         world_from_camera: np.ndarray,
         epoch: object = None,
         moving: np.ndarray | None = None,
+        *,
+        number: int | None = None,
     ) -> None:
-        """Take an image, its depth, and its pose in that unit. Poses of an `epoch` fit together."""
+        """Take an image, its depth, and its pose in that unit. Poses of an `epoch` fit together.
+
+        A corrected pose is found by the image's `Estimate.number`, or else by its stamp.
+        """
         if self._views and not self._is_new(world_from_camera, epoch):
             return
         if not (self._camera and self._camera.lens == lens):
@@ -81,6 +87,7 @@ class DepthFusion:
             world_from_camera,
             epoch,
             depth.metric,
+            number,
         )
         self._views = [*self._views, view]  # a new list, so another thread may fuse the old one
         if len(self._views) > MAX_VIEWS:
@@ -97,8 +104,7 @@ class DepthFusion:
             views = [view for view in views if view.epoch == views[-1].epoch]
             metric = any(view.metric for view in views)
         else:
-            poses = dict(zip(corrected.stamps_ns.tolist(), corrected.map_from_camera, strict=True))
-            views = _moved([view for view in views if view.stamp_ns in poses], poses)
+            views = _moved(*_with_poses(views, corrected))
             metric = corrected.metric
         voxel = VOXEL * float(np.median([view.typical for view in views] or [1]))
         return Cloud.merged((_confirmed(views, i) for i in range(len(views))), voxel, metric)
@@ -110,11 +116,23 @@ class DepthFusion:
         return epoch != last.epoch or travel / last.typical + TURN_WEIGHT * turn > self._min_step
 
 
-def _moved(views: Sequence[_View], corrected: Mapping[int, np.ndarray]) -> list[_View]:
+def _with_poses(views: Sequence[_View], path: Trajectory) -> tuple[list[_View], list[np.ndarray]]:
+    """The views that have exactly one pose in the path, and those poses."""
+    kept, poses = [], []
+    for view in views:
+        by_stamp = view.number is None or path.numbers is None
+        own = path.stamps_ns == view.stamp_ns if by_stamp else path.numbers == view.number
+        if np.count_nonzero(own) == 1:
+            kept.append(view)
+            poses.append(path.map_from_camera[own][0])
+    return kept, poses
+
+
+def _moved(views: Sequence[_View], corrected: Sequence[np.ndarray]) -> list[_View]:
     """At their better poses, with depth in the unit that those have around each."""
     if len(views) < 2:
         return []
-    poses = np.array([(view.world_from_camera, corrected[view.stamp_ns]) for view in views])
+    poses = np.stack([[view.world_from_camera for view in views], corrected], axis=1)
     steps = np.linalg.norm(np.diff(poses[..., :3, 3], axis=0), axis=2)
     moved = []
     for index, view in enumerate(views):

@@ -26,6 +26,7 @@ from dualbr_ros.perception.slam.trajectory import Trajectory
 
 MAX_POSES = 500_000  # of the trajectory: seven hours at 20 Hz. The oldest go first
 YOUNG_KEYFRAMES = 5  # a submap that is lost with no more than these may be wrong, and is given up
+NO_NUMBER = -1  # a keyframe of a saved map is none of the images
 LOST_FRAMES = 10  # after which the camera may be anywhere
 
 
@@ -52,6 +53,7 @@ class Estimate:
     metric: bool = False  # whether lengths are in metres
     inliers: int = 0
     epoch: int = 0
+    number: int | None = None  # of a tracked image, among all that `track` was given
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class Slam:
     def path(self) -> Trajectory:
         """The current submap's keyframes, the oldest first, and then the latest pose."""
         poses = [
-            (self.map.keyframes[index].stamp_ns, RelativePose(index, np.eye(4)))
+            (self.map.keyframes[index].stamp_ns, RelativePose(index, np.eye(4)), NO_NUMBER)
             for index in self.map.members(self._submap)
         ]
         if self._last and self._last.view is not self.map.keyframes[-1]:
@@ -171,7 +173,7 @@ class Slam:
         self.map, self.loops_closed = map_, 0
         self._loaded, self._submap = len(map_.keyframes), 0
         self._initialiser, self._find_loop = Initialiser(), loops.LoopFinder()
-        self._history: deque[tuple[int, RelativePose]] = deque(maxlen=MAX_POSES)
+        self._history: deque[tuple[int, RelativePose, int]] = deque(maxlen=MAX_POSES)
         self._last: _Tracked | None = None
         self._reading: Reading | None = None
         self._odometry_metric: bool | None = None  # None until it has a pose
@@ -222,7 +224,7 @@ class Slam:
             if view := tracker.follow(each.features, later):
                 views[each.number] = each.stamp_ns, view
         for number in sorted(views)[:-1]:
-            self._record(*views[number])
+            self._record(number, *views[number])
         return self.map.keyframes[-1]
 
     def _place(self, draft: Draft) -> np.ndarray:
@@ -314,7 +316,7 @@ class Slam:
     def _with_pose(self, frame: Frame, view: View) -> Estimate:
         if not len(view.seen):  # adjustment left it no landmark
             return self._without_pose(frame)
-        self._record(frame.stamp_ns, view)
+        self._record(frame.number, frame.stamp_ns, view)
         self._last, self._initialiser = _Tracked(frame, view), Initialiser()
         odometry, map_from_camera = self._odometry, stretched(view.world_from_camera, self._unit)
         if self._odometry_metric is None or self.metric > self._odometry_metric:
@@ -330,6 +332,7 @@ class Slam:
             self.metric,
             len(view.seen),
             odometry.epoch,
+            frame.number,
         )
 
     def _without_pose(self, frame: Frame) -> Estimate:
@@ -338,13 +341,15 @@ class Slam:
         state = State.LOST if self.map.keyframes else State.INITIALISING
         return Estimate(state, metric=self.metric, epoch=self._odometry.epoch)
 
-    def _record(self, stamp_ns: int, view: View) -> None:
+    def _record(self, number: int, stamp_ns: int, view: View) -> None:
         for nearest in self.map.covisible(view, 1):
-            self._history.append((stamp_ns, self.map.relative_to(nearest, view.world_from_camera)))
+            pose = self.map.relative_to(nearest, view.world_from_camera)
+            self._history.append((stamp_ns, pose, number))
 
-    def _in_map(self, poses: Sequence[tuple[int, RelativePose]]) -> Trajectory:
-        stamps_ns = np.array([stamp_ns for stamp_ns, _ in poses], np.int64)
-        matrices = np.reshape([self.map.world_from(pose) for _, pose in poses], (-1, 4, 4))
-        submaps = np.array([self.map.keyframes[pose.keyframe].submap for _, pose in poses], int)
+    def _in_map(self, poses: Sequence[tuple[int, RelativePose, int]]) -> Trajectory:
+        stamps_ns = np.array([stamp_ns for stamp_ns, _, _ in poses], np.int64)
+        numbers = np.array([number for _, _, number in poses], int)
+        matrices = np.reshape([self.map.world_from(pose) for _, pose, _ in poses], (-1, 4, 4))
+        submaps = np.array([self.map.keyframes[pose.keyframe].submap for _, pose, _ in poses], int)
         metric = self.metric and bool(np.isin(submaps, self._scaled).all())
-        return Trajectory(stamps_ns, stretched(matrices, self._unit), metric, submaps)
+        return Trajectory(stamps_ns, stretched(matrices, self._unit), metric, submaps, numbers)

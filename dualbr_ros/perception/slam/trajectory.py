@@ -36,6 +36,14 @@ class Trajectory:
     map_from_camera: np.ndarray  # N×4×4
     metric: bool = True
     submaps: np.ndarray | None = None  # N: the one that each pose is in
+    numbers: np.ndarray | None = None  # N: each image's `Estimate.number`, as stamps can recur
+
+    def __getitem__(self, chosen: np.ndarray) -> Trajectory:
+        """The poses at these indices, or under this mask."""
+        labels = (None if each is None else each[chosen] for each in (self.submaps, self.numbers))
+        return Trajectory(
+            self.stamps_ns[chosen], self.map_from_camera[chosen], self.metric, *labels
+        )
 
     def __len__(self) -> int:
         return len(self.stamps_ns)

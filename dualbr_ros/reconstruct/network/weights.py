@@ -12,7 +12,8 @@ from safetensors.torch import save
 from torch import Tensor
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.files import Settings, written_whole
+from dualbr_ros.files import Settings
+from dualbr_ros.output import written_whole
 from dualbr_ros.reconstruct.network import authors
 from dualbr_ros.reconstruct.network.config import NetworkConfig
 from dualbr_ros.reconstruct.network.model import Network

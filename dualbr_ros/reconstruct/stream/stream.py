@@ -40,6 +40,7 @@ class Stream:
         self.reconstruct, self.rate = reconstruct, float(rate)
         self.skip_unexplained = skip_unexplained
         self._step_ns = 10**9 / Fraction(self.rate)  # exact, so that stamps never drift
+        self.restarts = 0  # how often the stamps have made t₀ start again
         self.reset()
 
     def reset(self) -> None:
@@ -62,6 +63,7 @@ class Stream:
         if last and follows(rig, last.stamp_ns, solution.stamp_ns, or_within_s=MAX_BRIDGED_S):
             runs += self._between(last, solution, self._advance(solution.stamp_ns - 1))
         else:
+            self.restarts += last is not None
             self._start_ns, self._count = solution.stamp_ns, 0
         times_ns = self._advance(solution.stamp_ns + round(solution.exposure * 1e9))
         runs.append(

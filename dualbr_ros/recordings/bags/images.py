@@ -147,6 +147,7 @@ class BagRecording(Recording):
     ) -> None:
         super().__init__(str(path), rig)
         self.bag, self._bits = Bag(path, self.warn), bits
+        self.inputs = self.bag.inputs
         topics = Topics(self.name, self.bag.counts)
         given: dict[Role, str | None] = {"gs": gs_topic, "rs": rs_topic}
         if truth or truth_topic:

@@ -44,7 +44,9 @@ class Bag:
         files = _bag_files(path)
         if not files:
             raise InputError(f"{path}: not a bag (.mcap, .db3, .bag, or a folder of these)")
-        self.files, self.warn = files, warn
+        self.warn = warn
+        logs = map(salvage.write_ahead_log, files)
+        self.inputs = [path, *files, *logs, files[0].with_name("metadata.yaml")]
         self._parts = [_Part(file) for file in files]
         self.counts: Counter[Topic] = sum((part.counts for part in self._parts), Counter())
         if not self.counts:

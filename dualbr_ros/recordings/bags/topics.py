@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from dualbr_ros.errors import InputError
+from dualbr_ros.errors import InputError, argument
 from dualbr_ros.imaging.transports import TRANSPORTS, split_transport
 from dualbr_ros.recordings.bags.messages import IMAGE_TYPES, IMU, Topic
 from dualbr_ros.recordings.source import Role
@@ -52,7 +52,7 @@ class Topics:
             elif named or role != "truth":
                 raise InputError(
                     f"{self._bag}: cannot tell which topic is the {role} stream, so name it with "
-                    f"--{role}-topic: {self._listing}"
+                    f"{argument(role + '_topic')}: {self._listing}"
                 )
         return chosen
 
@@ -64,7 +64,7 @@ class Topics:
         for found in (bases, *([b for b in bases if f"/{ours}/" in b] for ours in OUR_FRAMES)):
             if len(found) == 1:
                 return self._cameras[found[0]]
-        raise InputError(f"{self._bag}: name the camera with --topic: {self._listing}")
+        raise InputError(f"{self._bag}: name the camera with {argument('topic')}: {self._listing}")
 
     def of_imu(self, given: str | None, warn: Callable[[str], None]) -> str | None:
         """The topic given, or else the only IMU's."""
@@ -76,7 +76,7 @@ class Topics:
         if given and not found:
             raise InputError(f"{self._bag} has no IMU on {given}: {listing}")
         if len(found) > 1:
-            warn(f"no gyro is used until --imu-topic names one: {listing}")
+            warn(f"no gyro is used until {argument('imu_topic')} names one: {listing}")
         return found[0] if len(found) == 1 else None
 
     def _named(self, given: str) -> str:

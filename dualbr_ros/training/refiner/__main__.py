@@ -5,7 +5,7 @@ from pathlib import Path
 
 from safetensors.torch import save_file
 
-from dualbr_ros.files import written_whole
+from dualbr_ros.output import written_whole
 from dualbr_ros.training.refiner.examples import solve_collages
 from dualbr_ros.training.refiner.loop import gain_db, train
 

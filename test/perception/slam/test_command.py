@@ -31,10 +31,26 @@ def test_a_folder_gives_a_trajectory_at_the_given_rate(stage, footage, capsys):
     assert main(command) == 2
     assert "give its frame rate with --fps" in capsys.readouterr().err
     assert main([*command, "--fps", "10", "--save-map", "camera.yaml", "--overwrite"]) == 2
-    assert "named twice" in capsys.readouterr().err
+    assert "is an input" in capsys.readouterr().err
     assert main([*command, "--fps", "10", "--save-map", "map.npz"]) == 0
     assert np.loadtxt("path.txt")[:, 0] == pytest.approx(np.arange(8) / 10)
     assert Slam(map_path="map.npz").map.keyframes
+
+
+def test_a_map_that_cannot_be_saved_does_not_cost_the_trajectory(
+    stage, footage, monkeypatch, capsys
+):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    info = CameraInfo(width=400, height=300, k=stage.lens.k)
+    with BagWriter(Path("run.mcap")) as bag:
+        for index, image in enumerate(footage):
+            bag.write_image("left", image, index * stage.period_ns, "left", info)
+    monkeypatch.setattr(Slam, "save_map", full_disk)
+    assert main(["slam", "run.mcap", "--out", "path.txt", "--save-map", "map.npz"]) == 2
+    assert "--save-map failed: No space" in capsys.readouterr().err
+    assert len(np.loadtxt("path.txt")) == len(footage)
 
 
 def test_a_bags_topic_brings_its_own_stamps_and_calibration(stage, footage):
