@@ -11,7 +11,7 @@ import dualbr_ros
 from dualbr_ros import Rig
 from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
-from dualbr_ros.graph import ARGUMENTS, Restarts, describe, loopback_environment
+from dualbr_ros.graph import ARGUMENTS, Restarts, describe, loopback_environment, near_misses
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 
 RIG = str(config_path("rigs/realbr.yaml"))
@@ -28,11 +28,12 @@ def test_no_arguments_give_the_simulated_rig_on_loopback():
     assert player.parameters["source"] == "sim"
     assert player.parameters["loop"]
     assert player.parameters["rig"] == reconstruct.parameters["rig"]
-    assert {process.namespace for process in (reconstruct, player)} == {"/dualbr"}
+    assert {process.namespace for process in (reconstruct, player)} == {"dualbr"}
     assert loopback_environment().items() <= (
         reconstruct.environment.items() & player.environment.items()
     )
     assert "preset" not in reconstruct.parameters, "that is for params_file to say"
+    assert "use_sim_time" not in reconstruct.parameters, "or for a parent launch file"
 
 
 def test_topics_are_remapped_with_their_camera_info():
@@ -61,7 +62,8 @@ def test_replay_runs_on_the_bags_clock_and_reads_the_named_topic(tmp_path, monke
 
 def test_companions_are_chosen_or_turned_off():
     given = {"depth": "depth_anything", "segmentation": "OFF", "odom_topic": "/wheels/odom"}
-    _, player, depth, slam = describe(given)
+    _, player, depth, slam = describe(given | {"base_frame": "base_link"})
+    assert slam.parameters["base_frame"] == "base_link"
     assert depth.parameters["backend"] == "depth_anything"
     assert player.parameters["companions"] == "depth slam"
     assert ("odom", "/wheels/odom") in slam.remappings
@@ -70,13 +72,31 @@ def test_companions_are_chosen_or_turned_off():
 def test_a_crash_is_followed_by_a_restart_unless_it_comes_at_every_start():
     depth = describe({})[2]
     again = [Restarts(depth).after(status, 1.0)[0] for status in (-9, 1, 2, 0)]
-    assert again == [True, True, False, False]
+    assert again == [True, True, False, True]
     restarts = Restarts(depth)
     lives_s = (1, 1, 1, 3600, 1, 1, 1)
     assert all(restarts.after(1, lived_s)[0] for lived_s in lives_s)
     again, line = restarts.after(1, 1.0)
     assert not again
     assert "4 starts in a row, and is given up" in line
+
+
+@pytest.mark.parametrize(
+    ("index", "statuses", "failed"),
+    [(0, [2], True), (0, [0] * 4, True), (1, [0], False), (1, [1], True), (2, [2], False)],
+    ids=["bad input", "given up", "played to the end", "the player crashed", "only a companion"],
+)
+def test_which_ends_are_a_failure_of_the_graph(index, statuses, failed):
+    restarts = Restarts(describe({})[index])
+    assert not [restarts.after(status, 1.0)[0] for status in statuses][-1]
+    assert restarts.failed == failed
+
+
+def test_a_mistyped_argument_is_told_from_a_parents_own():
+    mistyped = {"presset": "preset", "raet": "rate", "GS-Topic": "gs_topic", "frame": "frames"}
+    parents = "use_rviz map robot_namespace use_namespace ros_namespace world use_composition"
+    assert near_misses(dict.fromkeys([*mistyped, *parents.split()], "1")) == mistyped
+    assert near_misses({"rig1": "a.yaml", "rig": "a.yaml"}) == {}, "the parent has passed it on"
 
 
 def test_every_setting_is_a_launch_argument_of_its_own_type():
@@ -119,7 +139,7 @@ def test_flir_cameras_and_rviz_come_from_their_own_packages(tmp_path, monkeypatc
     assert Path(rviz.arguments[1]).is_file()
     assert not rviz.essential
 
-    shipped = YAML(typ="safe").load(Path(driver.params_files[0]))["/**/cam_sync"]["ros__parameters"]
+    shipped = YAML(typ="safe").load(Path(driver.default_files[0]))["/**/cam_sync"]["ros__parameters"]
     for view in shipped["cameras"]:
         assert shipped[view]["exposure_time"] == getattr(Rig.load(RIG), view).exposure * 1e6
         assert (shipped[view]["exposure_auto"], shipped[view]["trigger_mode"]) == ("Off", "On")

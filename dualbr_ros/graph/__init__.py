@@ -3,7 +3,7 @@
 `ros2 launch` imports this under the system's Python, so it uses the standard library alone.
 """
 
-from dualbr_ros.graph.arguments import ARGUMENTS, COMPANIONS
+from dualbr_ros.graph.arguments import ARGUMENTS, COMPANIONS, near_misses
 from dualbr_ros.graph.dds import PROFILE_VARIABLES, dds_environment, loopback_environment
 from dualbr_ros.graph.processes import PACKAGE, Process, describe, package_prefix
 from dualbr_ros.graph.restarts import RESPAWN_DELAY_S, Restarts
@@ -19,5 +19,6 @@ __all__ = [
     "dds_environment",
     "describe",
     "loopback_environment",
+    "near_misses",
     "package_prefix",
 ]

@@ -13,6 +13,8 @@ from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 
+NEAR_MISS = 0.85  # in likeness; a robot's `robot_namespace` or `use_rviz` stays below it
+
 
 @dataclass(frozen=True)
 class Argument:
@@ -89,7 +91,7 @@ PLAYED = ("sim", "files", "replay")
 COMPANIONS = {
     "depth": (("geometric", "depth_anything"), ("rig", "device")),
     "segmentation": (("motion", "sam"), ("device",)),
-    "slam": (("orb",), ("rig",)),
+    "slam": (("orb",), ("rig", "base_frame")),
 }
 
 SETTINGS = {
@@ -124,8 +126,9 @@ ARGUMENTS = {
         for name, (backends, _) in COMPANIONS.items()
     },
     "odom_topic": Argument("The robot's odometry, which gives SLAM its scale.", _ros_name),
+    "base_frame": Argument("The robot's body on TF, which SLAM then places in the map."),
     "rviz": Argument("Open RViz with the shipped layout.", _flag, "false"),
-    "namespace": Argument("The namespace of all nodes and topics.", _ros_name, "dualbr"),
+    "namespace": Argument("The namespace of all nodes and topics, below a parent's.", _ros_name, "dualbr"),
     "params_file": Argument("Node parameters, in place of config/pipeline.yaml.", _path),
     "use_sim_time": Argument("Use /clock. The default is true for replay.", _flag),
     "log_level": Argument(
@@ -145,6 +148,21 @@ ONLY_FOR = {
     **dict.fromkeys(("rate", "loop", "lockstep"), PLAYED),
     "bag": ("replay",),
 }
+
+
+def near_misses(given: Mapping[str, str]) -> dict[str, str]:
+    """The unknown names that look like an argument that was left out, each with that argument.
+
+    Other unknown names are no mistake, as a parent launch file's own arguments are visible too.
+    """
+    left_out = [name for name, it in ARGUMENTS.items() if given.get(name, "") in ("", it.default)]
+    found = {}
+    for name in sorted(given.keys() - ARGUMENTS.keys()):
+        typed = name.lower().replace("-", "_")
+        transposed = [each for each in left_out if sorted(each) == sorted(typed)]
+        if meant := difflib.get_close_matches(typed, left_out, 1, NEAR_MISS) or transposed:
+            found[name] = meant[0]
+    return found
 
 
 def parse_arguments(given: Mapping[str, str]) -> dict[str, Any]:

@@ -24,8 +24,9 @@ class Process:
     package: str
     executable: str
     name: str
-    namespace: str
-    params_files: list[str]  # a later one wins
+    namespace: str  # if it is relative, then to a parent launch file's
+    default_files: list[str]  # shipped parameters; a later file wins
+    params_files: list[str]  # the user's, which win over those and over a parent launch file's
     parameters: dict[str, Any]  # these win over the files
     remappings: list[tuple[str, str]]
     log_level: str
@@ -39,8 +40,8 @@ def describe(given: Mapping[str, str]) -> list[Process]:
     """The processes that these launch arguments ask for. The first one reconstructs."""
     values = parse_arguments(given)
     source = values["source"]
-    values.setdefault("use_sim_time", source == "replay")
-    values.setdefault("params_file", str(config_path("pipeline.yaml")))
+    if source == "replay":
+        values.setdefault("use_sim_time", True)
     if source == "sim":
         values.setdefault("rig", str(config_path("rigs/sim.yaml")))
         values.setdefault("loop", True)
@@ -88,12 +89,14 @@ def _node(values: Mapping[str, Any], kind: str, *passed_on: str, **parameters: A
     """One of our nodes. The launch arguments in `passed_on` become its parameters."""
     given = {name: values[name] for name in (*passed_on, "use_sim_time") if name in values}
     loopback = loopback_environment() if values["source"] == "sim" else {}
+    own_files = [values["params_file"]] if "params_file" in values else []
     return Process(
         PACKAGE,
         f"{kind}_node",
         kind,
-        namespace=posixpath.join("/", values["namespace"]),
-        params_files=[values["params_file"]],
+        namespace=values["namespace"],
+        default_files=[] if own_files else [str(config_path("pipeline.yaml"))],
+        params_files=own_files,
         parameters=given | parameters,
         remappings=_remappings(values),
         log_level=values["log_level"],
@@ -137,7 +140,7 @@ def _flir_driver(values: Mapping[str, Any], serials: Mapping[str, str]) -> Proce
         _node(values, FLIR_NODE, **parameters),
         package=FLIR_PACKAGE,
         executable="synchronized_camera_driver_node",
-        params_files=[str(config_path("flir.yaml")), values["params_file"]],
+        default_files=[str(config_path("flir.yaml"))],
         remappings=[
             (f"~/{old}", new) for old, new in _remappings(values) if old.split("/")[0] in serials
         ],

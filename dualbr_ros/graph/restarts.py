@@ -9,21 +9,24 @@ MAX_FAILED_STARTS = 4  # in a row
 
 
 class Restarts:
-    """A restart cures a crash, but not bad input, nor a crash that comes at every start."""
+    """A restart cures a crash or a `kill`, but not bad input, nor a crash at every start."""
 
     def __init__(self, process: Process) -> None:
-        self._process, self._failed_starts = process, 0
+        self.process, self._failed_starts = process, 0
+        self.failed = False  # whether its end is the graph's end, and not as it should be
 
     def after(self, status: int, lived_s: float) -> tuple[bool, str]:
-        """Whether to start again after this exit status, and a line that says so."""
-        process = self._process
+        """Whether to start again after an exit that was not asked for, and a line that says so."""
+        process = self.process
         self._failed_starts = self._failed_starts + 1 if lived_s < STARTING_S else 0
         how = f"was ended by signal {-status}" if status < 0 else f"ended with status {status}"
-        if process.respawn and status not in (0, BAD_INPUT):
+        # A node ends with status 0 on SIGTERM, and none that respawns ever finishes by itself.
+        if process.respawn and status != BAD_INPUT:
             if self._failed_starts < MAX_FAILED_STARTS:
                 return True, f"{process.name} {how}, and starts again"
             how = (
                 f"{how} at {MAX_FAILED_STARTS} starts in a row, and is given up: "
                 "its last words above say why"
             )
+        self.failed = process.essential and (status != 0 or process.respawn)
         return False, f"{process.name} {how}" + "; the other nodes go on" * (not process.essential)

@@ -79,18 +79,16 @@ class _Child:
         self._process, self._restarts = process, graph.Restarts(process)
         self._start_at = self._started_s = time.monotonic()
         overrides = folder / f"{process.name}.yaml"
-        full_name = posixpath.join(process.namespace, process.name)
+        namespace = posixpath.join("/", process.namespace)
+        full_name = posixpath.join(namespace, process.name)
         content = {full_name: {"ros__parameters": process.parameters}}
         overrides.write_text(json.dumps(content, ensure_ascii=False), encoding="utf-8")
-        renames = [("__node", process.name), ("__ns", process.namespace), *process.remappings]
+        renames = [("__node", process.name), ("__ns", namespace), *process.remappings]
+        files = *process.default_files, *process.params_files, str(overrides)
         self._command = [
             *(*_program(process), *process.arguments),
             *("--ros-args", "--log-level", process.log_level),
-            *(
-                f
-                for file in (*process.params_files, str(overrides))
-                for f in ("--params-file", file)
-            ),
+            *(word for file in files for word in ("--params-file", file)),
             *(word for old, new in renames for word in ("-r", f"{old}:={new}")),
         ]
 
@@ -106,7 +104,7 @@ class _Child:
         elif (status := self.running.poll()) is not None:
             again, line = self._restarts.after(status, time.monotonic() - self._started_s)
             # An essential node that ends on purpose has said all that there is to say.
-            if not process.essential or status not in (0, BAD_INPUT):
+            if not process.essential or (status != BAD_INPUT and (status or process.respawn)):
                 print(f"dualbr: {line}", file=sys.stderr)
             if process.essential and not again:
                 return False
@@ -129,10 +127,8 @@ class _Child:
             return 0
         self.running.kill()
         status = self.running.wait()
-        if -status in ENDING_SIGNALS:
-            return 0
-        status = 128 - status if status < 0 else status
-        return status if self._process.essential else 0
+        status = 0 if -status in ENDING_SIGNALS else 128 - status if status < 0 else status
+        return (status or int(self._restarts.failed)) if self._process.essential else 0
 
 
 def _end_with_us() -> None:

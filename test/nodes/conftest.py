@@ -144,6 +144,16 @@ class Graph:
         (found,) = (child for child in children if f"__node:={name}" in child.cmdline())
         return found
 
+    def wait_for_the_end_of(self, processes):
+        def has_ended(process):
+            try:
+                return process.status() == psutil.STATUS_ZOMBIE
+            except psutil.NoSuchProcess:
+                return True
+
+        assert processes
+        wait_until(lambda: all(map(has_ended, processes)), "the nodes to end")
+
     def ctrl_c(self):
         os.killpg(self.process.pid, signal.SIGINT)
         return self.end()
@@ -231,10 +241,16 @@ def runner(request):
     """The keyword that has `start` use each of the two ways to start the graph."""
     if request.param == "dualbr run":
         return {}
+    return {"command": request.getfixturevalue("ros2_launch")}
+
+
+@pytest.fixture(scope="session")
+def ros2_launch():
+    """The command that launches the graph."""
     pytest.importorskip("launch_ros")
     if not shutil.which("ros2") or subprocess.call(["ros2", "pkg", "prefix", "dualbr_ros"]):
         pytest.skip("ros2 does not know dualbr_ros: build and source the workspace")
-    return {"command": ("ros2", "launch", "dualbr_ros", "pipeline.launch.py")}
+    return "ros2", "launch", "dualbr_ros", "pipeline.launch.py"
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import json
 import re
 import sys
 import time
-from contextlib import suppress
 from itertools import islice
 
 import cv2
@@ -258,16 +257,7 @@ def test_the_nodes_end_when_dualbr_run_is_killed(start):
     graph.wait_for_log("unconfigured")
     nodes = psutil.Process(graph.process.pid).children(recursive=True)
     graph.process.kill()
-    wait_for_the_end_of(nodes)
-
-
-def wait_for_the_end_of(processes):
-    deadline_s = time.monotonic() + 120
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            while process.status() != psutil.STATUS_ZOMBIE:
-                assert time.monotonic() < deadline_s, f"{process.cmdline()} lives on"
-                time.sleep(0.05)
+    graph.wait_for_the_end_of(nodes)
 
 
 def test_the_network_publishes_frames_and_says_what_it_is(start, probe, simulator):
