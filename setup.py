@@ -17,7 +17,7 @@ setup(
     package_data={"": ["*.safetensors", "*.html", "*.css", "*.js", "*.j2"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
-        *((f"share/{NAME}/{path.parent}", [str(path)]) for path in sorted(SHARED)),
+        *((str(Path("share", NAME, path.parent)), [str(path)]) for path in sorted(SHARED)),
     ],
     install_requires=[
         "av>=17.1",
@@ -51,6 +51,7 @@ setup(
         "cuda": ["numba-cuda[cu13]>=0.30.4; sys_platform == 'linux'", "numpy<2.5"],
         "lpips": ["lpips>=0.1.4"],
         "models": ["transformers>=5"],
+        "test": ["hypothesis", "pytest"],  # by this, `colcon test` knows to run pytest
         "train": ["tensorboard>=2.14"],
         "dev": [
             "evo",

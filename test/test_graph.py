@@ -139,7 +139,9 @@ def test_flir_cameras_and_rviz_come_from_their_own_packages(tmp_path, monkeypatc
     assert Path(rviz.arguments[1]).is_file()
     assert not rviz.essential
 
-    shipped = YAML(typ="safe").load(Path(driver.default_files[0]))["/**/cam_sync"]["ros__parameters"]
+    shipped = YAML(typ="safe").load(Path(driver.default_files[0]))["/**/cam_sync"][
+        "ros__parameters"
+    ]
     for view in shipped["cameras"]:
         assert shipped[view]["exposure_time"] == getattr(Rig.load(RIG), view).exposure * 1e6
         assert (shipped[view]["exposure_auto"], shipped[view]["trigger_mode"]) == ("Off", "On")

@@ -128,7 +128,9 @@ ARGUMENTS = {
     "odom_topic": Argument("The robot's odometry, which gives SLAM its scale.", _ros_name),
     "base_frame": Argument("The robot's body on TF, which SLAM then places in the map."),
     "rviz": Argument("Open RViz with the shipped layout.", _flag, "false"),
-    "namespace": Argument("The namespace of all nodes and topics, below a parent's.", _ros_name, "dualbr"),
+    "namespace": Argument(
+        "The namespace of all nodes and topics, below a parent's.", _ros_name, "dualbr"
+    ),
     "params_file": Argument("Node parameters, in place of config/pipeline.yaml.", _path),
     "use_sim_time": Argument("Use /clock. The default is true for replay.", _flag),
     "log_level": Argument(
