@@ -1,31 +1,67 @@
-"""`dualbr calibrate`: moving footage and a rough rig in, a fitted rig out."""
+"""`dualbr calibrate`: moving footage in, a fitted rig out."""
 
 import argparse
 import math
+from typing import Any
+
+import numpy as np
 
 from dualbr_ros.cli import options
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.reconstruct.calibration import calibrate
+from dualbr_ros.reconstruct.calibration import Calibration, calibrate
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_recordings(parser, camera_info=True)
-    options.add_rig(parser, "a guess, with the true frame period and exposures")
+    guess = "a bag needs none; a guess, with the true frame period and exposures"
+    options.add_rig(parser, guess, required=False)
     options.add_output(parser, "FILE", "the fitted rig file")
 
 
 def run(args: argparse.Namespace) -> None:
-    guess = Rig.load(args.rig)
+    guess = Rig.load(args.rig) if args.rig else None
+    if guess and args.stamp:
+        guess = guess.changed(gs={"stamp": args.stamp}, rs={"stamp": args.stamp})
     recording = options.open_recording(args, guess)
     with options.output_file(args, recording) as draft:
-        fit = calibrate(recording.with_progress(), guess)
+        fit = calibrate(recording.with_progress(), recording.rig)
         fit.rig.save(draft)
     print(f"{args.out}: from {fit.pairs} pairs, timing ±{fit.timing_error:.1%} of the exposure")
-    for key in ("line_delay", "start_delay", "scan", "mirrored"):
-        print(f"  rs.{key}: {getattr(fit.rig.rs, key)} (guessed: {getattr(guess.rs, key)})")
-    if gyro := fit.imu:
-        rows = gyro.imu.camera_from_imu.round(3).tolist()
-        print(f"  imu.rotation: {rows} ±{math.degrees(gyro.rotation_error):.1f}°")
-        print(f"  imu.time_offset: {gyro.imu.time_offset:g} ±{gyro.time_error:.1g}")
+    before, errors = _by_key(recording.rig.model_dump()), _errors(fit)
+    for key, value in _by_key(fit.rig.model_dump(exclude_unset=True, exclude_none=True)).items():
+        origin = recording.origins.get(key, "the guess")
+        if value != before.get(key):
+            was = f"; it was {before[key]} ({origin})" if np.isscalar(before.get(key)) else ""
+            origin = f"the footage{errors.get(key, '')}{was}"
+        print(f"  {key}: {_short(key, value)} ({origin})")
     for warning in fit.warnings:
         recording.warn(warning)
+
+
+def _by_key(content: dict[str, Any]) -> dict[str, Any]:
+    """A rig's values under their dotted keys."""
+    values: dict[str, Any] = {}
+    for name, section in content.items():
+        if isinstance(section, dict):
+            values |= {f"{name}.{key}": value for key, value in section.items()}
+        elif name != "version":
+            values[name] = section
+    return values
+
+
+def _errors(fit: Calibration) -> dict[str, str]:
+    """The standard error of each key that has one."""
+    if not fit.imu:
+        return {}
+    return {
+        "imu.rotation": f", ±{math.degrees(fit.imu.rotation_error):.1f}°",
+        "imu.time_offset": f", ±{fit.imu.time_error:.1g}",
+    }
+
+
+def _short(key: str, value: Any) -> Any:
+    if key.endswith(".lens"):
+        return "{}×{}, fx {:.1f}".format(*value["resolution"], value["intrinsics"][0])
+    if key == "rs.tone":
+        return "a curve" if len(value) == 1 else "three curves"
+    return np.round(value, 4).tolist() if isinstance(value, tuple) else value

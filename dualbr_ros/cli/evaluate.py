@@ -19,6 +19,7 @@ from dualbr_ros.evaluate.simulated import SimulatedRecording
 from dualbr_ros.evaluate.sweeps import SWEEPS
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
+from dualbr_ros.recordings.opening import needed
 from dualbr_ros.recordings.recording import Recording
 from dualbr_ros.simulate import Simulator
 
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_recordings(parser, truth=True, camera_info=True)
-    options.add_rig(parser)
+    options.add_rig(parser, options.OPTIONAL_RIG, required=False)
     options.add_output(parser, "DIR", f"a folder for {PAGE}, {METRICS_FILE} and {PAIRS_FILE}")
     options.add_reconstructor(parser, several=True)
     count = options.whole_number_between(1, MAX_COUNT)
@@ -79,13 +80,13 @@ def run(args: argparse.Namespace) -> int:
 
 def _plan(args: argparse.Namespace) -> Plan:
     """Check all that can be checked before the long work starts."""
-    rig = Rig.load(args.rig)
+    rig = options.given_rig(args)
     recordings = _open(args, rig)
     with_truth = any(recording.has_truth for recording in recordings)
     if args.fail_under is not None and not with_truth:
         raise InputError("--fail-under needs true frames: give --truth or --truth-topic")
     methods = {name: _method(args, name) for name in args.method or ["physics"]}
-    devices = [make(rig).device for make in methods.values()]
+    devices = [make(recordings[0].rig).device for make in methods.values()]
     metrics, lpips = [name for name in METRICS if name not in args.skip], None
     if "lpips" in metrics and with_truth:
         try:
@@ -108,14 +109,16 @@ def _plan(args: argparse.Namespace) -> Plan:
     )
 
 
-def _open(args: argparse.Namespace, rig: Rig) -> list[Recording]:
+def _open(args: argparse.Namespace, rig: Rig | None) -> list[Recording]:
     """The recordings in files, and then the simulated ones."""
     drives = {path: SIMULATED.fullmatch(str(path)) for path in args.paths}
     args.paths = [path for path in args.paths if not drives[path]]
     recordings = options.open_recordings(args, rig)
     for drive in filter(None, drives.values()):
         seed = int(drive["seed"] or 0)
-        simulator = Simulator(rig, drive["scenario"], size=args.sim_size, seed=seed)
+        simulator = Simulator(
+            needed(rig, drive[0]), drive["scenario"], size=args.sim_size, seed=seed
+        )
         recordings.append(SimulatedRecording(drive[0], simulator, args.sim_pairs, args.frames))
     return recordings
 
@@ -134,7 +137,11 @@ def _method(args: argparse.Namespace, name: str) -> Callable[[Rig], Reconstructo
 
 
 def _facts(args: argparse.Namespace) -> dict[str, str]:
-    facts = {"Rig": args.rig, "Preset": args.preset, "Frames a pair": str(args.frames)}
+    facts = {
+        "Rig": args.rig or "from the bag",
+        "Preset": args.preset,
+        "Frames a pair": str(args.frames),
+    }
     chosen = {
         "Tone": "matched to the truth before scoring" * args.match_tone,
         "Deconvolved": "yes" * args.deconvolve,

@@ -10,19 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.rig import Rig, rig_file
+from dualbr_ros.imaging.rig import STAMP_SHARE, Rig, rig_file
 from dualbr_ros.output import written_folder, written_whole
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.recordings import camera
 from dualbr_ros.recordings.bags import BagRecording, is_bag
+from dualbr_ros.recordings.bags.topics import NO_TOPIC
 from dualbr_ros.recordings.calibration_file import load_camera_info
 from dualbr_ros.recordings.clips import ClipRecording
 from dualbr_ros.recordings.dataset import DatasetScene, find_scenes
+from dualbr_ros.recordings.opening import needed, stamp_with_rig
 from dualbr_ros.recordings.recording import Recording
 from dualbr_ros.recordings.source import Source
 
 MAX_FPS = 100_000
+OPTIONAL_RIG = "a bag needs none; the rig file"
 
 
 def number_between(low: float, high: float) -> Callable[[str], float]:
@@ -58,7 +61,7 @@ def add_reading(parser: argparse._ActionsContainer, *, camera_info: bool = True)
     parser.add_argument(
         "--imu-topic",
         metavar="TOPIC",
-        help="the bag's sensor_msgs/Imu, or none (default: its only one)",
+        help="the bag's sensor_msgs/Imu, or none (default: its only one); for files, a CSV file",
     )
     parser.add_argument(
         "--bits",
@@ -110,9 +113,14 @@ def add_recordings(
     group = parser.add_argument_group("reading")
     group.add_argument("--gs-topic", help="the bag's GS images, if its name does not say so")
     group.add_argument("--rs-topic", help="the bag's RS images")
+    group.add_argument(
+        "--stamp",
+        choices=STAMP_SHARE,
+        help="without --rig: the instant of an exposure that a stamp marks (default: start)",
+    )
     add_reading(group, camera_info=camera_info)
     parser.set_defaults(with_truth=truth, truth_topic=None, truth=[])
-    parser.set_defaults(truth_fps=None, truth_in_exposure=False)
+    parser.set_defaults(gs_exposure=0.0, rs_exposure=0.0, truth_fps=None, truth_in_exposure=False)
     if not truth:
         return
     group.add_argument("--truth-topic", help="the bag's true frames")
@@ -137,8 +145,9 @@ def add_recordings(
     )
 
 
-def open_recordings(args: argparse.Namespace, rig: Rig) -> list[Recording]:
-    """Every recording on the command line."""
+def open_recordings(args: argparse.Namespace, rig: Rig | None) -> list[Recording]:
+    """Every recording on the command line. Without a rig, each bag gives a first one."""
+    info = load_camera_info(args.camera_info) if args.camera_info else None
     for path in args.paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
@@ -149,10 +158,18 @@ def open_recordings(args: argparse.Namespace, rig: Rig) -> list[Recording]:
             names = "gs_topic", "rs_topic", "imu_topic", "truth_topic"
             topics = {name: getattr(args, name) for name in names}
             recordings.append(
-                BagRecording(path, rig, **topics, truth=args.with_truth, bits=args.bits)
+                BagRecording(
+                    path,
+                    rig,
+                    **topics,
+                    truth=args.with_truth,
+                    bits=args.bits,
+                    stamp=args.stamp,
+                    camera_info=info,
+                )
             )
         elif scenes := find_scenes(path):
-            recordings += [DatasetScene(scene, rig) for scene in scenes]
+            recordings += [DatasetScene(scene, needed(rig, path)) for scene in scenes]
         elif not paths or is_bag(paths[0]):
             hint = "; give true frames with --truth" if args.with_truth and recordings else ""
             raise InputError(f"{path} is not a bag or a data set, and no RS path follows it{hint}")
@@ -162,21 +179,23 @@ def open_recordings(args: argparse.Namespace, rig: Rig) -> list[Recording]:
             clips = ClipRecording(
                 path,
                 paths.popleft(),
-                rig,
+                needed(rig, path),
                 truth=truths.popleft() if truths else None,
                 truth_fps=args.truth_fps,
                 truth_in_exposure=args.truth_in_exposure,
                 bits=args.bits,
+                imu=None if args.imu_topic == NO_TOPIC else args.imu_topic,
             )
             recordings.append(clips)
     if truths:
         raise InputError(f"--truth {truths[0]} has no GS and RS path to go with")
-    for recording in recordings if args.camera_info else ():
-        recording.camera_info = load_camera_info(args.camera_info)
+    for recording in recordings:
+        recording.camera_info = info
+        recording.assumed_exposures = args.gs_exposure, args.rs_exposure
     return recordings
 
 
-def open_recording(args: argparse.Namespace, rig: Rig) -> Recording:
+def open_recording(args: argparse.Namespace, rig: Rig | None) -> Recording:
     """The recording of a command that takes only one."""
     recordings = open_recordings(args, rig)
     if len(recordings) > 1:
@@ -193,7 +212,11 @@ def add_rig(
     parser.add_argument("--rig", required=required, metavar="FILE", help=meaning)
 
 
-load_rig = Rig.load
+def given_rig(args: argparse.Namespace) -> Rig | None:
+    """That of an optional --rig."""
+    if args.rig and args.stamp:
+        raise InputError(stamp_with_rig())
+    return Rig.load(args.rig) if args.rig else None
 
 
 def add_reconstructor(

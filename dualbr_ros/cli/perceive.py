@@ -10,9 +10,8 @@ from dualbr_ros.cli.reconstruct import OTHER_FORMATS
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.pipeline import percept_files
-from dualbr_ros.pipeline.offline import reconstructed
+from dualbr_ros.pipeline.offline import fit_rig, reconstructed
 from dualbr_ros.pipeline.perceiver import Maps, Perceiver, map_warnings
-from dualbr_ros.pipeline.reconstruction import Reconstruction
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.recordings.camera import CameraImage
 from dualbr_ros.recordings.recording import Recording
@@ -23,7 +22,9 @@ Frames = Iterable[tuple[CameraImage, Maps | None]]
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_recordings(parser, camera_info=True)
-    options.add_rig(parser, "without it, RECORDING is one camera's; the rig file", required=False)
+    options.add_rig(
+        parser, "for two cameras, unless both topics are named: the rig file", required=False
+    )
     options.add_camera_options(parser)
     options.add_output(parser, "OUT", "a folder, or OUT.mcap for the live graph's topics")
     parser.add_argument("--map", type=Path, metavar="FILE", help="a saved SLAM map to start from")
@@ -31,18 +32,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    rig = Rig.load(args.rig) if args.rig else None
-    source, frames = _open(args, rig)
+    source, frames = _open(args, options.given_rig(args))
     if (kind := args.out.suffix.lower()) in {*OTHER_FORMATS, ".mp4", ".ply"}:
         raise InputError(f"cannot write {kind}: --out should be a folder or an .mcap")
-    perceiver, counts = Perceiver(rig, map_path=args.map), Counter[str]()
-    seen = _perceived(frames, perceiver, counts)
-    if kind == ".mcap":
-        with options.output_file(args, source) as draft:
-            cloud = percept_files.write_bag(draft, seen, perceiver)
-    else:
-        with options.output_folder(args, source) as draft:
-            cloud = percept_files.write_folder(draft, seen, perceiver)
+    counts, is_bag = Counter[str](), kind == ".mcap"
+    with (options.output_file if is_bag else options.output_folder)(args, source) as draft:
+        rig = fit_rig(source) if isinstance(source, Recording) else None
+        perceiver = Perceiver(rig, map_path=args.map)
+        write = percept_files.write_bag if is_bag else percept_files.write_folder
+        cloud = write(draft, _perceived(frames, perceiver, counts), perceiver)
     path = perceiver.trajectory()
     if not counts["calibrated"]:
         source.warn(
@@ -59,25 +57,25 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _open(args: argparse.Namespace, rig: Rig | None) -> tuple[Source, Frames]:
-    if rig:
+    if rig or (args.gs_topic and args.rs_topic):
         if args.topic or args.fps:
-            raise InputError("--topic and --fps are for one camera: leave out them or --rig")
+            raise InputError("--topic and --fps are for one camera: leave them out")
         recording = options.open_recording(args, rig)
         settings = options.reconstruct_settings(args, frames=1)
-        return recording, _middle_frames(recording, Reconstruction(rig, settings))
-    if len(args.paths) > 1 or args.gs_topic or args.rs_topic:
-        raise InputError("a GS and an RS camera need --rig; without it, give one camera's frames")
+        return recording, _middle_frames(recording, settings)
+    if len(args.paths) > 1 or args.gs_topic or args.rs_topic or args.stamp:
+        raise InputError("two cameras need --rig, or a bag with both --gs-topic and --rs-topic")
     if options.reconstruct_settings(args) != ReconstructSettings():
         raise InputError("the options of reconstruction are for two cameras: leave them out")
     camera = options.open_camera(args, args.paths[0])
     return camera, ((frame, None) for frame in camera.with_progress())
 
 
-def _middle_frames(recording: Recording, reconstruction: Reconstruction) -> Frames:
+def _middle_frames(recording: Recording, settings: ReconstructSettings) -> Frames:
     """What the live graph publishes as `mid`."""
-    for pair, result in reconstructed(recording, reconstruction):
+    for pair, result in reconstructed(recording, settings):
         recorded_ns = pair.recorded_ns and pair.recorded_ns + result.mid_ns - pair.stamp_ns
-        about = pair.frame_id, pair.camera_info, recorded_ns, pair.gyro
+        about = pair.frame_id, pair.camera_info, recorded_ns, pair.gyro, pair.accel
         yield CameraImage(result.mid, result.mid_ns, *about), result.solution
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from dualbr_ros.cli import options
 from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.pipeline.offline import reconstructed
-from dualbr_ros.pipeline.reconstruction import Reconstruction, Result
+from dualbr_ros.pipeline.reconstruction import Result
+from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.recordings import outputs
 from dualbr_ros.recordings.bags import BagRecording
 from dualbr_ros.recordings.image_files import IMAGE_SUFFIXES
@@ -25,7 +25,7 @@ ORIGINS = {"exposure": "measured", "between": "interpolated", "fallback": "fallb
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_recordings(parser, camera_info=True)
-    options.add_rig(parser)
+    options.add_rig(parser, options.OPTIONAL_RIG, required=False)
     options.add_output(parser, "OUT", "OUT.mp4, OUT.mcap, or a folder for PNG files and times.csv")
     options.add_reconstructor(parser)
     parser.add_argument(
@@ -43,12 +43,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    rig, settings = Rig.load(args.rig), options.reconstruct_settings(args)
+    rig, settings = options.given_rig(args), options.reconstruct_settings(args)
     recording = options.open_recording(args, rig)
     kind = _kind_of_output(args, recording)
     maps = ["confidence"] * (kind == ".mcap") + ["velocity"] * args.velocity
     origins: Counter[str] = Counter()
-    made = _outputs(recording, Reconstruction(rig, settings), maps, origins)
+    made = _outputs(recording, settings, maps, origins)
     output = options.output_file if kind in (".mp4", ".mcap") else options.output_folder
     with output(args, recording) as draft:
         if kind == ".mp4":
@@ -78,11 +78,11 @@ def _kind_of_output(args: argparse.Namespace, recording: Recording) -> str:
 
 
 def _outputs(
-    recording: Recording, reconstruction: Reconstruction, maps: list[str], origins: Counter[str]
+    recording: Recording, settings: ReconstructSettings, maps: list[str], origins: Counter[str]
 ) -> Iterator[PairOutput]:
     """Each pair's output. Counts the frames by origin."""
-    unexplained, settings = 0, reconstruction.settings
-    for pair, result in reconstructed(recording, reconstruction):
+    unexplained = 0
+    for pair, result in reconstructed(recording, settings):
         unexplained += not result.solution.explained
         frames = _frames(result, bool(settings.output_rate), origins)
         images = {name: _map(result, name) for name in maps}
@@ -92,11 +92,6 @@ def _outputs(
     if unexplained:
         fate = "are left out" if settings.skip_unexplained else "stay blurred"
         recording.warn(f"the views disagree in {unexplained} of the pairs, which {fate}")
-    if restarts := reconstruction.restarts:
-        recording.warn(
-            f"the stamps step back or leave a long gap at {restarts} of the pairs, so the even "
-            "clock starts again there"
-        )
     if not origins and settings.skip_unexplained and unexplained:
         raise InputError("there is no frame to write: --skip-unexplained has left none")
     if not origins:

@@ -21,7 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     processes = graph.describe(launch_arguments(args))
-    Rig.load(processes[0].parameters["rig"])  # one line now, not one from each node later
+    if rig := processes[0].parameters.get("rig"):
+        Rig.load(rig)  # one line now, not one from each node later
     require_ros()
     with Supervisor(processes) as supervisor:
         while supervisor.keep_running():

@@ -4,7 +4,6 @@ import argparse
 import importlib.util
 from pathlib import Path
 
-from dualbr_ros.cli import options
 from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import load_settings
@@ -68,4 +67,4 @@ def _rig(args: argparse.Namespace, recipe: Recipe) -> Rig:
         return Rig.load(args.data / "rig.yaml")
     if not (name := args.rig or recipe.rig):
         raise InputError("this recipe names no rig: give yours with --rig")
-    return options.load_rig(name)
+    return Rig.load(name)

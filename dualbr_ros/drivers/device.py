@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dualbr_ros.imaging.pairing import View
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.timing import View
 
 
 @dataclass(frozen=True)

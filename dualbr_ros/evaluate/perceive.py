@@ -27,7 +27,7 @@ class Perception:
         recording, seen = self._recording, {}
         if not (pair.camera_info and pair.camera_info.calibrated):
             raise InputError("--tasks needs the GS camera's calibration: give --camera-info")
-        (stamp_ns,) = recording.rig.frame_times_ns(pair.stamp_ns, 1)
+        stamp_ns = pair.stamp_ns + round((pair.gs_exposure or recording.rig.gs.exposure) / 2 * 1e9)
         for source, image in images.items():
             perceive = self._perceivers[source]
             self._numbers[source].append(number)

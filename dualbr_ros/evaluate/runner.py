@@ -20,6 +20,7 @@ from dualbr_ros.evaluate.sweeps import faults
 from dualbr_ros.evaluate.uniform import UniformEvaluation, recorded_truth
 from dualbr_ros.evaluate.verdict import shows_timing
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.pipeline.offline import fit_rig
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.reconstruct.solution import Solution
 from dualbr_ros.reconstruct.stream import Stream
@@ -53,7 +54,7 @@ def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
         start = lead_in(recording.expected_pairs or 0) if plan.tasks else 0
     scene = SceneEvaluation(
         recording.name,
-        recording.rig,
+        fit_rig(recording),
         metrics=plan.metrics,
         lpips=plan.lpips,
         match_tone=plan.match_tone,
@@ -126,7 +127,7 @@ def _solve(
     name: str, reconstruct: Reconstructor, pair: Pair, rs: np.ndarray, timed: bool
 ) -> tuple[Solution, Outcome]:
     start_s = time.perf_counter()
-    solution = reconstruct.estimate(pair.gs, rs, pair.stamp_ns)
+    solution = reconstruct.estimate(pair.gs, rs, pair.stamp_ns, **pair.timing)
     times_ns = solution.frame_times_ns(reconstruct.frames)
     frames = solution.render(times_ns)
     seconds = time.perf_counter() - start_s

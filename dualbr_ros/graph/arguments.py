@@ -81,9 +81,9 @@ _PARSERS: dict[type, Callable[[str], Any]] = {str: str, bool: _flag, int: _count
 SOURCES = {
     "sim": (),
     "files": ("rig", "gs_path", "rs_path"),
-    "replay": ("rig", "bag"),
+    "replay": ("bag",),
     "cameras": ("rig", "gs_device", "rs_device"),
-    "topics": ("rig",),
+    "topics": (),
 }
 PLAYED = ("sim", "files", "replay")
 
@@ -105,7 +105,11 @@ SETTINGS = {
 _DEVICE = "a V4L2 device, a GStreamer pipeline or flir:SERIAL"
 ARGUMENTS = {
     "source": Argument(f"Where images come from: {', '.join(SOURCES)}.", _one_of(*SOURCES), "sim"),
-    "rig": Argument("The rig file, or a shipped rig's name. Only sim has a default.", _rig),
+    "rig": Argument("The rig file, or a shipped rig's name. Replay and topics need none.", _rig),
+    "stamp": Argument(
+        "Without a rig: the instant of an exposure that a stamp marks: start, middle or end.",
+        _one_of("start", "middle", "end"),
+    ),
     "gs_path": Argument("For files: the GS video, image folder or image.", _path),
     "rs_path": Argument("For files: the RS video, image folder or image.", _path),
     "bag": Argument("For replay: the bag.", _path),
@@ -184,6 +188,8 @@ def parse_arguments(given: Mapping[str, str]) -> dict[str, Any]:
     for name, sources in ONLY_FOR.items():
         if values.get(name) and source not in sources:
             raise InputError(f"{name} is for source:={' or '.join(sources)}, not {source}")
+    if "stamp" in values and ("rig" in values or "rig" in SOURCES[source] or source == "sim"):
+        raise InputError("stamp is for cameras without a rig file, which has gs.stamp and rs.stamp")
     if missing := [f"{name}:=…" for name in SOURCES[source] if name not in values]:
         raise InputError(f"source:={source} needs {' and '.join(missing)}")
     return values

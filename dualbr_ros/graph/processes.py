@@ -52,11 +52,12 @@ def describe(given: Mapping[str, str]) -> list[Process]:
     companions = [name for name in COMPANIONS if values[name] != "off"]
     values["companions"] = " ".join(companions)
     managed = "autostart", "lockstep"
-    processes = [_node(values, "reconstruct", "rig", "bits", "companions", *managed, *SETTINGS)]
+    in_bag = "bag", "gs_topic", "rs_topic", "imu_topic"
+    for_rig = ("rig", "stamp", *(in_bag if source == "replay" and "rig" not in values else ()))
+    processes = [_node(values, "reconstruct", *for_rig, "bits", "companions", *managed, *SETTINGS)]
     if source in PLAYED:
-        in_bag = "bag", "gs_topic", "rs_topic", "imu_topic"
         inputs = in_bag if source == "replay" else ("gs_path", "rs_path")
-        passed_on = ("source", "rig", *inputs, "rate", "loop", "lockstep", "companions")
+        passed_on = ("source", "rig", "stamp", *inputs, "rate", "loop", "lockstep", "companions")
         player = _node(values, "player", *passed_on)
         processes.append(replace(player, respawn=False))
     elif flir:

@@ -16,6 +16,7 @@ RADIAL_TANGENTIAL = {
     *("radtan", "radialtangential", "brownconrady"),
 }
 EQUIDISTANT = {"equidistant", "equi", "fisheye", "kannalabrandt", "kb"}
+_RECTIFIED = re.compile(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,20 @@ class CameraInfo:
         """The width and height of the images that it describes, after its ROI and its binning."""
         width, height = self._cropped_size
         return width // max(self.binning[0], 1), height // max(self.binning[1], 1)
+
+    def for_topic(self, image_topic: str) -> CameraInfo:
+        """The calibration of the images on this topic. K and D describe only the raw ones."""
+        if not self._is_rectified(image_topic):
+            return self
+        k = self.p[0:3] + self.p[4:7] + self.p[8:11]
+        plain = CameraInfo.pinhole(self.width, self.height, np.reshape(k, (3, 3)))
+        return replace(plain, p=self.p, binning=self.binning, roi=self.roi)
+
+    def rectification(self, image_topic: str) -> np.ndarray:
+        """The 3×3 rotation from the camera's optical frame to that of this topic's images."""
+        turn = np.reshape(self.r, (3, 3))
+        is_rotation = np.allclose(turn @ turn.T, np.eye(3), atol=0.01)
+        return turn if is_rotation and self._is_rectified(image_topic) else np.eye(3)
 
     def is_for(self, size: tuple[int, int]) -> bool:
         """Whether it names this size. If not, `fitted` has to assume that images were resized."""
@@ -104,6 +119,9 @@ class CameraInfo:
     @property
     def _cropped_size(self) -> tuple[int, int]:
         return self.roi[3] or self.width, self.roi[2] or self.height
+
+    def _is_rectified(self, image_topic: str) -> bool:
+        return self.p[0] != 0 and bool(_RECTIFIED.search(image_topic) or not self.calibrated)
 
     def _is_centred_in(self, size: tuple[int, int]) -> bool:
         return abs(self.k[2] / size[0] - 0.5) < 0.125 and abs(self.k[5] / size[1] - 0.5) < 0.125

@@ -11,3 +11,6 @@ class GyroSample(NamedTuple):
 class AccelSample(NamedTuple):
     stamp_ns: int
     force: tuple[float, float, float]  # m/s² or g along the IMU's axes; it points up at rest
+
+
+ImuSample = GyroSample | AccelSample

@@ -1,12 +1,13 @@
 """Which GS image belongs with which RS image, by their stamps."""
 
+from abc import ABC, abstractmethod
 from collections import Counter, deque
-from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.timing import Timing, View, stamp_offset_ns, start_offset_ns
 
-View = Literal["gs", "rs"]
 VIEWS: tuple[View, View] = ("gs", "rs")
 OTHER: dict[View, View] = {"gs": "rs", "rs": "gs"}
 SLOP_PERIODS = 0.25  # well under a half, so that at most one image can be the partner
@@ -23,77 +24,78 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Match(Generic[T]):
-    """Two images of one exposure."""
+    """Two images of one moment."""
 
     gs: T
     rs: T
-    stamp_ns: int  # the start of the GS exposure: the GS stamp with the rig's offset
-    skew_ns: int  # how much later the RS stamp puts that start
+    stamp_ns: int  # the start of the GS exposure
+    skew_ns: int  # how much later the RS stamp is
+    timing: Timing = field(default_factory=Timing)  # only what is known
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Waiting(Generic[T]):
     """An image that has no partner yet."""
 
-    time_ns: int  # its stamp with the rig's offset
+    time_ns: int  # the start of its exposure; with a trigger, of the GS exposure
+    stamped_ns: int  # its header stamp with the rig's `stamp_offset`
+    exposure: float | None
     item: T
     steps_back: int  # how often stamps had stepped back when it arrived
 
 
-class StampPairing(Generic[T]):
+class Pairing(ABC, Generic[T]):
     """Takes the images of both views as they arrive, and hands back pairs in that order.
 
-    An image is paired at once with the nearest waiting image of the other view, if that is less
-    than `slop` seconds away. Whatever arrived before the two is then given up. As that goes by
-    arrival and not by stamp, a step back in time costs no pair. At most `depth` images a view wait.
+    Whatever arrived before a pair is given up. As that goes by arrival and not by stamp, a step
+    back in time costs no pair. At most `depth` images a view wait.
     """
 
-    def __init__(self, rig: Rig, *, slop: float | None = None, depth: int = 10) -> None:
-        self.slop_ns = round((slop or rig.frame_period * SLOP_PERIODS) * 1e9)
+    def __init__(self, rig: Rig, slop_ns: int, depth: int) -> None:
+        self.rig = rig  # replace it to assume other exposures
+        self.slop_ns = slop_ns
         self.unpaired: Counter[tuple[View, str]] = Counter()  # by view and cause
         self._depth = depth
-        self._offset_ns = {view: stamp_offset_ns(rig, view) for view in VIEWS}
         self._waiting: dict[View, deque[Waiting[T]]] = {view: deque() for view in VIEWS}
         self._first_ns: dict[View, int] = {}
         self._last_ns: dict[View, int] = {}
         self._steps_back = 0
 
-    def add(self, view: View, stamp_ns: int, item: T) -> Match[T] | None:
-        """Take an image with its header stamp, and return the pair that it completes."""
-        time_ns = stamp_ns + self._offset_ns[view]
-        if time_ns == self._last_ns.get(view):
+    def add(
+        self, view: View, stamp_ns: int, item: T, exposure: float | None = None
+    ) -> list[Match[T]]:
+        """Take an image with its header stamp, and return the pairs that it completes."""
+        stamped_ns = stamp_ns + stamp_offset_ns(self.rig, view)
+        if stamped_ns == self._last_ns.get(view):
             self.unpaired[view, REPEATED] += 1
-            return None
-        self._steps_back += time_ns < self._last_ns.get(view, time_ns)
-        self._first_ns.setdefault(view, time_ns)
-        self._last_ns[view] = time_ns
+            return []
+        self._steps_back += stamped_ns < self._last_ns.get(view, stamped_ns)
+        self._first_ns.setdefault(view, stamped_ns)
+        self._last_ns[view] = stamped_ns
+        time_ns = stamp_ns + start_offset_ns(self.rig, view, exposure)
+        return self._take(view, Waiting(time_ns, stamped_ns, exposure, item, self._steps_back))
 
-        arrival = Waiting(time_ns, item, self._steps_back)
-        own, others = self._waiting[view], self._waiting[OTHER[view]]
-        partner = self._partner(view, arrival)
-        if partner is None:
-            own.append(arrival)
-            self._give_up(view, len(own) - self._depth)
-            return None
-        self._give_up(view, len(own))
-        self._give_up(OTHER[view], next(i for i, other in enumerate(others) if other is partner))
-        others.popleft()
-        gs, rs = (arrival, partner) if view == "gs" else (partner, arrival)
-        return Match(gs.item, rs.item, gs.time_ns, rs.time_ns - gs.time_ns)
-
-    def finish(self) -> None:
-        """Count the images that still wait, as no more will come."""
+    def finish(self) -> list[Match[T]]:
+        """Count the images that still wait, as no more will come. Returns any last pairs."""
         for view in VIEWS:
             self._give_up(view, len(self._waiting[view]))
+        return []
 
-    def _partner(self, view: View, arrival: Waiting[T]) -> Waiting[T] | None:
-        """The waiting image that goes with a new one. Live nodes ask `message_filters` instead."""
+    @abstractmethod
+    def _take(self, view: View, arrival: Waiting[T]) -> list[Match[T]]:
+        """Pair an image, or let it wait."""
 
-        def gap_ns(other: Waiting[T]) -> int:
-            return abs(other.time_ns - arrival.time_ns)
-
-        nearest = min(self._waiting[OTHER[view]], key=gap_ns, default=None)
-        return nearest if nearest and gap_ns(nearest) < self.slop_ns else None
+    def _match(self, gs: Waiting[T], rs: Waiting[T]) -> Match[T]:
+        timing, skew_ns = Timing(), rs.time_ns - gs.time_ns
+        if gs.exposure:
+            timing["gs_exposure"] = gs.exposure
+        if rs.exposure:
+            timing["rs_exposure"] = rs.exposure
+        if not self.rig.triggered:
+            timing["rs_stamp_ns"] = rs.time_ns
+        elif rs.stamped_ns == gs.stamped_ns:
+            skew_ns = 0
+        return Match(gs.item, rs.item, gs.time_ns, skew_ns, timing)
 
     def _give_up(self, view: View, count: int) -> None:
         for _ in range(count):
@@ -104,11 +106,40 @@ class StampPairing(Generic[T]):
             return STEPPED_BACK
         if other not in self._first_ns:
             return NOT_STARTED
-        if image.time_ns < self._first_ns[other] and not self._steps_back:
+        if image.stamped_ns < self._first_ns[other] and not self._steps_back:
             return NOT_STARTED
-        return STOPPED if image.time_ns > self._last_ns[other] else NO_PARTNER
+        return STOPPED if image.stamped_ns > self._last_ns.get(other, 0) else NO_PARTNER
 
 
-def stamp_offset_ns(rig: Rig, view: View) -> int:
-    """What to add to a header stamp of this view to get the start of the GS exposure."""
-    return round((rig.gs if view == "gs" else rig.rs).stamp_offset * 1e9)
+class StampPairing(Pairing[T]):
+    """For cameras on one trigger. Each image is used once.
+
+    An image is paired at once with the waiting one that a driver gave the same stamp, or else with
+    the nearest, if that is less than `slop` seconds away.
+    """
+
+    def __init__(self, rig: Rig, *, slop: float | None = None, depth: int = 10) -> None:
+        super().__init__(rig, round((slop or rig.frame_period * SLOP_PERIODS) * 1e9), depth)
+
+    def _take(self, view: View, arrival: Waiting[T]) -> list[Match[T]]:
+        own, others = self._waiting[view], self._waiting[OTHER[view]]
+        alike = (it for it in others if it.stamped_ns == arrival.stamped_ns)
+        partner = next((it for it in alike if it.time_ns != arrival.time_ns), None)
+        partner = partner or self._partner(view, arrival)
+        if partner is None:
+            own.append(arrival)
+            self._give_up(view, len(own) - self._depth)
+            return []
+        self._give_up(view, len(own))
+        self._give_up(OTHER[view], others.index(partner))
+        others.popleft()
+        return [self._match(arrival, partner) if view == "gs" else self._match(partner, arrival)]
+
+    def _partner(self, view: View, arrival: Waiting[T]) -> Waiting[T] | None:
+        """The waiting image that goes with a new one. Live nodes ask `message_filters` instead."""
+
+        def gap_ns(other: Waiting[T]) -> int:
+            return abs(other.time_ns - arrival.time_ns)
+
+        nearest = min(self._waiting[OTHER[view]], key=gap_ns, default=None)
+        return nearest if nearest and gap_ns(nearest) < self.slop_ns else None

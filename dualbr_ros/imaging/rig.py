@@ -21,6 +21,8 @@ MAX_SIDE = 8192
 MAX_FRAMES = 64
 MIN_EXPOSURE = 1e-6  # seconds; no camera's is shorter, and every other time is divided by it
 MAX_CLOCK_OFFSET = 4e9  # seconds; a stamp plus this still fits 64 bits of nanoseconds
+SAME_PLACE_M = 0.005  # cameras this close look through a beam splitter
+MAX_OFF_AXIS = 0.1  # of the baseline; the solver looks for parallax along the rows only
 
 Row = tuple[float, float, float]
 Level = Annotated[float, Field(ge=0, le=255)]
@@ -124,6 +126,19 @@ class Stereo(Settings):
     baseline: float = Field(
         ge=-1, le=1, description="metres that the RS camera sits to the right of the GS camera"
     )
+
+    @classmethod
+    def of(cls, position_m: np.ndarray) -> Stereo | None:
+        """For an RS camera at this place in the GS optical frame. None for a beam splitter."""
+        x, y, z = position_m
+        if np.linalg.norm(position_m) < SAME_PLACE_M:
+            return None
+        if np.hypot(y, z) > max(MAX_OFF_AXIS * abs(x), SAME_PLACE_M):
+            raise InputError(
+                f"the RS camera sits {x:.3f} m right of, {y:.3f} m below and {z:.3f} m ahead of "
+                "the GS camera: mount the two side by side, or behind a beam splitter"
+            )
+        return validated({"baseline": round(float(x), 6)}, cls)
 
 
 class Imu(Settings):

@@ -20,6 +20,7 @@ VIDEO_CODECS = {
     "vp9": "vp9",
     "vp8": "vp8|libvpx",
 }
+SAME_STAMPS = 4  # a driver that sends this many equal stamps in a row sets none
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 MAX_ROW_PADDING = 4096
 _ZSTD_HEADER = struct.Struct("<IIBII")  # height, width, is_bigendian, step, the encoding's length
@@ -29,6 +30,11 @@ def split_transport(topic: str) -> tuple[str, str]:
     """The camera's own image topic, and the transport that this topic carries it in."""
     base, _, last = topic.rpartition("/")
     return (base, last) if base and last in TRANSPORTS[1:] else (topic, "raw")
+
+
+def sibling(image_topic: str, name: str) -> str:
+    """The topic of this name that a driver publishes beside its images."""
+    return f"{split_transport(image_topic)[0].rpartition('/')[0]}/{name}"
 
 
 def is_video(message: Any) -> bool:

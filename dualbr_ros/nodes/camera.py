@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 from rclpy.node import Node
+from rclpy.publisher import Publisher
 from rclpy.qos import QoSProfile
 from std_msgs.msg import Header
 
@@ -13,11 +14,12 @@ from dualbr_ros.drivers import Device, Mode, exposure_start_ns, open_device
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
 from dualbr_ros.imaging.camera_info import CameraInfo
-from dualbr_ros.imaging.pairing import View
 from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Rig
+from dualbr_ros.imaging.timing import View
 from dualbr_ros.nodes.base.diagnostics import Reporter, Status
 from dualbr_ros.nodes.base.parameters import LIVE, declare_parameters
 from dualbr_ros.nodes.base.process import RCLError, WorkerNode
+from dualbr_ros.nodes.messages.records import Record, to_record
 from dualbr_ros.nodes.messages.topics import CameraPublisher, reliable, to_time
 from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
 from dualbr_ros.recordings.calibration_file import load_camera_info
@@ -49,13 +51,31 @@ class CameraOutput:
     def __init__(self, node: Node, view: View, qos: QoSProfile) -> None:
         self.topics = CameraPublisher(node, view, qos)
         self._frame_id = declare_parameters(node, FrameParameters).frame_id
-        self._view = view
+        self._node, self._view, self._qos = node, view, qos
+        self._exposures: Publisher | None = None
+
+    @property
+    def needed(self) -> list[Publisher]:
+        """Those that the reconstruction node has to listen to."""
+        return [self.topics.images, *filter(None, [self._exposures])]
+
+    def offer_exposures(self) -> None:
+        """Send a record with each image's exposure from now on, which is 0 if it is unknown."""
+        self._exposures = self._node.create_publisher(Record, f"{self._view}/metadata", self._qos)
 
     def publish(
-        self, image: np.ndarray, stamp_ns: int, frame_id: str = "", info: CameraInfo | None = None
+        self,
+        image: np.ndarray,
+        stamp_ns: int,
+        frame_id: str = "",
+        info: CameraInfo | None = None,
+        exposure: float | None = None,
     ) -> None:
         frame_id = self._frame_id or frame_id or f"{self._view}_optical_frame"
         header = Header(stamp=to_time(stamp_ns), frame_id=frame_id)
+        if self._exposures:
+            name = self._node.get_fully_qualified_name()
+            self._exposures.publish(to_record({"exposure": exposure or 0.0}, name, header.stamp))
         self.topics.publish(image, header, info)
 
 

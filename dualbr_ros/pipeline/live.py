@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -12,8 +12,9 @@ import numpy as np
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.imu import GyroSample
-from dualbr_ros.imaging.pairing import VIEWS, View
+from dualbr_ros.imaging.pairing import VIEWS
 from dualbr_ros.imaging.pixels import ImageDecoder
+from dualbr_ros.imaging.timing import Timing, View
 from dualbr_ros.pipeline.counts import Counts, Outcome, Report
 from dualbr_ros.pipeline.pacing import EveryKth
 from dualbr_ros.pipeline.symptoms import SwapWatch
@@ -66,6 +67,8 @@ class Trigger:
     arrived_s: float
     frame_id: str = ""
     camera_info: CameraInfo | None = None  # as it came, for whatever image size
+    header_ns: int = 0  # the GS image's own stamp
+    timing: Timing = field(default_factory=Timing)
     previous: "Trigger | None" = None  # the pipeline fills it in
 
 
@@ -174,7 +177,7 @@ class LivePipeline:
             with suppress(InputError):  # one absurd sample should not cost the pair
                 reconstruction.reconstructor.add_gyro(*self._gyro.popleft())
         self._show_previous(reconstruction, trigger)
-        result = reconstruction.step(gs, rs, trigger.stamp_ns)
+        result = reconstruction.step(gs, rs, trigger.stamp_ns, **trigger.timing)
         self._note(result, gs, rs, trigger.arrived_s)
         solved = _Solved(trigger, result, trigger.arrived_s)
         # Two threads slow each other down, so `mid` gets its own only to catch up.

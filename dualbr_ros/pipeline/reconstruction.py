@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -76,9 +77,11 @@ class Reconstruction:
         """How often the clock of the even output has started again."""
         return self._stream.restarts if self._stream else 0
 
-    def step(self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int) -> Result:
-        """Solve a trigger. A camera that gave no image is None."""
-        solution = self.reconstructor.estimate(gs, rs, stamp_ns)
+    def step(
+        self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int, **timing: Any
+    ) -> Result:
+        """Solve a trigger. A camera that gave no image is None. `timing` is a `Timing`."""
+        solution = self.reconstructor.estimate(gs, rs, stamp_ns, **timing)
         return Result(
             solution,
             solution.frame_times_ns(self.settings.frames),

@@ -8,9 +8,10 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from dualbr_ros.imaging.pairing import VIEWS, View, stamp_offset_ns
+from dualbr_ros.imaging.pairing import VIEWS
 from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.timing import View, stamp_offset_ns
 
 WINDOW = 15  # images that a verdict on stamps rests on
 PERIOD_TOLERANCE = 0.15  # stamps taken on arrival jitter by about this share of the frame period
@@ -43,7 +44,7 @@ class StampWatch:
 
     def add(self, view: View, stamp_ns: int, now_s: float) -> None:
         latest, time_ns = self._latest[view], stamp_ns + stamp_offset_ns(self._rig, view)
-        if latest:
+        if latest and self._keeps_period(view):
             periods = (time_ns - latest[-1][1]) / 1e9 / self._rig.frame_period
             self.missing[view] += max(round(periods) - 1, 0)
         self.images[view] += 1
@@ -77,7 +78,11 @@ class StampWatch:
         on_time = sum(abs(s / self._rig.frame_period - 1) < PERIOD_TOLERANCE for s in steps_s)
         if len(steps_s) < WINDOW - 1 or on_time >= LEAST_ON_TIME * len(steps_s):
             return None
-        return statistics.median(steps_s)
+        return statistics.median(steps_s) if self._keeps_period(view) else None
+
+    def _keeps_period(self, view: View) -> bool:
+        """Without a trigger, the RS camera may have any rate."""
+        return view == "gs" or self._rig.triggered
 
 
 class SwapWatch:

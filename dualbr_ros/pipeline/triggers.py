@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Generic
 
-from dualbr_ros.imaging.pairing import OTHER, VIEWS, StampPairing, T, View, stamp_offset_ns
-from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.exposures import Exposed
+from dualbr_ros.imaging.pairing import VIEWS, Match, Pairing, T
+from dualbr_ros.imaging.timing import Timing, View, start_offset_ns
 
 SILENT_S = 0.5
 LEAST_UNANSWERED = 3  # images, as a slow camera's partner is not late after half a second
@@ -18,17 +19,18 @@ class Images(Generic[T]):
     gs: T | None
     rs: T | None
     stamp_ns: int  # the start of the GS exposure
+    timing: Timing
 
 
 class Triggers(Generic[T]):
-    """No image is used twice, and stamps keep their order.
+    """No GS image is used twice, and stamps keep their order.
 
     Silence counts from the first image that the other camera left unanswered, so two cameras that
     pause together are not taken for one dead camera.
     """
 
-    def __init__(self, rig: Rig, pairing: StampPairing[T]) -> None:
-        self.pairing, self._rig = pairing, rig
+    def __init__(self, pairing: Pairing[T]) -> None:
+        self.pairing = pairing
         self.alone = Counter[View]()  # the images that made a trigger by themselves
         self.skew_ns = 0  # of the latest pair
         self.since_pair = dict.fromkeys(VIEWS, 0)  # images
@@ -36,15 +38,16 @@ class Triggers(Generic[T]):
         self._view: View | None = None
         self._since_s, self._last_ns = 0.0, 0
 
-    def finish(self) -> None:
-        """Count the images that still wait, and start afresh."""
-        self.pairing.finish()
+    def finish(self) -> list[Images[T]]:
+        """Count the images that still wait, and start afresh. Returns any last triggers."""
         self._view = None
+        return list(map(self._paired, self.pairing.finish()))
 
     def add(
-        self, view: View, stamp_ns: int, image: T, now_s: float, may_be_alone: bool
-    ) -> Images[T] | None:
-        """Take an image with its header stamp, and return the trigger that it completes."""
+        self, view: View, image: Exposed[T], now_s: float, may_be_alone: bool
+    ) -> list[Images[T]]:
+        """Take an image, and return the triggers that it completes."""
+        stamp_ns = image.stamp_ns
         repeated = (view, stamp_ns) == (self._view, self._last_ns)
         if view != self._view:
             self._view, self._unanswered, self._since_s = view, 0, now_s
@@ -52,11 +55,17 @@ class Triggers(Generic[T]):
         self.since_pair[view] += 1
         silent = self._unanswered >= LEAST_UNANSWERED and now_s - self._since_s >= SILENT_S
         if silent and may_be_alone and not repeated:
-            self.pairing.finish()  # a late partner would put an older trigger after this one
-            self.alone[view] += 1
-            images = {view: image, OTHER[view]: None}
-            return Images(images["gs"], images["rs"], stamp_ns + stamp_offset_ns(self._rig, view))
-        if not (pair := self.pairing.add(view, stamp_ns, image)):
-            return None
+            # A late partner would put an older trigger after this one.
+            return [*map(self._paired, self.pairing.finish()), self._alone(view, image)]
+        return list(map(self._paired, self.pairing.add(view, stamp_ns, image.item, image.exposure)))
+
+    def _alone(self, view: View, image: Exposed[T]) -> Images[T]:
+        self.alone[view] += 1
+        start_ns = image.stamp_ns + start_offset_ns(self.pairing.rig, view, image.exposure)
+        if view == "gs":
+            return Images(image.item, None, start_ns, Timing(gs_exposure=image.exposure))
+        return Images(None, image.item, start_ns, Timing(rs_exposure=image.exposure))
+
+    def _paired(self, pair: Match[T]) -> Images[T]:
         self.since_pair, self.skew_ns = dict.fromkeys(VIEWS, 0), pair.skew_ns
-        return Images(pair.gs, pair.rs, pair.stamp_ns)
+        return Images(pair.gs, pair.rs, pair.stamp_ns, pair.timing)

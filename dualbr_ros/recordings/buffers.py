@@ -1,65 +1,76 @@
 """What waits for the image that it belongs to, as a recorder need not store things in order."""
 
 from collections import deque
+from typing import Generic, TypeVar
 
-from dualbr_ros.imaging.imu import GyroSample
+from dualbr_ros.imaging.imu import AccelSample, GyroSample, ImuSample
 from dualbr_ros.recordings.source import Frame
 
 MAX_TRUTH_LEAD_FRAMES = 256
-MAX_GYRO_LEAD_SAMPLES = 20_000
+MAX_LEAD_SAMPLES = 20_000
+
+S = TypeVar("S", GyroSample, AccelSample)
 
 
 class TruthBuffer:
     """The latest true frames, in the order of recording, which need not be that of the stamps."""
 
-    def __init__(self, exposure_ns: int) -> None:
+    def __init__(self) -> None:
         self.frames: deque[Frame] = deque(maxlen=MAX_TRUTH_LEAD_FRAMES)
-        self._exposure_ns = exposure_ns
 
-    def passed(self, start_ns: int) -> bool:
+    def passed(self, exposure_ns: range) -> bool:
         """Whether the truth has been through this exposure and left it."""
-        within = self._within(start_ns)
+        within = self._within(exposure_ns)
         return bool(within) and within[-1] < len(self.frames) - 1
 
-    def take(self, start_ns: int) -> tuple[list[Frame], list[Frame]]:
+    def take(self, exposure_ns: range) -> tuple[list[Frame], list[Frame]]:
         """Remove and return the frames before this exposure, and those within it."""
-        within = self._within(start_ns)
+        within = self._within(exposure_ns)
         taken = [self.frames.popleft() for _ in range(within[-1] + 1 if within else 0)]
-        before = [frame for frame in taken if frame.stamp_ns < start_ns]
+        before = [frame for frame in taken if frame.stamp_ns < exposure_ns.start]
         return before, [taken[index] for index in within]
 
-    def _within(self, start_ns: int) -> list[int]:
-        times_ns = (frame.stamp_ns - start_ns for frame in self.frames)
-        return [i for i, time_ns in enumerate(times_ns) if 0 <= time_ns < self._exposure_ns]
+    def _within(self, exposure_ns: range) -> list[int]:
+        return [i for i, frame in enumerate(self.frames) if int(frame.stamp_ns) in exposure_ns]
 
 
-class GyroBuffer:
-    """The samples that no image has taken yet. An image takes those up to `reach_ns` past it."""
+class SampleBuffer(Generic[S]):
+    """One sensor's samples that no image has taken yet. All go on, in the order of recording."""
 
-    def __init__(self, reach_ns: int) -> None:
-        self._reach_ns = reach_ns
-        # A new run begins wherever the stamps step back.
-        self._runs: deque[deque[GyroSample]] = deque(maxlen=MAX_GYRO_LEAD_SAMPLES)
-        self._last_image_ns = 0
+    def __init__(self) -> None:
+        self._samples: deque[S] = deque(maxlen=MAX_LEAD_SAMPLES)
+        # When each is due: at its stamp, or sooner if that would hold up one that follows it.
+        self._due_ns: deque[int] = deque(maxlen=MAX_LEAD_SAMPLES)
 
-    def add(self, sample: GyroSample) -> None:
-        if not self._runs or sample.stamp_ns < self._runs[-1][-1].stamp_ns:
-            self._runs.append(deque(maxlen=MAX_GYRO_LEAD_SAMPLES))
-        self._runs[-1].append(sample)
+    def add(self, sample: S) -> None:
+        held_up = 0
+        while self._due_ns and self._due_ns[-1] > sample.stamp_ns:
+            held_up += 1
+            self._due_ns.pop()
+        self._due_ns.extend([sample.stamp_ns] * (held_up + 1))
+        self._samples.append(sample)
 
-    def passed(self, image_ns: int) -> bool:
-        """Whether all that this image takes has come."""
-        return bool(self._runs) and self._runs[-1][-1].stamp_ns > image_ns + self._reach_ns
+    def passed(self, until_ns: int) -> bool:
+        """Whether all up to this instant have come. It takes two, as one stamp may be wild."""
+        return len(self._due_ns) > 1 and self._due_ns[-2] > until_ns
 
-    def take(self, image_ns: int) -> tuple[GyroSample, ...]:
-        runs, end_ns, taken = self._runs, image_ns + self._reach_ns, []
-        if runs and image_ns < self._last_image_ns < runs[0][0].stamp_ns:
-            runs.popleft()  # what is left from before the images stepped back
-        self._last_image_ns = image_ns
-        while runs:
-            while runs[0] and runs[0][0].stamp_ns <= end_ns:
-                taken.append(runs[0].popleft())
-            if runs[0]:
-                break
-            runs.popleft()
+    def take(self, until_ns: int) -> tuple[S, ...]:
+        """Those that are due, or else the next one, which shows a clock that is far ahead."""
+        taken: list[S] = []
+        while self._due_ns and (self._due_ns[0] <= until_ns or not taken):
+            self._due_ns.popleft()
+            taken.append(self._samples.popleft())
         return tuple(taken)
+
+
+class ImuBuffers:
+    """Those of a gyro and an accelerometer."""
+
+    def __init__(self) -> None:
+        self.gyro, self.accel = SampleBuffer[GyroSample](), SampleBuffer[AccelSample]()
+
+    def add(self, sample: ImuSample) -> None:
+        if isinstance(sample, GyroSample):
+            self.gyro.add(sample)
+        else:
+            self.accel.add(sample)

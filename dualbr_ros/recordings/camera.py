@@ -1,5 +1,6 @@
 """One camera's images, from a bag, a video or image files."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,16 +10,18 @@ import numpy as np
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.camera_info import CameraInfo
-from dualbr_ros.imaging.imu import GyroSample
+from dualbr_ros.imaging.imu import AccelSample, GyroSample, ImuSample
 from dualbr_ros.recordings.bags.images import BagImages
 from dualbr_ros.recordings.bags.reader import Bag, is_bag
-from dualbr_ros.recordings.bags.topics import Topics
-from dualbr_ros.recordings.buffers import GyroBuffer
+from dualbr_ros.recordings.bags.topics import NO_TOPIC, Topics
+from dualbr_ros.recordings.buffers import ImuBuffers
 from dualbr_ros.recordings.calibration_file import load_camera_info
 from dualbr_ros.recordings.clips import Clip
-from dualbr_ros.recordings.source import MAX_UNREADABLE_AT_START, Frame, Source
+from dualbr_ros.recordings.imu_file import ImuFile, with_imu
+from dualbr_ros.recordings.source import CHECKED_IMAGES, MAX_UNREADABLE_AT_START, Frame, Source
 
 GYRO_REACH_NS = 50_000_000
+MAX_GYRO_LAG_IMAGES = 16
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class CameraImage:
     camera_info: CameraInfo | None = None  # for an image of this size
     recorded_ns: int | None = None  # when a bag's recorder received it
     gyro: tuple[GyroSample, ...] = ()  # the samples that were recorded since the last image
+    accel: tuple[AccelSample, ...] = ()  # likewise
 
 
 class CameraRecording(Source):
@@ -46,31 +50,35 @@ class CameraRecording(Source):
     ) -> None:
         super().__init__(str(path))
         self.images = 0  # read in the latest pass
-        self._frames: Callable[[], Iterator[Frame | GyroSample]]
+        self._frames: Callable[[], Iterator[Frame | ImuSample]]
         if is_bag(path):
             bag = Bag(path, self.warn)
             topics = Topics(self.name, bag.counts)
-            topic, imu_topic = topics.of_one_camera(topic), topics.of_imu(imu_topic, self.warn)
-            self._frames = partial(BagImages(bag, topics, {"gs": topic}, imu_topic).frames, bits)
-            self.has_gyro, self.expected_images = bool(imu_topic), topics.counts[topic]
+            self.image_topic = topic = topics.of_one_camera(topic)
+            images = BagImages(bag, topics, {"gs": topic}, imu_topic)
+            self._frames, self.camera_from_imu = (
+                partial(images.frames, bits),
+                images.camera_from_imu(),
+            )
+            self.has_gyro, self.expected_images = bool(images.imu.gyro), topics.counts[topic]
             self.inputs = bag.inputs
         elif topic:
             raise InputError(f"{path} is not a bag, so it has no topic {topic}")
         else:
             clip = Clip(path, bits=bits, warn=self.warn)
             times = clip.stamps_ns(fps)
-            self._frames = lambda: (Frame("gs", times[i], read) for i, read in clip.numbered())
-            self.expected_images = clip.count
-            self.inputs = clip.inputs
+            imu = ImuFile(imu_topic, self.warn) if imu_topic and imu_topic != NO_TOPIC else None
+            self._frames = lambda: with_imu(
+                (Frame("gs", times[i], read) for i, read in clip.numbered()), imu
+            )
+            self.has_gyro, self.expected_images = bool(imu), clip.count
+            self.inputs = clip.inputs + ([imu.path] if imu else [])
 
     def __iter__(self) -> Iterator[CameraImage]:
         """The images. One that cannot be read is skipped; none at all is an error."""
         self.images, unreadable, first_error = 0, 0, None
-        gyro = GyroBuffer(GYRO_REACH_NS)
-        for frame in self._frames():
-            if isinstance(frame, GyroSample):
-                gyro.add(frame)
-                continue
+        imu = ImuBuffers()
+        for frame in self._after_their_gyro(imu):
             try:
                 info = self._calibration(frame, image := frame.decode())
             except InputError as error:
@@ -80,11 +88,30 @@ class CameraRecording(Source):
                 continue
             self.images += 1
             about = frame.frame_id, info, frame.recorded_ns
-            yield CameraImage(image, frame.stamp_ns, *about, gyro.take(frame.stamp_ns))
+            if self.images <= CHECKED_IMAGES:
+                self._check_mosaic("camera's", image)
+            until_ns = frame.stamp_ns + GYRO_REACH_NS
+            samples = imu.gyro.take(until_ns), imu.accel.take(until_ns)
+            yield CameraImage(image, frame.stamp_ns, *about, *samples)
         if not self.images:
             raise InputError(f"{self.name}: {first_error or 'no image can be read'}")
         if first_error:
             self.warn(f"skipped {unreadable} of the images: {first_error}")
+
+    def _after_their_gyro(self, imu: ImuBuffers) -> Iterator[Frame]:
+        """Hold each frame back until its samples have come, as a recorder may store them late."""
+        waiting: deque[Frame] = deque()
+        for item in self._frames():
+            if isinstance(item, Frame):
+                waiting.append(item)
+            else:
+                imu.add(item)
+            while waiting and (
+                len(waiting) > MAX_GYRO_LAG_IMAGES * self.has_gyro
+                or imu.gyro.passed(waiting[0].stamp_ns + GYRO_REACH_NS)
+            ):
+                yield waiting.popleft()
+        yield from waiting
 
     def with_progress(self) -> Iterable[CameraImage]:
         """The images, with a progress bar if there is a terminal to show it."""

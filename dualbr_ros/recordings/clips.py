@@ -1,20 +1,26 @@
 """Recordings in plain files: each camera is a video, a folder of images, a stack or one image."""
 
 import heapq
+import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from dualbr_ros.errors import InputError, argument
-from dualbr_ros.imaging.pairing import SLOP_PERIODS, VIEWS, View, stamp_offset_ns
+from dualbr_ros.imaging.imu import ImuSample
+from dualbr_ros.imaging.pairing import SLOP_PERIODS, VIEWS
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.timing import View, stamp_offset_ns
 from dualbr_ros.recordings.frame_times import TIMES_FILE, read_times
 from dualbr_ros.recordings.image_files import IMAGE_SUFFIXES, ImageFiles
+from dualbr_ros.recordings.imu_file import ImuFile, with_imu
 from dualbr_ros.recordings.recording import Recording
 from dualbr_ros.recordings.source import Decode, Frame, Role, warn
-from dualbr_ros.recordings.timeline import DELAYED_VIDEO, mostly_agree, paired_slots
+from dualbr_ros.recordings.timeline import DELAYED_VIDEO, VIDEO, mostly_agree, paired_slots
 from dualbr_ros.recordings.video_file import VideoFile
+
+SAME_RATE = 0.01  # as 29.97 and 30 fps are
 
 
 class Clip:
@@ -82,6 +88,7 @@ class ClipRecording(Recording):
         truth_fps: float | None = None,
         truth_in_exposure: bool = False,
         bits: int | None = None,
+        imu: str | Path | None = None,
     ) -> None:
         super().__init__(str(gs), rig)
         paths: dict[Role, str | Path | None] = {"gs": gs, "rs": rs, "truth": truth}
@@ -93,13 +100,17 @@ class ClipRecording(Recording):
         self.has_truth = bool(truth)
         # When each exposure starts, and for the truth the instant shown. That goes by the rig.
         self._times_ns: dict[Role, Sequence[int]] = {}
-        if truth or not self._take_own_stamps():
+        if truth or not (self._take_own_stamps() or self._take_video_times()):
+            self.has_stamps = False
             places = self._take_places(closed_up=bool(truth) and not truth_fps)
             if truth:
                 self._times_ns["truth"] = self._truth_ns(places, truth_fps, truth_in_exposure)
+        self._imu = ImuFile(imu, self.warn) if imu else None
+        if self._imu:
+            self.has_gyro, self.inputs = True, [*self.inputs, self._imu.path]
 
-    def frames(self) -> Iterator[Frame]:
-        """Every image, in the order of time."""
+    def frames(self) -> Iterator[Frame | ImuSample]:
+        """Every image and IMU sample, in the order of time."""
 
         def timed(role: Role) -> Iterator[tuple[int, Frame]]:
             offset_ns = 0 if role == "truth" else stamp_offset_ns(self.rig, role)
@@ -108,7 +119,7 @@ class ClipRecording(Recording):
                 yield time_ns, Frame(role, time_ns - offset_ns, decode)
 
         merged = heapq.merge(*map(timed, self._clips), key=lambda each: each[0])
-        return (frame for _, frame in merged)
+        return with_imu((frame for _, frame in merged), self._imu)
 
     def _take_own_stamps(self) -> bool:
         """Treat names or a `times.csv` as header stamps, if both views have such that pair."""
@@ -123,7 +134,8 @@ class ClipRecording(Recording):
                 return False
             times_ns[view] = [stamp_ns + stamp_offset_ns(self.rig, view) for stamp_ns in stamps_ns]
         gs_ns, rs_ns = map(sorted, times_ns.values())
-        if not mostly_agree(gs_ns, rs_ns, round(SLOP_PERIODS * period_ns)):
+        slop_periods = SLOP_PERIODS if self.rig.triggered else 1
+        if not mostly_agree(gs_ns, rs_ns, round(slop_periods * period_ns)):
             self.warn(
                 "the stamps of the two views disagree, so the images are paired in their order: "
                 f"the RS view starts {(rs_ns[0] - gs_ns[0]) / 1e9:g} s after "
@@ -131,6 +143,24 @@ class ClipRecording(Recording):
             )
             return False
         self._times_ns = {view: times_ns[view] for view in VIEWS}
+        return True
+
+    def _take_video_times(self) -> bool:
+        """Go by the timestamps of two videos that last about as long, but differ in their rates."""
+        gs, rs = lines = [self._clips[view].timeline for view in VIEWS]
+        if not all(line.clock in (VIDEO, DELAYED_VIDEO) and line.tick_ns for line in lines):
+            return False
+        rates = abs(math.log(gs.step / rs.step))
+        lengths = abs(math.log((gs.slots[-1] + 1) * gs.step / ((rs.slots[-1] + 1) * rs.step)))
+        if min(len(gs.ticks), len(rs.ticks)) < 2 or rates < SAME_RATE or lengths > rates / 2:
+            return False
+        differ = f"the GS video has {1e9 / gs.step:.4g} fps and the RS video {1e9 / rs.step:.4g}"
+        if all(abs(line.step / self.rig.period_ns - 1) > SAME_RATE for line in lines):
+            self.warn(f"{differ}, and neither is the rig's rate, so frames may be paired wrongly")
+            return False
+        self.warn(f"{differ}, so they are paired by their times, as if both began at once")
+        for view, line in zip(VIEWS, lines, strict=True):
+            self._times_ns[view] = [tick - line.ticks[0] for tick in line.ticks]
         return True
 
     def _take_places(self, *, closed_up: bool) -> int:

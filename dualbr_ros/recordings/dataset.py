@@ -45,7 +45,7 @@ class DatasetScene(Recording):
         self._gs, self._rs, self._hs = (list(clip.decoders()) for clip in clips)
         super().__init__(str(folder), rig, expected_pairs=len(self._gs))
         self.inputs = [folder / SCENE_FILE, *(path for clip in clips for path in clip.inputs)]
-        self.has_truth = True
+        self.has_truth, self.has_stamps = True, False
         self._share, left_over = divmod(len(self._hs), len(self._gs))
         if len(self._rs) != len(self._gs) or left_over:
             raise InputError(

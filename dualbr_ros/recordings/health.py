@@ -46,9 +46,12 @@ class Health:
     unreadable_pairs: int = 0
     largest_skew_ms: float = 0.0
     mean_skew_ms: float = 0.0  # RS minus GS, after the rig's offsets
+    rms_skew_ms: float = 0.0
 
     def add_pair(self, skew_ns: int) -> None:
         """Count a pair that was read."""
         self.pairs += 1
         self.mean_skew_ms += (skew_ns / 1e6 - self.mean_skew_ms) / self.pairs
+        mean_square = (self.rms_skew_ms**2 * (self.pairs - 1) + (skew_ns / 1e6) ** 2) / self.pairs
+        self.rms_skew_ms = mean_square**0.5
         self.largest_skew_ms = max(self.largest_skew_ms, abs(skew_ns) / 1e6)

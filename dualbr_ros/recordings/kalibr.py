@@ -10,12 +10,11 @@ from pydantic import Field, create_model, model_validator
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings, known_keys, load_settings
 from dualbr_ros.imaging.camera_info import CameraInfo
-from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.rig import Rig, Stereo
+from dualbr_ros.imaging.timing import start_offset_ns
 from dualbr_ros.recordings.calibration_file import Matrix
 
 CAMERAS = tuple(f"cam{number}" for number in range(8))
-SAME_PLACE_M = 0.005  # cameras this close look through a beam splitter
-MAX_OFF_AXIS = 0.1  # of the baseline; the solver looks for parallax along the rows only
 MIN_READOUT_S = 0.002  # the fastest stacked sensors take about twice this
 
 
@@ -72,10 +71,11 @@ def with_camchain(
             raise InputError(f"{gs} cannot be both cameras")
         rs_from_gs = _from_first(cameras, rs) @ np.linalg.inv(_from_first(cameras, gs))
         mounting = {"rotation": _rotation(rs_from_gs), "alignment": None}
+        stereo = Stereo.of(np.linalg.inv(rs_from_gs)[:3, 3])
         rig = rig.changed(
             gs={"lens": _lens(cameras, gs)},
             rs={"lens": _lens(cameras, rs), **mounting},
-            stereo=_stereo(np.linalg.inv(rs_from_gs)[:3, 3]),
+            stereo=stereo.model_dump() if stereo else None,
         )
         return _with_imu(rig, cameras, gs)
     except InputError as error:
@@ -110,10 +110,15 @@ def _with_imu(rig: Rig, cameras: dict[str, _Camera], gs: str) -> Rig:
     """Kalibr times the IMU against the middle of an exposure."""
     if (camera_from_imu := _from_imu(cameras, gs)) is None:
         return rig
-    # Without a stamp_offset a stamp is the start, which is near the middle for a sharp target.
-    middle_s = rig.gs.stamp_offset + rig.gs.exposure / 2 if rig.gs.stamp_offset else 0
+    # By default a stamp is the start, which is near the middle for a sharp target.
+    placed = rig.gs.stamp_offset or rig.gs.stamp != "start"
+    middle_s = start_offset_ns(rig, "gs") / 1e9 + rig.gs.exposure / 2 if placed else 0
     time_offset = round(middle_s - cameras[gs].timeshift_cam_imu, 9)
-    return rig.changed(imu={"rotation": _rotation(camera_from_imu), "time_offset": time_offset})
+    place = {
+        "rotation": _rotation(camera_from_imu),
+        "translation": camera_from_imu[:3, 3].round(6).tolist(),
+    }
+    return rig.changed(imu=place | {"time_offset": time_offset})
 
 
 def _choose(cameras: dict[str, _Camera], named: str | None, likely: list[str], view: str) -> str:
@@ -170,15 +175,3 @@ def _lens(cameras: dict[str, _Camera], name: str) -> dict[str, Any]:
         )
     model = "equidistant" if model == "equidistant" else "radtan"
     return lens | {"distortion_model": model, "distortion_coeffs": d if any(d[4:]) else d[:4]}
-
-
-def _stereo(position_m: np.ndarray) -> dict[str, float] | None:
-    if np.linalg.norm(position_m) < SAME_PLACE_M:
-        return None
-    if np.linalg.norm(position_m[1:]) > max(MAX_OFF_AXIS * abs(position_m[0]), SAME_PLACE_M):
-        x, y, z = position_m
-        raise InputError(
-            f"the RS camera sits {x:.3f} m right of, {y:.3f} m below and {z:.3f} m ahead of the "
-            "GS camera: mount the two side by side, or behind a beam splitter"
-        )
-    return {"baseline": round(float(position_m[0]), 6)}

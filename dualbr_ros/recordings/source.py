@@ -11,8 +11,10 @@ from tqdm import tqdm
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.camera_info import CameraInfo
+from dualbr_ros.imaging.mosaic import MOSAIC, is_mosaic
 
 MAX_UNREADABLE_AT_START = 10  # more than this is a wrong format, not a damaged message
+CHECKED_IMAGES = 5  # from the start, for what is wrong with all of them
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,7 @@ class Frame:
     frame_id: str = ""
     camera_info: CameraInfo | None = None
     recorded_ns: int | None = None  # when a bag's recorder received it
+    exposure: float | None = None  # seconds, if the driver reported it
 
 
 class Source:
@@ -44,7 +47,9 @@ class Source:
     def __init__(self, name: str) -> None:
         self.name = name
         self.inputs: list[Path] = []  # the files and folders that an output must not replace
+        self.image_topic = ""  # of a bag's only or GS camera
         self.has_gyro = False
+        self.camera_from_imu: np.ndarray | None = None  # 4×4, by a bag's /tf_static
         self.camera_info: CameraInfo | None = None  # set it to replace the recording's own
         self.warnings: list[str] = []
 
@@ -58,11 +63,18 @@ class Source:
         name = Path(self.name).name
         return iter(tqdm(items, name, total, leave=False, unit=unit, disable=None, delay=1))
 
+    def _check_mosaic(self, camera: str, image: np.ndarray) -> None:
+        if is_mosaic(image):
+            self.warn(f"the {camera} images {MOSAIC}")
+
     def _calibration(self, frame: Frame, image: np.ndarray) -> CameraInfo | None:
         """That of this image. One that the user gave has to fit; a recorded one is left out."""
         size = image.shape[1], image.shape[0]
         if not (info := self.camera_info or frame.camera_info):
             return None
+        # A file whose P only repeats K may have been made from the rectified images themselves.
+        if self.camera_info and info.p[:3] != info.k[:3]:
+            info = info.for_topic(self.image_topic)
         try:
             fitted = info.fitted(size)
         except InputError as error:

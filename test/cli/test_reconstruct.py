@@ -141,10 +141,10 @@ def test_the_gyro_goes_in_before_its_pair_and_a_finding_is_said_once(pairs, monk
     write_pairs(Path("imu.mcap"), [replace(pair, gyro=gyro(pair)) for pair in pairs], RIG)
     calls, estimate = [], Reconstructor.estimate
 
-    def with_a_finding(self, gs, rs, stamp_ns):
+    def with_a_finding(self, gs, rs, stamp_ns, **timing):
         calls.append("pair")
         finding = Finding(Cause.IMU_LATE, f"the IMU is {len(calls) / 7:.3f} s late")
-        return replace(estimate(self, gs, rs, stamp_ns), findings=(finding,))
+        return replace(estimate(self, gs, rs, stamp_ns, **timing), findings=(finding,))
 
     monkeypatch.setattr(Reconstructor, "estimate", with_a_finding)
     monkeypatch.setattr(Reconstructor, "add_gyro", lambda _, ns, rate: calls.append(ns))

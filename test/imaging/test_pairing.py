@@ -31,7 +31,7 @@ def feed(pairer, arrivals):
         pairer.add(views[name[0]], round(float(name[1:]) * MS), name) for name in arrivals.split()
     ]
     pairer.finish()
-    return " ".join(f"{match.gs}+{match.rs}" for match in matches if match)
+    return " ".join(f"{match.gs}+{match.rs}" for found in matches for match in found)
 
 
 @pytest.mark.parametrize(
@@ -75,8 +75,8 @@ def test_the_nearest_image_wins(make):
 
 def test_offsets_take_both_stamps_to_the_start_of_the_exposure(make):
     pairer = make(gs_offset=-0.03, rs_offset=0.05)
-    assert pairer.add("gs", 130 * MS, "gs") is None
-    assert pairer.add("rs", 51 * MS, "rs") == pairing.Match("gs", "rs", 100 * MS, 1 * MS)
+    assert pairer.add("gs", 130 * MS, "gs") == []
+    assert pairer.add("rs", 51 * MS, "rs") == [pairing.Match("gs", "rs", 100 * MS, 1 * MS)]
     assert feed(make(gs_offset=-1, rs_offset=-1), "g0 r0") == "g0+r0"
 
 
@@ -97,8 +97,19 @@ def test_with_jitter_loss_and_lag_every_whole_pair_is_found_and_no_other(make, s
         for view, lag in zip(pairing.VIEWS, random.uniform(0, 5, 2), strict=True)
         for number in kept[view]
     )
-    matches = [match for _, *arrival in arrivals if (match := pairer.add(*arrival))]
+    matches = [match for _, *arrival in arrivals for match in pairer.add(*arrival)]
     pairer.finish()
     whole = sorted(kept["gs"] & kept["rs"])
     assert [(match.gs, match.rs) for match in matches] == list(zip(whole, whole, strict=True))
     assert 2 * len(matches) + pairer.unpaired.total() == len(arrivals)
+
+
+@pytest.mark.parametrize("rs_ms", [100, 130], ids=["the start", "the GS image's stamp"])
+def test_a_stamp_at_the_end_goes_back_by_that_images_exposure(make, rs_ms):
+    pairer = make()
+    pairer.rig = pairer.rig.changed(gs={"stamp": "end"}, rs={"stamp": "end"})
+    pairer.add("gs", 130 * MS, "gs", 0.03)
+    timing = {"gs_exposure": 0.03, "rs_exposure": 0.002}
+    assert pairer.add("rs", rs_ms * MS, "rs", 0.002) == [
+        pairing.Match("gs", "rs", 100 * MS, 0, timing)
+    ]

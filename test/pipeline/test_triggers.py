@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dualbr_ros import Rig
+from dualbr_ros.imaging.exposures import Exposed
 from dualbr_ros.imaging.pairing import StampPairing
 from dualbr_ros.pipeline.triggers import Triggers
 
@@ -12,12 +13,14 @@ RIG = Rig.load("sim")
 
 def triggers_of(arrivals):
     """From (seconds, view, pair's number), as (GS image, RS image), each being that number."""
-    triggers = Triggers(RIG, StampPairing(RIG, depth=20))
+    triggers = Triggers(StampPairing(RIG, depth=20))
     found = (
-        triggers.add(view, number * RIG.period_ns, number, at_s, may_be_alone=view == "gs")
+        triggers.add(
+            view, Exposed(number * RIG.period_ns, number, None), at_s, may_be_alone=view == "gs"
+        )
         for at_s, view, number in sorted(arrivals)
     )
-    return [(each.gs, each.rs) for each in found if each]
+    return [(each.gs, each.rs) for some in found for each in some]
 
 
 def test_gs_goes_on_alone_after_half_a_second_until_rs_is_back():

@@ -431,3 +431,27 @@ def test_sharp_frames_are_written_with_camera_info_among_the_other_topics(
         assert image.header == info.header
         assert image.header.stamp.sec * 10**9 + image.header.stamp.nanosec == frame.stamp_ns
         assert (image.header.frame_id, CameraInfo.from_message(info)) == ("eye", INFO)
+
+
+@pytest.mark.parametrize("wild_ms", [-(10**6), 10**6])
+def test_one_wild_stamp_holds_up_no_other_sample(tmp_path, rig, drive, wild_ms):
+    gyro = [("/imu", ms, ms / 1e3) for ms in range(0, 300, 5)]
+    events = sorted([*drive(range(4)), *gyro], key=lambda event: event[1])
+    events = [("/imu", wild_ms, 0.05) if event is gyro[10] else event for event in events]
+    pairs = list(open_recording(record(tmp_path / "run", events), rig=rig))
+    assert [(pair.gyro[-1].stamp_ns - pair.stamp_ns) / MS for pair in pairs] == [60] * 4
+
+
+def test_a_gyro_whose_clock_is_far_ahead_still_shows(tmp_path, rig, drive):
+    events = [("/imu", 10**6, 1.0), ("/imu", 10**6 + 5, 1.0), *drive([0])]
+    (pair,) = open_recording(record(tmp_path / "run", events), rig=rig)
+    assert pair.gyro[0].stamp_ns == START_NS + 10**6 * MS
+
+
+def test_files_that_were_recorded_side_by_side_are_merged(tmp_path, rig, drive):
+    gyro = [("/imu", ms, 1.0) for ms in range(0, 1700, 20)]
+    (folder := tmp_path / "run").mkdir()
+    for name, events in {"cameras": drive(range(40)), "imu": gyro}.items():
+        shutil.move(record(tmp_path / name, events, "ros1"), folder)
+    pairs = list(open_recording(folder, rig=rig))
+    assert [(pair.gyro[-1].stamp_ns - pair.stamp_ns) / MS for pair in pairs] == [60] * 40

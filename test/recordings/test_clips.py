@@ -29,9 +29,11 @@ def folder(tmp_path, picture):
 
 @pytest.fixture
 def video(tmp_path, level):
-    def video(name, numbers, codec="libx264", layout="yuv420p", images=None, turn=0, **tags):
+    def video(
+        name, numbers, codec="libx264", layout="yuv420p", images=None, turn=0, fps=30, **tags
+    ):
         with av.open(str(tmp_path / name), "w") as file:
-            stream = file.add_stream(codec, 30)
+            stream = file.add_stream(codec, fps)
             stream.width, stream.height, stream.pix_fmt = 64, 48, layout
             for tag, value in tags.items():
                 setattr(stream.codec_context, tag, value)
@@ -39,7 +41,7 @@ def video(tmp_path, level):
                 stream.set_display_rotation(turn)
             for number in numbers:
                 frame = images or av.VideoFrame.from_ndarray(level(number), "bgr24")
-                frame.pts, frame.time_base = number, Fraction(1, 30)
+                frame.pts, frame.time_base = number, Fraction(1, fps)
                 file.mux(stream.encode(frame))
             file.mux(stream.encode())
         return tmp_path / name
@@ -307,3 +309,42 @@ def test_truth_is_placed_in_time(folder, rig, count, timing, second_pair):
 def test_truth_of_unclear_timing_is_refused(folder, rig, count, remedy):
     with pytest.raises(InputError, match=remedy):
         ClipRecording(folder("gs", 2), folder("rs", 2), rig, truth=folder("truth", count))
+
+
+@pytest.mark.parametrize(("fps", "rs_numbers"), [(50, [0, 2, 4, 6]), (75, [0, 3, 6, 9])])
+def test_videos_of_two_rates_pair_by_their_times(video, level, rig, fps, rs_numbers):
+    gs, rs = video("gs.mp4", range(4), fps=25), video("rs.mp4", range(4 * fps // 25), fps=fps)
+    pairs = list(recording := ClipRecording(gs, rs, rig))
+    assert [pair.stamp_ns for pair in pairs] == [0, 40 * MS, 80 * MS, 120 * MS]
+    assert [level.number(pair.rs) for pair in pairs] == rs_numbers
+    assert f"has 25 fps and the RS video {fps}" in recording.warnings[0]
+
+
+def test_two_playback_rates_mean_nothing(video, level, rig):
+    gs, rs = video("gs.mp4", range(4), fps=25), video("rs.mp4", range(4), fps=30)
+    recording = ClipRecording(gs, rs, rig)
+    assert ([level.number(pair.rs) for pair in recording], recording.warnings) == ([0, 1, 2, 3], [])
+
+
+def test_an_imu_file_goes_with_stamped_images(tmp_path, picture, rig):
+    start_ns, imu = 1_700_000_000 * 10**9, tmp_path / "imu.csv"
+    (images := tmp_path / "data").mkdir()
+    for number in range(3):
+        cv2.imwrite(str(images / f"{start_ns + 40 * MS * number}.png"), picture(number))
+    rows = [f"{start_ns + ms * MS}, {ms}, 0, 0, 0, 0, 9.8" for ms in range(0, 200, 20)]
+    imu.write_text("\r\n".join(["#timestamp [ns],w_x,w_y,w_z,a_x,a_y,a_z", *rows]), "utf-8-sig")
+    pairs = list(ClipRecording(images, images, rig, imu=imu))
+    assert [[it.rate[0] for it in pair.gyro] for pair in pairs] == [
+        *([0, 20, 40, 60], [80, 100], [120, 140])
+    ]
+    assert next(iter(open_camera(images, imu_topic=str(imu)))).accel[0].force == (0, 0, 9.8)
+
+    for text, cause in {
+        "time,ax,ay,az,wx,wy,wz\n1,0,0,9.8,0,0,0": "the columns should be",
+        "1.7e18,0,0,0": "a stamp in whole ns",
+    }.items():
+        imu.write_text(text)
+        with pytest.raises(InputError, match=cause):
+            ClipRecording(images, images, rig, imu=imu)
+    with pytest.raises(InputError, match="only a bag has topics"):
+        ClipRecording(images, images, rig, imu="/imu")

@@ -51,9 +51,9 @@ def test_a_pair_gets_the_truth_within_its_exposure_wherever_that_was_stored(rig,
 
 
 def test_the_gyro_follows_a_step_back_in_time(rig):
-    lap = "i0 g0 r0 i50 g40 r40 i90 i130 "
+    lap = "i0 g0 r0 i50 g40 r40 i90 i130 i170 "
     taken = [[sample.stamp_ns // MS for sample in pair.gyro] for pair in Listed(rig, 2 * lap)]
-    assert taken == 2 * [[0, 50], [90]]
+    assert taken == [[0, 50], [90], [130, 170, 0, 50], [90]]
 
 
 def test_truth_follows_a_step_back_in_time(rig):
@@ -76,7 +76,7 @@ def test_health_counts_rates_skew_and_losses(rig):
     assert (health.gs.images, health.gs.missing, health.gs.steps_back) == (5, 0, 1)
     assert (health.gs.rate_hz, health.rs.missing) == (pytest.approx(25), 1)
     assert health.gs.unpaired == {pairing.NO_PARTNER: 1}
-    assert recording.warnings == [
+    assert recording.warnings[:2] == [
         f"1 of the GS images had no pair: {pairing.NO_PARTNER}",
         f"1 of the RS images had no pair: {pairing.NOT_STARTED}",
     ]

@@ -13,18 +13,19 @@ from sensor_msgs.msg import Imu
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
 from dualbr_ros.imaging.imu import GyroSample
-from dualbr_ros.imaging.pairing import VIEWS, View, stamp_offset_ns
-from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Rig
+from dualbr_ros.imaging.pairing import VIEWS
+from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Rig, Stamp
+from dualbr_ros.imaging.timing import View, header_stamps_ns
 from dualbr_ros.nodes.base.diagnostics import Reporter
 from dualbr_ros.nodes.base.parameters import declare_parameters
 from dualbr_ros.nodes.base.process import WorkerNode
+from dualbr_ros.nodes.base.replayed import open_bag
 from dualbr_ros.nodes.camera import CameraOutput
 from dualbr_ros.nodes.messages import topics
 from dualbr_ros.nodes.player.lockstep import LockstepBarrier
 from dualbr_ros.nodes.player.pace import Pace
 from dualbr_ros.nodes.player.replay import Replay
 from dualbr_ros.pipeline.troubles import OK, Status
-from dualbr_ros.recordings.bags import BagRecording
 from dualbr_ros.recordings.clips import ClipRecording
 from dualbr_ros.recordings.recording import Pair
 
@@ -38,7 +39,8 @@ FIRST_LOOP_PAIRS = 20  # of a simulation, before it plays while the rest is rend
 
 class PlayerParameters(Settings):
     source: Literal["sim", "files", "replay"] = Field("sim", description="What to play.")
-    rig: str = Field("", description="The rig file.")
+    rig: str = Field("", description="The rig file. For `replay`, empty to make one from the bag.")
+    stamp: Stamp = Field("start", description="Without a rig file: what instant a stamp marks.")
     gs_path: str = Field("", description="For `files`: the GS video, image folder or image.")
     rs_path: str = Field("", description="For `files`: the RS video, image folder or image.")
     bag: str = Field("", description="For `replay`: the bag.")
@@ -64,13 +66,14 @@ class Player(WorkerNode):
     def __init__(self) -> None:
         super().__init__("player")
         self._given = given = declare_parameters(self, PlayerParameters)
-        if not given.rig:
+        if not (given.rig or given.source == "replay"):
             raise InputError(f"{self.get_name()}: set the parameter rig")
-        self._rig = Rig.load(given.rig)
+        self._rig = Rig.load(given.rig) if given.rig else open_bag(given, None).rig
         self._cameras = {view: self._add_camera(view) for view in VIEWS}
         self._barrier = LockstepBarrier(self, given.companions.split() if given.lockstep else [])
         self._pace = Pace(self, self._rig, given.rate, given.duration)
         self._played = self._cuts = 0
+        self._rs_ns: int | None = None
         self._drive: Drive | None = None
         self._lap: Lap | None = None
         self._replay: Replay | None = None
@@ -81,7 +84,7 @@ class Player(WorkerNode):
     def work(self) -> None:
         given, pairs = self._given, self._open()
         next(iter(pairs), None)  # compiles, or fails, while the others start
-        self._barrier.wait_until_ready(camera.topics.images for camera in self._cameras.values())
+        self._barrier.wait_until_ready(it for each in self._cameras.values() for it in each.needed)
         self.get_logger().info("playing")
         # A bag keeps its stamps, which step back at each lap. Other sources count on.
         shift_ns = 0 if self._replay else time.time_ns()
@@ -119,8 +122,9 @@ class Player(WorkerNode):
         bits = self._barrier.bits()
         if given.source == "files":
             return ClipRecording(given.gs_path, given.rs_path, self._rig, bits=bits)
-        gs, rs, imu = (name or None for name in (given.gs_topic, given.rs_topic, given.imu_topic))
-        bag = BagRecording(given.bag, self._rig, gs_topic=gs, rs_topic=rs, imu_topic=imu, bits=bits)
+        bag = open_bag(given, self._rig, bits)
+        for camera in self._cameras.values() if bag.has_metadata else ():
+            camera.offer_exposures()
         self._replay = Replay(self, bag, given.companions.split())
         return bag
 
@@ -164,11 +168,15 @@ class Player(WorkerNode):
         return None if self.stopping.is_set() else played
 
     def _trigger(self, pair: Pair, stamp_ns: int) -> None:
-        gs_ns, rs_ns = (stamp_ns - stamp_offset_ns(self._rig, view) for view in VIEWS)
+        stamps_ns = header_stamps_ns(self._rig, pair.stamp_ns, pair.timing)
+        gs_ns, rs_ns = (each + stamp_ns - pair.stamp_ns for each in stamps_ns)
         self._barrier.expect(gs_ns)
         gs, rs = self._cameras.values()
-        self.insist(gs.publish, pair.gs, gs_ns, pair.frame_id, pair.camera_info)
-        self.insist(rs.publish, pair.rs, rs_ns, info=pair.camera_info if self._drive else None)
+        self.insist(gs.publish, pair.gs, gs_ns, pair.frame_id, pair.camera_info, pair.gs_exposure)
+        if self._given.lockstep or rs_ns != self._rs_ns:  # without a trigger, one may serve twice
+            info = pair.camera_info if self._drive else None
+            self.insist(rs.publish, pair.rs, rs_ns, "", info, pair.rs_exposure)
+        self._rs_ns = rs_ns
         self._played += 1
 
     def _status(self) -> Status:

@@ -16,7 +16,7 @@ from dualbr_ros.recordings.recording import Pair
 OF_EVERY_GRAPH = ("/clock", "/diagnostics", "/parameter_events", "/rosout")
 # What the cameras and the reconstruction node publish, in the graph's namespace.
 OF_OURS = (
-    "(gs|rs|sharp|mid|uniform)/(image_raw|camera_info)",
+    "(gs|rs|sharp|mid|uniform)/(image_raw|camera_info|metadata)",
     "velocity(/coarse)?|confidence|disparity|reconstruct/.*",
 )
 LATCHED = re.compile(r"durability: (1|transient_local)\b")  # in each version of rosbag2's YAML

@@ -2,6 +2,7 @@
 
 import importlib.util
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,19 +13,23 @@ from std_msgs.msg import Header
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.camera_info import CameraInfo
-from dualbr_ros.imaging.pairing import VIEWS, StampPairing, View, stamp_offset_ns
-from dualbr_ros.imaging.pixels import header_stamp_ns
+from dualbr_ros.imaging.exposures import Exposed, ExposureJoin, Report
+from dualbr_ros.imaging.nearest_pairing import NearestPairing
+from dualbr_ros.imaging.pairing import VIEWS, Pairing, StampPairing
+from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.imaging.transports import is_video
+from dualbr_ros.imaging.timing import View, assuming, start_offset_ns
+from dualbr_ros.imaging.transports import SAME_STAMPS, is_video
 from dualbr_ros.imaging.video import PacketDecoder
 from dualbr_ros.nodes.base.process import WorkerNode
 from dualbr_ros.nodes.base.sensor_input import IMAGE_TYPES, SensorInput
 from dualbr_ros.nodes.base.shared_memory import shortage
 from dualbr_ros.nodes.messages import topics
 from dualbr_ros.nodes.reconstruct.imu import ImuInput
+from dualbr_ros.nodes.reconstruct.metadata import MetadataInput
 from dualbr_ros.pipeline.live import Trigger
 from dualbr_ros.pipeline.symptoms import WINDOW, StampWatch
-from dualbr_ros.pipeline.triggers import Triggers
+from dualbr_ros.pipeline.triggers import Images, Triggers
 from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
 
 MAX_LAG = 20  # images by which one view may arrive after the other: a second at 20 Hz
@@ -51,12 +56,13 @@ class Inputs:
     ) -> None:
         self._node, self._rig, self._imu, self._on_trigger = node, rig, imu, on_trigger
         self._lockstep, self.is_open = lockstep, False
-        self._triggers = Triggers(rig, _pairing_class()(rig, slop=slop, depth=MAX_LAG))
+        self._triggers = Triggers(_pairing(rig, slop, lockstep))
+        self._exposures = {view: ExposureJoin[_Image](rig.frame_period, 1) for view in VIEWS}
         self._stamps = StampWatch(rig, time.monotonic())
         self._videos = {view: PacketDecoder(bits) for view in VIEWS}
         self._lens = self._info = _lens_info(rig)
         self._frame_id, self._missing = "gs_optical_frame", 0
-        self._last_ns: dict[View, int] = {}
+        self._latest_ns = {view: deque[int](maxlen=SAME_STAMPS) for view in VIEWS}
         self._problems: dict[str, Trouble] = {}  # since the last report
         qos = topics.latched() if lockstep else topics.best_effort()
         self._images = {
@@ -71,8 +77,20 @@ class Inputs:
             for view in VIEWS
         }
         infos = SensorInput(node, msg.CameraInfo, "gs/camera_info", self._on_info, qos)
-        self._all: list[SensorInput | ImuInput] = [imu, infos, *self._images.values()]
         self.topics = {view: each.topic for view, each in self._images.items()}
+        self._metadata = [
+            MetadataInput(
+                node, view, topic, partial(self._on_report, view), qos, partial(self._expect, view)
+            )
+            for view, topic in self.topics.items()
+        ]
+        self._all: list[SensorInput | ImuInput | MetadataInput]
+        self._all = [imu, infos, *self._metadata, *self._images.values()]
+
+    def assume(self, gs_exposure: float, rs_exposure: float) -> None:
+        """Read the stamps by these exposures where none is reported. 0 is the rig's."""
+        with self._node.intake.lock:
+            self._triggers.pairing.rig = assuming(self._rig, gs_exposure, rs_exposure)
 
     def open(self) -> None:
         with self._node.intake.lock:
@@ -89,8 +107,10 @@ class Inputs:
             self.finish()
 
     def finish(self) -> None:
-        """Count the images that still wait for a partner."""
-        self._triggers.finish()
+        """Hand on or count the images that still wait."""
+        for view in VIEWS:
+            self._on_exposed(view, self._exposures[view].finish())
+        self._hand_on(self._triggers.finish())
 
     def values(self) -> dict[str, object]:
         """The figures for `/diagnostics`."""
@@ -113,6 +133,8 @@ class Inputs:
         if self._lockstep:  # there, the cameras are silent whenever they wait for us
             return
         yield from self._imu.troubles()
+        for each in self._metadata:
+            yield from each.troubles()
         missing, self._missing = self._missing, self._stamps.missing.total()
         if self._missing > missing and (cause := shortage()):
             yield Trouble("shared memory", WARN, f"images get lost, and {cause}")
@@ -136,7 +158,8 @@ class Inputs:
             text = (
                 f"stamps are too far apart to pair: RS minus GS is {offset_s * 1e3:+.1f} ms, over "
                 f"the slop of {slop_ms:.1f} ms: if one trigger drives both, set rs.stamp_offset "
-                f"to {self._rig.rs.stamp_offset - offset_s:.4f} in the rig file"
+                f"to {self._rig.rs.stamp_offset - offset_s:.4f} in the rig file, and else "
+                "triggered to false"
             )
             yield Trouble("offset", ERROR, text)
 
@@ -160,7 +183,7 @@ class Inputs:
         return f"though {publishers[0].node_name} offers it: {shortage() or remedy}"
 
     def _on_info(self, message: msg.CameraInfo) -> None:
-        info = CameraInfo.from_message(message)
+        info = CameraInfo.from_message(message).for_topic(self.topics["gs"])
         self._info = info if info.calibrated else self._lens
 
     def _on_message(self, view: View, message: Any) -> None:
@@ -175,29 +198,43 @@ class Inputs:
             self._note(Trouble(f"{view} video", ERROR, f"{self.topics[view]}: {error}"))
 
     def _stamp(self, view: View, message: Any) -> int:
-        """Its own, unless the driver leaves all stamps at 0. Then it is given one."""
-        last_ns, stamp_ns = self._last_ns.get(view), header_stamp_ns(message)
-        self._last_ns[view] = stamp_ns
-        if stamp_ns or last_ns != 0:
+        """Its own, unless the driver's stamps are 0 or frozen. Then it is given one."""
+        latest_ns, stamp_ns = self._latest_ns[view], header_stamp_ns(message)
+        latest_ns.append(stamp_ns)
+        if self._lockstep or latest_ns.count(stamp_ns) < (SAME_STAMPS if stamp_ns else 2):
             return stamp_ns
         text = (
-            f"{self.topics[view]} has no stamps, so its images are stamped as they arrive, which "
-            "jitters: make the driver fill in header.stamp"
+            f"{self.topics[view]} has no stamps, or always the same, so its images are stamped as "
+            "they arrive, which jitters: make the driver fill in header.stamp"
         )
         self._note(Trouble(f"{view} stamps", WARN, text))
         start_ns = self._node.get_clock().now().nanoseconds - round(self._rig.gs.exposure * 1e9)
-        stamp_ns = start_ns - stamp_offset_ns(self._rig, view)
+        stamp_ns = start_ns - start_offset_ns(self._rig, view)
         message.header.stamp = topics.to_time(stamp_ns)
         return stamp_ns
 
     def _on_image(self, view: View, stamp_ns: int, image: _Image) -> None:
-        now_s = time.monotonic()
-        self._stamps.add(view, stamp_ns, now_s)
+        self._stamps.add(view, stamp_ns, time.monotonic())
+        self._on_exposed(view, self._exposures[view].add(stamp_ns, image))
+
+    def _expect(self, view: View) -> None:
+        self._exposures[view].timely = True
+
+    def _on_report(self, view: View, report: Report) -> None:
+        self._on_exposed(view, self._exposures[view].report(report))
+
+    def _on_exposed(self, view: View, images: list[Exposed[_Image]]) -> None:
         may_be_alone = not self._lockstep and (view == "gs" or self._imu.alive)
-        if found := self._triggers.add(view, stamp_ns, image, now_s, may_be_alone):
+        for image in images:
+            self._hand_on(self._triggers.add(view, image, time.monotonic(), may_be_alone))
+
+    def _hand_on(self, triggers: list[Images[_Image]]) -> None:
+        for found in triggers:
             self._frame_id = found.gs.header.frame_id if found.gs else self._frame_id
+            header_ns = header_stamp_ns(found.gs) if found.gs else found.stamp_ns
             gs, rs = (each and each.pixels for each in (found.gs, found.rs))
-            self._on_trigger(Trigger(gs, rs, found.stamp_ns, now_s, self._frame_id, self._info))
+            about = self._frame_id, self._info, header_ns, found.timing
+            self._on_trigger(Trigger(gs, rs, found.stamp_ns, time.monotonic(), *about))
 
     def _note(self, trouble: Trouble) -> None:
         self._problems[trouble.kind] = trouble
@@ -213,10 +250,16 @@ def _lens_info(rig: Rig) -> CameraInfo | None:
     )
 
 
-def _pairing_class() -> type[StampPairing[_Image]]:
-    """Every ROS distribution has `message_filters`. The wheels do not."""
-    if not importlib.util.find_spec("message_filters"):
-        return StampPairing
+def _pairing(rig: Rig, slop: float, lockstep: bool) -> Pairing[_Image]:
+    if not rig.triggered:
+        return NearestPairing(rig, _height, depth=MAX_LAG, eager=True, prepaired=lockstep)
+    if not importlib.util.find_spec("message_filters"):  # every ROS distribution has it
+        return StampPairing(rig, slop=slop, depth=MAX_LAG)
     from dualbr_ros.nodes.reconstruct.pairing import FilterPairing
 
-    return FilterPairing
+    return FilterPairing(rig, slop=slop, depth=MAX_LAG)
+
+
+def _height(image: _Image) -> int:
+    pixels = image.pixels
+    return len(pixels if hasattr(pixels, "shape") else ImageDecoder(None)(pixels))

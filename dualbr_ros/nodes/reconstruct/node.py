@@ -12,8 +12,8 @@ import cv2
 from std_srvs.srv import SetBool
 
 from dualbr_ros.errors import InputError, is_out_of_memory
-from dualbr_ros.imaging.pairing import VIEWS
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.timing import assuming
 from dualbr_ros.nodes.base.diagnostics import Reporter
 from dualbr_ros.nodes.base.lifecycle import ManagedNode
 from dualbr_ros.nodes.base.parameters import declare_parameters
@@ -23,6 +23,7 @@ from dualbr_ros.nodes.reconstruct.imu import ImuInput
 from dualbr_ros.nodes.reconstruct.inputs import Inputs
 from dualbr_ros.nodes.reconstruct.outputs import REPAIR_S, Outputs
 from dualbr_ros.nodes.reconstruct.parameters import ReconstructParameters
+from dualbr_ros.nodes.reconstruct.survey import LiveSurvey
 from dualbr_ros.pipeline.counts import Outcome
 from dualbr_ros.pipeline.live import LivePipeline, Trigger
 from dualbr_ros.pipeline.symptoms import gpu_driver_is_installed
@@ -46,25 +47,23 @@ class Reconstruct(ManagedNode):
     def __init__(self) -> None:
         super().__init__("reconstruct")
         self._given = given = declare_parameters(self, ReconstructParameters, self._change)
-        if not given.rig:
-            raise InputError(f"{self.get_name()}: set the parameter rig")
         if 0 < given.bits < 8:
             raise InputError(f"{self.get_name()}: bits should be 0, or 8 to 16, not {given.bits}")
-        self._rig = rig = Rig.load(given.rig)
+        self._rig = Rig.load(given.rig) if given.rig else None
+        self._inputs: Inputs | None = None  # once the rig is known
+        self._survey: LiveSurvey | None = None
         self._settings = self._checked(given)
         self._loading = threading.Lock()  # one set of settings is loaded at a time
         self._paused = self._greeted = False
         self._gpu_trouble: Trouble | None = None
 
         bits, lockstep = given.bits or None, given.lockstep
-        self._outputs = Outputs(self, rig, given.frames, lockstep)
+        self._outputs = Outputs(self, given.frames, lockstep)
         self._pipeline = LivePipeline(
             self._outputs, bits=bits, lockstep=lockstep, undelivered=(RCLError,)
         )
-        imu = ImuInput(self, rig, lockstep, self._pipeline.add_gyro)
-        self._inputs = Inputs(
-            self, rig, imu, self._on_trigger, slop=given.slop, bits=bits, lockstep=lockstep
-        )
+        if self._rig:
+            self._connect(self._rig)
         self.create_service(SetBool, "reconstruct/pause", self._on_pause)
         self._reporter = Reporter(self, self._status, Path(given.rig).stem)
 
@@ -77,16 +76,20 @@ class Reconstruct(ManagedNode):
     def configure(self) -> None:
         if cause := shortage():
             self.get_logger().warning(f"large images may get lost, as {cause}")
+        if not self._rig:
+            self._connect(self._first_rig())
         with self._loading:
             self._pipeline.reconstruction = loaded = self._load(self._settings)
         if self._given.device == "auto" and loaded.reconstructor.device.type == "cpu":
             self._gpu_trouble = _why_no_gpu()
 
     def activate(self) -> str:
+        assert self._inputs
         self._inputs.open()
         return f"pairing {' with '.join(self._inputs.topics.values())}"
 
     def deactivate(self) -> None:
+        assert self._inputs
         self._inputs.close()
         self._pipeline.drain()
 
@@ -96,22 +99,52 @@ class Reconstruct(ManagedNode):
 
     def close(self) -> None:
         with self.intake.lock:
-            self._inputs.finish()
+            if self._inputs:
+                self._inputs.finish()
         self._pipeline.drain(0)
         self._reporter.publish()
         self._outputs.flush(REPAIR_S if self._given.lockstep else TIMEOUT_S)
         if (totals := self._pipeline.counts.totals())["pairs"]:
             self.get_logger().info(", ".join(f"{count} {what}" for what, count in totals.items()))
 
+    def _first_rig(self) -> Rig:
+        """From the bag that is replayed, or else from the cameras, as soon as they publish."""
+        given, log = self._given, self.get_logger()
+        if given.bag:
+            from dualbr_ros.nodes.base.replayed import open_bag
+
+            bag = open_bag(given, None)
+            rig, origins = bag.rig, bag.origins
+        else:
+            log.info("without a rig file, the cameras' topics have to give one")
+            self._survey = LiveSurvey(self)
+            rig, origins, warnings = self._survey.first_rig(given.stamp)
+            for warning in warnings:
+                log.warning(warning)
+        log.info("first rig: " + "; ".join(f"{key} ({origin})" for key, origin in origins.items()))
+        return rig
+
+    def _connect(self, rig: Rig) -> None:
+        given, self._rig = self._given, rig
+        if rig.stereo:
+            self._outputs.offer_disparity()
+        imu = ImuInput(self, rig, given.lockstep, self._pipeline.add_gyro)
+        bits, lockstep = given.bits or None, given.lockstep
+        self._inputs = Inputs(
+            self, rig, imu, self._on_trigger, slop=given.slop, bits=bits, lockstep=lockstep
+        )
+
     def _checked(self, given: ReconstructParameters) -> ReconstructSettings:
-        exposures = zip(VIEWS, (given.gs_exposure, given.rs_exposure), strict=True)
-        self._rig.changed(**{view: {"exposure": s} for view, s in exposures if s})
+        if self._rig:
+            assuming(self._rig, given.gs_exposure, given.rs_exposure)
         return given.settings
 
     def _load(self, settings: ReconstructSettings) -> Reconstruction:
         """Warmed up, at the size of the images if that is known."""
         from dualbr_ros.pipeline.reconstruction import Reconstruction
 
+        assert self._rig
+        assert self._inputs
         loaded, lens = Reconstruction(self._rig, settings), self._rig.gs.lens
         reconstructor = loaded.reconstructor
         # OpenCV's idle threads spin, and the solver needs a core of its own while frames are drawn.
@@ -119,6 +152,7 @@ class Reconstruct(ManagedNode):
         self.get_logger().info(f"warming up on {reconstructor.device}: {reconstructor.description}")
         likely = (*lens.resolution[::-1], 3) if lens else COMPILING_SHAPE
         loaded.warm_up(self._pipeline.shape or likely)
+        self._inputs.assume(settings.gs_exposure, settings.rs_exposure)
         return loaded
 
     def _change(self, given: ReconstructParameters) -> None:
@@ -172,6 +206,9 @@ class Reconstruct(ManagedNode):
         if loaded := self._pipeline.reconstruction:
             reconstructor = loaded.reconstructor
             values = {"method": reconstructor.description, "device": reconstructor.device, **values}
+        if not self._inputs:
+            awaited = " and ".join(self._survey.awaited if self._survey else ())
+            return Status(WARN, self.state + f": waiting for {awaited}" * bool(awaited), values)
         with self.intake.lock:
             values |= self._inputs.values()
             if not self._inputs.is_open:

@@ -15,8 +15,6 @@ from std_msgs.msg import Header
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.camera_info import CameraInfo
-from dualbr_ros.imaging.pairing import stamp_offset_ns
-from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.nodes.base.diagnostics import status_array
 from dualbr_ros.nodes.base.process import WorkerNode
 from dualbr_ros.nodes.base.shared_memory import SEGMENT_BYTES
@@ -38,8 +36,8 @@ GLANCE = Duration(seconds=0.01)
 class Outputs:
     """The pipeline's `Sink`. Nothing is drawn for a topic that has no subscriber."""
 
-    def __init__(self, node: WorkerNode, rig: Rig, frames: int, lockstep: bool) -> None:
-        self._node, self._rig, self._name = node, rig, node.get_fully_qualified_name()
+    def __init__(self, node: WorkerNode, frames: int, lockstep: bool) -> None:
+        self._node, self._name = node, node.get_fully_qualified_name()
         self.mid = topics.CameraPublisher(node, "mid", topics.reliable())
         self._status = node.create_publisher(
             DiagnosticArray,
@@ -51,17 +49,17 @@ class Outputs:
             topics.CameraPublisher(node, name, topics.reliable(max(BURST_DEPTH, 2 * frames)))
             for name in ("sharp", "uniform")
         )
-        names = [
-            "confidence",
-            topics.COARSE_VELOCITY,
-            "velocity",
-            *["disparity"] * bool(rig.stereo),
-        ]
+        names = "confidence", topics.COARSE_VELOCITY, "velocity"
         self._maps = {name: topics.ImagePublisher(node, name, topics.reliable()) for name in names}
         self._rest = [*self._maps.values(), self._sharp, self._uniform]
         self._done = node.create_publisher(Header, topics.DONE, topics.latched())
         self._calibration_problem = ""
         self._lockstep, self._in_flight = lockstep, 0.0
+
+    def offer_disparity(self) -> None:
+        """For a stereo rig, before the first pair."""
+        output = topics.ImagePublisher(self._node, "disparity", topics.reliable())
+        self._maps["disparity"], self._rest = output, [*self._rest, output]
 
     @property
     def wanted(self) -> bool:
@@ -91,8 +89,7 @@ class Outputs:
                 self._send_frame(self._uniform, frame.image, _header(frame.stamp_ns, trigger), info)
 
     def done(self, trigger: Trigger, sent: bool) -> None:
-        gs_ns = trigger.stamp_ns - stamp_offset_ns(self._rig, "gs")
-        header = Header(stamp=topics.to_time(gs_ns), frame_id=trigger.frame_id * sent)
+        header = Header(stamp=topics.to_time(trigger.header_ns), frame_id=trigger.frame_id * sent)
         self._node.insist(self._done.publish, header)
 
     def flush(self, timeout_s: float) -> None:

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 from message_filters import ApproximateTimeSynchronizer, SimpleFilter
 from rclpy.time import Time
 
-from dualbr_ros.imaging.pairing import OTHER, VIEWS, StampPairing, T, View, Waiting
+from dualbr_ros.imaging.pairing import OTHER, VIEWS, StampPairing, T, Waiting
+from dualbr_ros.imaging.timing import View
 
 EPOCH_NS = 1 << 62  # added to every stamp: ROS has no times before 0, but an offset can make one
 

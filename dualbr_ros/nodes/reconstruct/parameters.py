@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
+from dualbr_ros.imaging.rig import Stamp
 from dualbr_ros.nodes.base.lifecycle import ManagedParameters
 from dualbr_ros.nodes.base.parameters import parameters_of
 from dualbr_ros.reconstruct.settings import ReconstructSettings
@@ -13,7 +14,12 @@ _Settings: Any = parameters_of(ReconstructSettings(preset="realtime"))
 
 
 class ReconstructParameters(ManagedParameters, _Settings):
-    rig: str = Field("", description="The rig file.")
+    rig: str = Field("", description="The rig file. Empty to make one from the cameras' topics.")
+    stamp: Stamp = Field("start", description="Without a rig file: what instant a stamp marks.")
+    bag: str = Field("", description="Without a rig file: a replayed bag, to make it from.")
+    gs_topic: str = Field("", description="The GS topic in that bag. Empty to have it found.")
+    rs_topic: str = Field("", description="The RS topic in that bag. Empty to have it found.")
+    imu_topic: str = Field("", description="The IMU topic in that bag. Empty to have it found.")
     bits: int = Field(
         0, ge=0, le=16, description="Bits in use in a 16-bit image. 0 to find them from the values."
     )

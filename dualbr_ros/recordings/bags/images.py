@@ -1,94 +1,172 @@
-"""The images and gyro samples in a bag, and a bag as a recording of pairs."""
+"""The images of a bag's cameras, with all that the bag says of them."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
-from itertools import chain, islice
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from rosbags.serde import SerdeError
 
+from dualbr_ros.errors import InputError, argument
 from dualbr_ros.imaging.bit_depth import looked_ahead
 from dualbr_ros.imaging.camera_info import CameraInfo
-from dualbr_ros.imaging.imu import GyroSample
+from dualbr_ros.imaging.exposures import Exposed, ExposureJoin, read_report
+from dualbr_ros.imaging.imu import GyroSample, ImuSample
+from dualbr_ros.imaging.pairing import VIEWS
 from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, in_ns
-from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.imaging.transports import is_video
+from dualbr_ros.imaging.survey import CameraSurvey, Survey
+from dualbr_ros.imaging.timing import View
+from dualbr_ros.imaging.transforms import StaticTransforms
+from dualbr_ros.imaging.transports import SAME_STAMPS, is_video
 from dualbr_ros.imaging.video import PacketDecoder
-from dualbr_ros.recordings.bags.messages import (
-    CAMERA_INFO,
-    NO_ESTIMATE,
-    Message,
-    sibling_info,
-    standard_types,
-)
+from dualbr_ros.recordings.bags.imu import ImuTopics
+from dualbr_ros.recordings.bags.messages import TRANSFORMS
 from dualbr_ros.recordings.bags.reader import Bag
 from dualbr_ros.recordings.bags.topics import Topics
-from dualbr_ros.recordings.recording import Recording
 from dualbr_ros.recordings.source import Decode, Frame, Role
 
-SAME_STAMPS = 4  # a driver that begins with this many equal stamps sets none
+MAX_LATE_IMAGES = 32  # by which a recorder may have stored an image's metadata after it
+SURVEYED_MESSAGES = 300  # of a topic
 
 
 class BagImages:
     """The frames of some cameras, by their roles. The GS camera brings its `camera_info`."""
 
     def __init__(self, bag: Bag, topics: Topics, cameras: dict[Role, str], imu: str | None) -> None:
-        self._bag, self._warn = bag, bag.warn
+        self._bag, self._warn, self._topics, self._cameras = bag, bag.warn, topics, cameras
         self._roles = {name: role for role, name in cameras.items()}
-        info = sibling_info(cameras["gs"])
-        self._info_topics = {info} if topics.types.get(info) == CAMERA_INFO else set()
-        self._names = {*self._roles, *self._info_topics, *filter(None, [imu])}
-        unstamped = [name for name in [*self._roles, imu] if name and self._is_unstamped(name)]
-        if unstamped:
+        self.imu = ImuTopics(bag, topics, imu)
+        self._info_topic = topics.of_info(cameras["gs"])
+        if not self._info_topic and len(cameras) == 1 and (strays := topics.stray_infos()):
             self._warn(
-                f"the driver sets no stamps on {' and '.join(unstamped)}, so the recorder's times "
-                "stand in, which are late and uneven"
+                f"{' and '.join(strays)} is not used, as it does not lie beside {cameras['gs']}: "
+                f"save it to a file, and give that with {argument('camera_info')}"
+            )
+        stamped = [*self._roles, *sorted(self.imu.names)]
+        if unstamped := list(filter(self._is_unstamped, stamped)):
+            self._warn(
+                f"the driver sets no stamps on {' and '.join(unstamped)}, or always the same, so "
+                "the recorder's times stand in, which are late and uneven"
             )
         # One camera on the recorder's clock takes all else with it, as they have to agree.
-        self._by_recorder = self._names if self._roles.keys() & unstamped else set(unstamped)
+        self._by_recorder = set(stamped if self._roles.keys() & unstamped else unstamped)
+        self._metadata: dict[str, View] = {
+            name: view
+            for view in VIEWS
+            if view in cameras and cameras[view] not in self._by_recorder
+            if (name := topics.of_metadata(cameras[view]))
+        }
 
-    def frames(self, bits: int | None) -> Iterator[Frame | GyroSample]:
-        """All of them, in the order of recording."""
-        info = None
-        decoders = {name: _TopicDecoder(bits, self._messages({name})) for name in self._roles}
+    @property
+    def has_metadata(self) -> bool:
+        return bool(self._metadata)
 
-        def framed(name: str, images: list[tuple[Any, Decode]]) -> Iterator[Frame]:
+    def frames(self, bits: int | None, period_s: float = 0) -> Iterator[Frame | ImuSample]:
+        """All of them, in the order of recording. Exposures need the frame period."""
+        metadata = self._metadata if period_s else {}
+        joins = {view: ExposureJoin[Frame](period_s, MAX_LATE_IMAGES) for view in metadata.values()}
+        for join in joins.values():
+            join.timely = True
+        rates, exposures = Counter[bool](), Counter[View]()
+
+        def exposed(view: View, images: list[Exposed[Frame]]) -> Iterator[Frame]:
+            exposures[view] += sum(bool(image.exposure) for image in images)
+            return (replace(image.item, exposure=image.exposure) for image in images)
+
+        for name, item in self._items(bits, {*metadata, *self.imu.names}):
+            if name in metadata:
+                view = metadata[name]
+                yield from exposed(view, joins[view].report(read_report(item, view)))
+            elif name in self.imu.names:
+                for sample in self.imu.samples(name, item, self._stamp_ns(name, item)):
+                    rates.update([any(sample.rate)] if isinstance(sample, GyroSample) else ())
+                    yield sample
+            elif item.role in joins:
+                yield from exposed(item.role, joins[item.role].add(item.stamp_ns, item))
+            else:
+                yield item
+        for name, view in metadata.items():
+            yield from exposed(view, joins[view].finish())
+            if not exposures[view]:
+                self._warn(f"{name} gives no image's exposure in a unit that is certain")
+        if self.imu.gyro and not rates[True] and self.imu.lacks_rates:
+            self._warn(f"there is no gyro, as {self.imu.gyro} holds no rates")
+
+    def survey(self, bits: int | None, info: CameraInfo | None) -> Survey:
+        """What the start of the bag says of its GS and RS cameras. `info` replaces the GS one's."""
+        cameras = {view: CameraSurvey(self._cameras[view]) for view in VIEWS}
+        for name, item in self._items(bits, set(self._metadata)):
+            if name in self._metadata:
+                cameras[self._metadata[name]].reports.append(
+                    read_report(item, self._metadata[name])
+                )
+            elif (camera := cameras.get(item.role)) and len(camera.stamps_ns) < SURVEYED_MESSAGES:
+                camera.stamps_ns.append(item.stamp_ns)
+                camera.frame_id = item.frame_id
+                with suppress(InputError):
+                    camera.size = camera.size or item.decode().shape[1::-1]
+            elif all(len(each.stamps_ns) == SURVEYED_MESSAGES for each in cameras.values()):
+                break
+        for camera in cameras.values():
+            camera.info = self._first_info(camera.topic)
+        cameras["gs"].info = info or cameras["gs"].info
+        return Survey(cameras["gs"], cameras["rs"], self.transforms, self.imu.frame_id)
+
+    @cached_property
+    def transforms(self) -> StaticTransforms:
+        transforms = StaticTransforms()
+        names = [name for name in self._topics.of_type(TRANSFORMS) if name.endswith("tf_static")]
+        for _, message in islice(self._bag.read(names), SURVEYED_MESSAGES):
+            transforms.add(message)
+        return transforms
+
+    def camera_from_imu(self) -> np.ndarray | None:
+        """The IMU's 4×4 pose in the frame of the GS camera's images, if /tf_static has it."""
+        if not self.imu.frame_id:
+            return None
+        topic = self._cameras["gs"]
+        frame_id = next((_frame_id(message) for _, message in self._bag.read({topic})), "")
+        camera = CameraSurvey(topic, frame_id=frame_id, info=self._first_info(topic))
+        return camera.pose_of(self.imu.frame_id, self.transforms)
+
+    def _items(self, bits: int | None, others: set[str]) -> Iterator[tuple[str, Any]]:
+        """Each `Frame`, and each message of the other topics, after its topic's name."""
+        gs_topic = self._cameras["gs"]
+        # The first calibration goes ahead, as a recorder may store it after its image.
+        info = (first := self._first_info(gs_topic)) and first.for_topic(gs_topic)
+        decoders = {name: _TopicDecoder(bits, self._bag.read({name})) for name in self._roles}
+
+        def framed(name: str, images: list[tuple[Any, Decode]]) -> Iterator[tuple[str, Frame]]:
             role = self._roles[name]
             for message, decode in images:
-                frame_id = getattr(message, "header", message).frame_id
-                about = frame_id, info if role == "gs" else None, message.recorded_ns
-                yield Frame(role, self._stamp_ns(name, message), decode, *about)
+                about = _frame_id(message), info if role == "gs" else None, message.recorded_ns
+                yield name, Frame(role, self._stamp_ns(name, message), decode, *about)
 
-        # The first camera_info goes ahead, as a recorder may store it after its image.
-        first_info = islice(self._messages(self._info_topics), len(self._info_topics))
-        for name, message in chain(first_info, self._messages(self._names)):
-            if name in self._info_topics:
-                info = CameraInfo.from_message(message)
-            elif name in decoders:
+        for name, message in self._bag.read({*decoders, *others, self._info_topic or gs_topic}):
+            if name in decoders:
                 yield from framed(name, decoders[name].push(message))
-            elif rate := _rate(message):
-                yield GyroSample(self._stamp_ns(name, message), rate)
+            elif name != self._info_topic:
+                yield name, message
+            elif (latest := CameraInfo.from_message(message).for_topic(gs_topic)).calibrated:
+                info = latest
         for name, decoder in decoders.items():
             yield from framed(name, decoder.finish())
             if lost := decoder.counts["messages"] - decoder.counts["images"]:
                 self._warn(f"{lost} of the packets on {name} lack a key frame or follow a loss")
 
-    def _messages(self, names: set[str]) -> Iterator[tuple[str, Any]]:
-        for topic, recorded_ns, data in self._bag.messages(names):
-            try:
-                message: Any = standard_types().deserialize_cdr(memoryview(data), topic.type)
-            except SerdeError:
-                self._warn(f"skipped damaged messages on {topic.name}")
-                continue
-            message.recorded_ns = recorded_ns
-            yield topic.name, message
+    def _first_info(self, image_topic: str) -> CameraInfo | None:
+        """The first that is calibrated, as a driver may begin with zeros, or else the last."""
+        info, name = None, self._topics.of_info(image_topic)
+        for _, message in islice(self._bag.read([name] if name else []), SURVEYED_MESSAGES):
+            if (info := CameraInfo.from_message(message)).for_topic(image_topic).calibrated:
+                break
+        return info
 
     def _is_unstamped(self, name: str) -> bool:
-        first = islice(self._messages({name}), SAME_STAMPS)
+        first = islice(self._bag.read({name}), SAME_STAMPS)
         stamps_ns = [_own_stamp_ns(message) for _, message in first]
         enough = len(stamps_ns) >= (SAME_STAMPS if any(stamps_ns) else 2)
         return enough and len(set(stamps_ns)) == 1
@@ -124,44 +202,5 @@ def _own_stamp_ns(message: Any) -> int:
     return header_stamp_ns(message) if hasattr(message, "header") else in_ns(message.timestamp)
 
 
-def _rate(imu: Any) -> tuple[float, float, float] | None:
-    rate = imu.angular_velocity.x, imu.angular_velocity.y, imu.angular_velocity.z
-    measured = imu.angular_velocity_covariance[0] != NO_ESTIMATE
-    return rate if measured and all(map(math.isfinite, rate)) else None
-
-
-class BagRecording(Recording):
-    """Pairs from a bag, by header stamp. Truth is read if `truth` is set or its topic is given."""
-
-    def __init__(
-        self,
-        path: str | Path,
-        rig: Rig,
-        *,
-        gs_topic: str | None = None,
-        rs_topic: str | None = None,
-        imu_topic: str | None = None,
-        truth_topic: str | None = None,
-        truth: bool = False,
-        bits: int | None = None,
-    ) -> None:
-        super().__init__(str(path), rig)
-        self.bag, self._bits = Bag(path, self.warn), bits
-        self.inputs = self.bag.inputs
-        topics = Topics(self.name, self.bag.counts)
-        given: dict[Role, str | None] = {"gs": gs_topic, "rs": rs_topic}
-        if truth or truth_topic:
-            given["truth"] = truth_topic
-        self.topics, self.imu_topic = topics.of_roles(given), topics.of_imu(imu_topic, self.warn)
-        self.has_truth, self.has_gyro = "truth" in self.topics, bool(self.imu_topic)
-        self.expected_pairs = topics.counts[self.topics["gs"]]
-        self._others = topics.types.keys() - {self.topics["gs"], self.topics["rs"]}
-        self._images = BagImages(self.bag, topics, self.topics, self.imu_topic)
-
-    def frames(self) -> Iterator[Frame | GyroSample]:
-        """Every image and gyro sample, in the order of recording."""
-        return self._images.frames(self._bits)
-
-    def other_messages(self) -> Iterator[Message]:
-        """Everything but the GS and RS images."""
-        return self.bag.messages(self._others)
+def _frame_id(message: Any) -> str:
+    return getattr(message, "header", message).frame_id

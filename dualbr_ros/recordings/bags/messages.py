@@ -7,20 +7,27 @@ from typing import Any, NamedTuple
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from dualbr_ros.imaging.transports import split_transport
+from dualbr_ros.imaging.exposures import FLIR, REALSENSE
+from dualbr_ros.imaging.transports import sibling
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 HEADER = "std_msgs/msg/Header"
 IMU = "sensor_msgs/msg/Imu"
+TRANSFORMS = "tf2_msgs/msg/TFMessage"
 NO_ESTIMATE = -1.0  # the first covariance of what an IMU does not measure
-# Video packets are not among ROS's own types, and an old bag does not hold their definitions.
+# These are not among ROS's own types, and an old bag does not hold their definitions.
 _VIDEO_FIELDS = {
     "ffmpeg_image_transport_msgs/msg/FFMPEGPacket": "std_msgs/Header header, int32 width, "
     "int32 height, string encoding, uint64 pts, uint8 flags, bool is_bigendian, uint8[] data",
     "foxglove_msgs/msg/CompressedVideo": "builtin_interfaces/Time timestamp, string frame_id, "
     "uint8[] data, string format",
+}
+_METADATA_FIELDS = {
+    REALSENSE: "std_msgs/Header header, string json_data",
+    FLIR: "std_msgs/Header header, uint64 camera_time, int16 brightness, uint32 exposure_time, "
+    "uint32 max_exposure_time, float32 gain",
 }
 IMAGE_TYPES = (IMAGE, COMPRESSED_IMAGE, *_VIDEO_FIELDS)
 
@@ -48,7 +55,7 @@ class Message(NamedTuple):
 def standard_types() -> Typestore:
     """ROS 2's own message types. Those that we read and write are the same in every release."""
     store = get_typestore(Stores.ROS2_HUMBLE)
-    for kind, fields in _VIDEO_FIELDS.items():
+    for kind, fields in (_VIDEO_FIELDS | _METADATA_FIELDS).items():
         store.register(get_types_from_msg(fields.replace(", ", "\n"), kind))
     return store
 
@@ -73,6 +80,14 @@ def ros1_types(topic: Topic) -> Typestore:
     return store
 
 
+def deserialize(message: Message) -> Any:
+    """Its fields, or a `SerdeError`. A driver's own type goes by the bag's definition, if any."""
+    topic = message.topic
+    own = topic.type in _METADATA_FIELDS and topic.definition and topic.language != "ros2idl"
+    store = ros1_types(topic) if own else standard_types()
+    return store.deserialize_cdr(memoryview(message.data), topic.type)
+
+
 def sibling_info(image_topic: str) -> str:
     """The `camera_info` topic that goes with an image topic."""
-    return split_transport(image_topic)[0].rpartition("/")[0] + "/camera_info"
+    return sibling(image_topic, "camera_info")

@@ -1,24 +1,29 @@
 """Any bag as one stream of ROS 2 messages: MCAP, SQLite or ROS 1, split, compressed or damaged."""
 
+import heapq
 import re
 import shutil
 import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 
 from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import Connection, ConnectionExtRosbag2
 from rosbags.rosbag2.metadata import dump_qos_v8
+from rosbags.serde import SerdeError
+from rosbags.typesys import TypesysError
 from zstandard import ZstdDecompressor, ZstdError
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.transports import ZSTD_MAGIC
 from dualbr_ros.recordings.bags import salvage
 from dualbr_ros.recordings.bags.mcap_index import chunk_index, indexed_messages
-from dualbr_ros.recordings.bags.messages import Message, Topic, ros1_types
+from dualbr_ros.recordings.bags.messages import Message, Topic, deserialize, ros1_types
 from dualbr_ros.recordings.timeline import natural_order
 
 _FILE_NAME = re.compile(r".*\.(mcap|db3|bag)(\.zstd|\.active)?", re.DOTALL)
@@ -59,17 +64,43 @@ class Bag:
 
     def messages(self, names: Collection[str]) -> Iterator[Message]:
         """The messages on these topics, serialized for ROS 2, in the order of recording."""
+        tracks = (
+            chain.from_iterable(part.messages(names, self.warn) for part in parts)
+            for parts in self._tracks(names)
+        )
+        for topic, recorded_ns, data in heapq.merge(*tracks, key=lambda each: each.recorded_ns):
+            try:
+                if topic.language == "ros1msg":
+                    data = ros1_types(topic).ros1_to_cdr(data, topic.type)
+                elif data[:4] == ZSTD_MAGIC:
+                    data = ZstdDecompressor().decompressobj().decompress(data)
+            except Exception:  # damage surfaces as any of a dozen kinds of error
+                self.warn(f"skipped damaged messages on {topic.name}")
+                continue
+            yield Message(topic, recorded_ns, data)
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, Any]]:
+        """Each of those messages with its fields and its `recorded_ns`, after its topic's name."""
+        for stored in self.messages(names):
+            try:
+                message = deserialize(stored)
+            except (SerdeError, TypesysError):
+                self.warn(f"skipped damaged messages on {stored.topic.name}")
+                continue
+            message.recorded_ns = stored.recorded_ns
+            yield stored.topic.name, message
+
+    def _tracks(self, names: Collection[str]) -> list[list["_Part"]]:
+        """Files that share one of these topics follow each other. Others ran side by side."""
+        tracks: list[tuple[set[str], list[_Part]]] = []
         for part in self._parts:
-            for topic, recorded_ns, data in part.messages(names, self.warn):
-                try:
-                    if topic.language == "ros1msg":
-                        data = ros1_types(topic).ros1_to_cdr(data, topic.type)
-                    elif data[:4] == ZSTD_MAGIC:
-                        data = ZstdDecompressor().decompressobj().decompress(data)
-                except Exception:  # damage surfaces as any of a dozen kinds of error
-                    self.warn(f"skipped damaged messages on {topic.name}")
-                    continue
-                yield Message(topic, recorded_ns, data)
+            own = {topic.name for topic in part.counts if topic.name in names}
+            if own:
+                joined = [track for track in tracks if track[0] & own]
+                tracks = [track for track in tracks if not track[0] & own]
+                parts = [each for _, earlier in joined for each in earlier]
+                tracks.append((own.union(*(topics for topics, _ in joined)), [*parts, part]))
+        return [parts for _, parts in tracks]
 
     def _check_metadata(self, folder: Path, files: list[Path]) -> None:
         metadata = folder / "metadata.yaml"

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from dualbr_ros.errors import InputError, argument
-from dualbr_ros.imaging.transports import TRANSPORTS, split_transport
-from dualbr_ros.recordings.bags.messages import IMAGE_TYPES, IMU, Topic
+from dualbr_ros.imaging.exposures import FLIR, REALSENSE, metadata_topics
+from dualbr_ros.imaging.transports import TRANSPORTS, sibling, split_transport
+from dualbr_ros.recordings.bags.messages import CAMERA_INFO, IMAGE_TYPES, IMU, Topic
 from dualbr_ros.recordings.source import Role
 
 # A topic is taken for a role if one of these is a word of its name.
@@ -15,6 +16,8 @@ TOPIC_WORDS: dict[Role, set[str]] = {
     "rs": {"rs", "rolling"},
     "truth": {"truth", "groundtruth", "gt", "hs"},
 }
+# How the drivers of a RealSense D400 and an OAK-D end the names of the GS and the RS camera.
+MODULES = (("/infra1/image_rect_raw", "/color/image_raw"), ("/left/image_raw", "/rgb/image_raw"))
 OUR_FRAMES = ("mid", "sharp", "uniform")  # what one camera means in a bag of our own, in order
 NO_PICTURES = {"depth", "compresseddepth", "confidence", "velocity", "disparity", "labels"}
 NO_TOPIC = "none"
@@ -47,6 +50,7 @@ class Topics:
         free = [base for base in self._cameras if base not in taken and _is_picture(base)]
         for role in (role for role in given if role not in chosen):
             named = [base for base in free if _roles_named_in(base) == [role]]
+            named = named or [base for base in free if base == self._of_module().get(role)]
             if len(named) == 1:
                 chosen[role] = self._cameras[named[0]]
             elif named or role != "truth":
@@ -66,18 +70,46 @@ class Topics:
                 return self._cameras[found[0]]
         raise InputError(f"{self._bag}: name the camera with {argument('topic')}: {self._listing}")
 
-    def of_imu(self, given: str | None, warn: Callable[[str], None]) -> str | None:
-        """The topic given, or else the only IMU's."""
+    def of_imu(self, given: str | None) -> list[str]:
+        """The topic given, or else those of every IMU."""
         if given == NO_TOPIC:
-            return None
-        imus = sorted(name for name, kind in self.types.items() if kind == IMU)
-        listing = f"the IMU topics are {', '.join(imus)}" if imus else "it has no IMU topics"
+            return []
+        imus = self.of_type(IMU)
         found = [name for name in imus if not given or name.lstrip("/") == given.lstrip("/")]
         if given and not found:
+            listing = f"the IMU topics are {', '.join(imus)}" if imus else "it has no IMU topics"
             raise InputError(f"{self._bag} has no IMU on {given}: {listing}")
-        if len(found) > 1:
-            warn(f"no gyro is used until {argument('imu_topic')} names one: {listing}")
-        return found[0] if len(found) == 1 else None
+        return found
+
+    def of_type(self, kind: str) -> list[str]:
+        return sorted(name for name in self.types if self.types[name] == kind)
+
+    def of_info(self, image_topic: str) -> str | None:
+        """The topic with this camera's `camera_info`."""
+        return self._first_of(_info_topics(image_topic), (CAMERA_INFO,))
+
+    def stray_infos(self) -> list[str]:
+        """The `camera_info` topics that lie beside no camera's images."""
+        claimed = {self.of_info(name) for name in self._images}
+        return [name for name in self.of_type(CAMERA_INFO) if name not in claimed]
+
+    def of_metadata(self, image_topic: str) -> str | None:
+        """The topic that reports this camera's exposures."""
+        return self._first_of(metadata_topics(image_topic), (REALSENSE, FLIR))
+
+    def _first_of(self, names: list[str], kinds: tuple[str, ...]) -> str | None:
+        known = {name.lstrip("/"): name for name in self.types if self.types[name] in kinds}
+        return next((known[it.lstrip("/")] for it in names if it.lstrip("/") in known), None)
+
+    def _of_module(self) -> dict[Role, str]:
+        """The two cameras of the bag's only camera module, by its driver's names."""
+        found = [
+            (gs, rs)
+            for gs_end, rs_end in MODULES
+            for gs in self._cameras
+            if gs.endswith(gs_end) and (rs := gs.removesuffix(gs_end) + rs_end) in self._cameras
+        ]
+        return {"gs": found[0][0], "rs": found[0][1]} if len(found) == 1 else {}
 
     def _named(self, given: str) -> str:
         for name, topic in (*zip(self._images, self._images, strict=True), *self._cameras.items()):
@@ -90,6 +122,13 @@ class Topics:
         enough = NEARLY_ALL * max(self.counts[name] for name in names)
         whole = (name for name in names if self.counts[name] >= enough)
         return min(whole, key=lambda name: TRANSPORTS.index(split_transport(name)[1]))
+
+
+def _info_topics(image_topic: str) -> list[str]:
+    """Where image_transport has it, where ZED's driver does, and where RealSense Viewer does."""
+    beside = sibling(image_topic, "camera_info")
+    below = f"{split_transport(image_topic)[0]}/camera_info"
+    return [beside, below, sibling(beside.rpartition("/")[0], "info/camera_info")]
 
 
 def _is_picture(topic: str) -> bool:

@@ -12,9 +12,9 @@ from mcap.writer import CompressionType, Writer
 
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.imu import GyroSample
-from dualbr_ros.imaging.pairing import stamp_offset_ns
 from dualbr_ros.imaging.pixels import image_fields
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.timing import header_stamps_ns
 from dualbr_ros.recordings.bags.messages import (
     CAMERA_INFO,
     IMAGE,
@@ -118,8 +118,7 @@ def write_pairs(path: Path, pairs: Iterable[Pair], rig: Rig) -> None:
     with BagWriter(path) as bag:
         for pair in pairs:
             gs_frame, info = pair.frame_id or GS_FRAME, pair.camera_info
-            gs_ns = pair.stamp_ns - stamp_offset_ns(rig, "gs")
-            rs_ns = pair.stamp_ns - stamp_offset_ns(rig, "rs")
+            gs_ns, rs_ns = header_stamps_ns(rig, pair.stamp_ns, pair.timing)
             for sample in pair.gyro:
                 bag.write_gyro(sample, sample.stamp_ns + (rig.imu.time_offset_ns if rig.imu else 0))
             bag.write_image("gs", pair.gs, gs_ns, gs_frame, info, pair.stamp_ns)

@@ -1,0 +1,114 @@
+"""Each image's exposure, from the message that its driver sends beside it under the same stamp.
+
+A value that is in doubt is left out: the estimator can find an exposure, but trusts a reported one.
+"""
+
+import json
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from dualbr_ros.imaging.pixels import header_stamp_ns
+from dualbr_ros.imaging.timing import View
+from dualbr_ros.imaging.transports import sibling
+
+REALSENSE, FLIR = "realsense2_camera_msgs/msg/Metadata", "flir_camera_msgs/msg/ImageMetaData"
+MAX_PERIODS = 1.05  # an exposure may fill the frame period, which is known only roughly
+# UVC counts in 100 µs. A count that would then mean this long an exposure must be in µs.
+UVC_UNIT_US, UVC_TOO_LONG_S = 100, 0.1
+MAX_EARLY_REPORTS = 256
+
+T = TypeVar("T")
+
+
+class Report(NamedTuple):
+    """What a driver says of the image with this header stamp."""
+
+    stamp_ns: int
+    exposure: float | None  # seconds
+    may_be_uvc: bool = False  # whether the driver may have counted in UVC's units, not in µs
+
+
+@dataclass(frozen=True)
+class Exposed(Generic[T]):
+    """An image with its header stamp, and its exposure in seconds if that is known."""
+
+    stamp_ns: int
+    item: T
+    exposure: float | None
+
+
+def metadata_topics(image_topic: str) -> list[str]:
+    """Where realsense-ros and FLIR's driver report on the images of this topic."""
+    return [sibling(image_topic, name) for name in ("metadata", "meta")]
+
+
+def read_report(message: Any, view: View) -> Report:
+    """Read a `REALSENSE` or `FLIR` message, of rclpy or of `rosbags`."""
+    is_realsense = hasattr(message, "json_data")
+    try:
+        if is_realsense:
+            microseconds = json.loads(message.json_data)["actual_exposure"]
+        else:
+            microseconds = message.exposure_time
+    except (ValueError, LookupError, TypeError, RecursionError):
+        microseconds = None
+    known = type(microseconds) is int and 0 < microseconds < 2**32
+    # A RealSense's colour camera passes on the value of its UVC control.
+    may_be_uvc = is_realsense and view == "rs"
+    return Report(header_stamp_ns(message), microseconds / 1e6 if known else None, may_be_uvc)
+
+
+class ExposureJoin(Generic[T]):
+    """Takes one camera's images and reports as they arrive, and hands on the images in order.
+
+    While reports come in time, an image waits for its own until `patience` more images have come.
+    """
+
+    def __init__(self, period_s: float, patience: int) -> None:
+        self.timely = False  # whether an image is worth holding back
+        self._period_s, self._patience = period_s, patience
+        self._waiting: deque[tuple[int, T]] = deque()
+        self._reports: deque[Report] = deque(maxlen=MAX_EARLY_REPORTS)
+        self._recent_ns: deque[int] = deque(maxlen=patience)
+        self._is_microseconds = False
+
+    def add(self, stamp_ns: int, item: T) -> list[Exposed[T]]:
+        """Take an image, and return those that are ready."""
+        self._waiting.append((stamp_ns, item))
+        self._recent_ns.append(stamp_ns)
+        return self._ready()
+
+    def report(self, report: Report) -> list[Exposed[T]]:
+        """Take a report, and return the images that are ready."""
+        self._reports.append(report)
+        self.timely |= report.stamp_ns in self._recent_ns
+        return self._ready()
+
+    def finish(self) -> list[Exposed[T]]:
+        """Return the images that still wait, as no more reports will come."""
+        self.timely = False
+        return self._ready()
+
+    def _ready(self) -> list[Exposed[T]]:
+        ready, reports = [], {each.stamp_ns: each for each in self._reports}
+        while self._waiting:
+            report = reports.get(self._waiting[0][0])
+            # Reports come in order, so one for a later image says that this one's is lost.
+            answered = any(stamp_ns in reports for stamp_ns, _ in self._waiting)
+            self.timely = answered or (self.timely and len(self._waiting) <= self._patience)
+            if self.timely and not answered:
+                break
+            while report and self._reports and self._reports.popleft() is not report:
+                pass
+            ready.append(Exposed(*self._waiting.popleft(), report and self._credible(report)))
+        return ready
+
+    def _credible(self, report: Report) -> float | None:
+        longest_s = MAX_PERIODS * self._period_s
+        if not report.exposure or report.exposure > longest_s:
+            return None
+        self._is_microseconds |= report.exposure >= max(longest_s, UVC_TOO_LONG_S) / UVC_UNIT_US
+        if report.may_be_uvc and not self._is_microseconds:
+            return None
+        return min(report.exposure, self._period_s)

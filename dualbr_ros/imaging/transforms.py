@@ -1,0 +1,43 @@
+"""The links of `/tf_static`, and the pose of one frame in another."""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+MAX_FRAMES = 4096
+
+
+class StaticTransforms:
+    """A forest of frames. A leading slash, as ROS 1 has it, is no part of a name."""
+
+    def __init__(self) -> None:
+        self._links: dict[str, tuple[str, np.ndarray]] = {}  # by child: parent, parent_from_child
+
+    def add(self, message: Any) -> None:
+        """Take a `TFMessage` of rclpy or of `rosbags`. A link that is no pose is left out."""
+        for link in message.transforms:
+            shift = [getattr(link.transform.translation, axis) for axis in "xyz"]
+            turn = [getattr(link.transform.rotation, axis) for axis in "xyzw"]
+            is_pose = np.isfinite(shift).all() and abs(np.linalg.norm(turn) - 1) < 0.01
+            if is_pose and len(self._links) < MAX_FRAMES:
+                pose = np.eye(4)
+                pose[:3, :3], pose[:3, 3] = Rotation.from_quat(turn).as_matrix(), shift
+                parent, child = link.header.frame_id, link.child_frame_id
+                self._links[child.lstrip("/")] = parent.lstrip("/"), pose
+
+    def lookup(self, target: str, source: str) -> np.ndarray | None:
+        """The 4×4 target_from_source, or None unless links join two different frames."""
+        ours, theirs = (self._ancestors(frame.lstrip("/")) for frame in (target, source))
+        shared = [frame for frame in ours if frame in theirs]
+        if not shared or target.lstrip("/") == source.lstrip("/"):
+            return None
+        return np.linalg.solve(ours[shared[0]], theirs[shared[0]])
+
+    def _ancestors(self, frame: str) -> dict[str, np.ndarray]:
+        """A frame's pose in itself and in each frame above it."""
+        poses = {frame: np.eye(4)}
+        while frame in self._links and self._links[frame][0] not in poses:
+            parent, parent_from_frame = self._links[frame]
+            poses[parent], frame = parent_from_frame @ poses[frame], parent
+        return poses

@@ -1,0 +1,71 @@
+"""An IMU's samples in a CSV file, as EuRoC, TUM VI and Kalibr keep them."""
+
+import csv
+import heapq
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from dualbr_ros.errors import InputError, argument
+from dualbr_ros.imaging.imu import AccelSample, GyroSample, ImuSample
+from dualbr_ros.recordings.source import Frame
+
+LAYOUT = "a stamp in whole ns, three rates in rad/s, and optionally three accelerations"
+_RATE_COLUMN = re.compile(r"\s*(w|omega|gyr|g[_xyz]|angular)", re.IGNORECASE)
+_LAST_NS = 2**63
+
+
+class ImuFile:
+    """Its samples can be read any number of times, in constant memory."""
+
+    def __init__(self, path: str | Path, warn: Callable[[str], None]) -> None:
+        self.path, self._warn = Path(path), warn
+        if not self.path.is_file():
+            raise InputError(
+                f"only a bag has topics, so {argument('imu_topic')} should name a CSV file here: "
+                f"{path} is none"
+            )
+        if next(iter(self), None) is None:
+            raise InputError(f"{path}: each row should hold {LAYOUT}")
+
+    def __iter__(self) -> Iterator[ImuSample]:
+        read = False
+        for row in self._rows():
+            try:
+                stamp_ns, (wx, wy, wz, *force) = int(row[0]), map(float, row[1:7])
+                if abs(stamp_ns) >= _LAST_NS:
+                    raise ValueError
+            except ValueError:
+                if read:
+                    self._warn(f"skipped rows of {self.path} that do not hold {LAYOUT}")
+                elif row[3:] and row[1].strip()[:1].isalpha() and not _RATE_COLUMN.match(row[1]):
+                    raise InputError(f"{self.path}: the columns should be {LAYOUT}") from None
+                continue
+            read = True
+            yield GyroSample(stamp_ns, (wx, wy, wz))
+            if len(force) == 3:
+                yield AccelSample(stamp_ns, (force[0], force[1], force[2]))
+
+    def _rows(self) -> Iterator[list[str]]:
+        with self.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            try:
+                yield from (row for row in csv.reader(file) if any(row))
+            except csv.Error as error:
+                raise InputError(f"{self.path}: {error}") from None
+
+
+def with_imu(frames: Iterator[Frame], imu: ImuFile | None) -> Iterator[Frame | ImuSample]:
+    """Both in one stream, by their stamps. One wild stamp does not hold up the samples after it."""
+    samples = ((min(it.stamp_ns for it in near), near[0]) for near in _with_next(iter(imu or ())))
+    merged: Iterable[tuple[int, Frame | ImuSample]]
+    merged = heapq.merge(((it.stamp_ns, it) for it in frames), samples, key=lambda it: it[0])
+    return (item for _, item in merged)
+
+
+def _with_next(samples: Iterator[ImuSample]) -> Iterator[list[ImuSample]]:
+    """Each sample with the two that follow it, of which one is from the next row."""
+    near = list(islice(samples, 3))
+    while near:
+        yield near
+        near = [*near[1:], *islice(samples, 1)]
