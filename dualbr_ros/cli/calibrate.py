@@ -8,7 +8,8 @@ import numpy as np
 
 from dualbr_ros.cli import options
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.reconstruct.calibration import Calibration, calibrate
+from dualbr_ros.pipeline.offline import calibrated
+from dualbr_ros.reconstruct.calibration import Calibration
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,18 +25,16 @@ def run(args: argparse.Namespace) -> None:
         guess = guess.changed(gs={"stamp": args.stamp}, rs={"stamp": args.stamp})
     recording = options.open_recording(args, guess)
     with options.output_file(args, recording) as draft:
-        fit = calibrate(recording.with_progress(), recording.rig)
+        fit = calibrated(recording)
         fit.rig.save(draft)
     print(f"{args.out}: from {fit.pairs} pairs, timing ±{fit.timing_error:.1%} of the exposure")
     before, errors = _by_key(recording.rig.model_dump()), _errors(fit)
     for key, value in _by_key(fit.rig.model_dump(exclude_unset=True, exclude_none=True)).items():
-        origin = recording.origins.get(key, "the guess")
+        origin = recording.origins.get(key, "the guess" if guess else "the default")
         if value != before.get(key):
             was = f"; it was {before[key]} ({origin})" if np.isscalar(before.get(key)) else ""
             origin = f"the footage{errors.get(key, '')}{was}"
         print(f"  {key}: {_short(key, value)} ({origin})")
-    for warning in fit.warnings:
-        recording.warn(warning)
 
 
 def _by_key(content: dict[str, Any]) -> dict[str, Any]:

@@ -263,6 +263,7 @@ def inputs(args: argparse.Namespace, *sources: Source) -> list[Path]:
     """Every file and folder that a command reads."""
     given = vars(args)
     named = [given.get(name) for name in ("camera_info", "camchain", "map", "weights")]
+    named += [re.sub(":cam[0-9]+$", "", str(given.get("camera_info") or ""))]  # one of a chain
     named += [rig_file(args.rig)] if given.get("rig") else []
     return [*map(Path, filter(None, named)), *(path for each in sources for path in each.inputs)]
 

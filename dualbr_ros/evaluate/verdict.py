@@ -27,7 +27,7 @@ OF_THE_OTHERS = (
     "in the worst pairs."
 )
 REMEDY_FOR_THE_RIG = (
-    "Check that one trigger fires both cameras and that the RS view covers the GS view, "
+    "Check that both cameras see the same scene, and that triggered and the stamp keys are right, "
     "then fit the rig file with dualbr calibrate."
 )
 

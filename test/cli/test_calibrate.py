@@ -1,3 +1,6 @@
+import json
+import re
+
 import cv2
 import numpy as np
 import pytest
@@ -5,7 +8,10 @@ import pytest
 from dualbr_ros import Rig
 from dualbr_ros.cli.main import main
 from dualbr_ros.imaging.camera_info import CameraInfo
-from dualbr_ros.recordings.bags.writer import write_pairs
+from dualbr_ros.imaging.exposures import REALSENSE
+from dualbr_ros.recordings.bags import geometry
+from dualbr_ros.recordings.bags.messages import build, header
+from dualbr_ros.recordings.bags.writer import IMU_FRAME, BagWriter, write_pairs
 from dualbr_ros.recordings.recording import Pair
 from dualbr_ros.simulate import Scenario, Simulator
 
@@ -47,6 +53,41 @@ def test_everything_is_found_from_a_guess_that_has_it_all_wrong(tmp_path):
     assert found.imu.camera_from_imu == pytest.approx(true.imu.camera_from_imu, abs=0.05)
     assert found.imu.time_offset == pytest.approx(0.0123, abs=0.001)
     assert found.gs.lens.as_lens().matrix == pytest.approx(sim.intrinsics)
+
+
+def test_a_bag_needs_no_guess_and_an_imu_frame_that_is_turned_is_named(tmp_path, capsys, caplog):
+    true = GUESS.changed(imu={"rotation": [[0, -1, 0], [1, 0, 0], [0, 0, 1]]})
+    sim = Simulator(true, Scenario(vibration_rad=0.004, roll_rate=2), size=(240, 180), seed=3)
+    info, path = CameraInfo.pinhole(*sim.size, sim.intrinsics), tmp_path / "swing.mcap"
+    with BagWriter(path) as bag:
+        links = [("gs", "rs", np.eye(4)), ("gs", IMU_FRAME, np.eye(4))]
+        bag.write_message("/tf_static", geometry.transforms(0, links), 0)
+        for index in range(1, 13):
+            stamp_ns = sim.stamp_ns(index)
+            for sample in sim.gyro(index):
+                bag.write_gyro(sample, sample.stamp_ns)
+            for view in ("gs", "rs"):
+                bag.write_image(view, getattr(sim, view)(index), stamp_ns, view, info)
+                text = json.dumps({"actual_exposure": round(getattr(true, view).exposure * 1e6)})
+                report = build(REALSENSE, header(stamp_ns, view), text)
+                bag.write_message(f"/dualbr/{view}/metadata", report, stamp_ns)
+    assert main(["calibrate", str(path), "--out", str(tmp_path / "rig.yaml")]) == 0
+
+    found, said = Rig.load(tmp_path / "rig.yaml"), capsys.readouterr().out
+    assert (found.frame_period, found.gs.exposure, found.triggered) == (0.05, 0.018, True)
+    assert found.scan(180).sweep == pytest.approx(true.scan(180).sweep, abs=0.05)
+    assert found.imu.camera_from_imu == pytest.approx(true.imu.camera_from_imu, abs=0.05)
+    assert re.search(r"gs.exposure: 0.018 \(metadata.*rs.line_delay: \S+ \(the footage", said, re.S)
+    assert re.search(r"axes are (8[7-9]|9[0-3])° from its frame in /tf_static", caplog.text)
+
+
+def test_a_camera_that_turns_from_colour_to_mono_gives_the_same_timing(tmp_path):
+    sim = Simulator(GUESS, size=(160, 120), seed=3)
+    pairs = [(sim.gs(i), sim.rs(i)) for i in range(1, 11)]
+    pairs[5:] = [(gs, cv2.cvtColor(rs, cv2.COLOR_BGR2GRAY)) for gs, rs in pairs[5:]]
+    assert calibrate(tmp_path, pairs) == 0
+    found = Rig.load(tmp_path / "rig.yaml").scan(120)
+    assert found.sweep == pytest.approx(GUESS.scan(120).sweep, abs=0.1)
 
 
 @pytest.mark.parametrize("fault", ["too still", "featureless", "too short", "no rig explains"])

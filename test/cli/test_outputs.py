@@ -26,7 +26,7 @@ def _beside_inputs(tmp_path, monkeypatch):
     image = np.random.default_rng(0).integers(0, 256, (12, 16), np.uint8).repeat(4, 0).repeat(4, 1)
     info = CameraInfo(64, 48, k=(50, 0, 32, 0, 50, 24, 0, 0, 1))
     Path("bag").mkdir()
-    pairs = [Pair(image, image, index * 50_000_000, camera_info=info) for index in range(2)]
+    pairs = [Pair(image, image, index * 50_000_000, camera_info=info) for index in range(3)]
     write_pairs(Path("bag/rec.mcap"), pairs, Rig.load("sim"))
     Path("bag/metadata.yaml").write_text("rec.mcap")
     shutil.copy(config_path("rigs/sim.yaml"), "my.rig.yaml")
@@ -46,6 +46,7 @@ def files():
     [
         ("calibrate bag/rec.mcap --rig sim --out bag/rec.mcap", "is an input"),
         ("calibrate bag --rig my.rig.yaml --out my.rig.yaml", "is an input"),
+        ("calibrate bag --rig sim --camera-info chain.yaml:cam0 --out chain.yaml", "is an input"),
         ("kalibr chain.yaml --rig sim --out chain.yaml", "is an input"),
         (f"slam {ONE_CAMERA} --out bag/metadata.yaml", "is an input"),
         (f"slam {ONE_CAMERA} --out path.txt --save-map bag/metadata.yaml", "is an input"),
@@ -65,6 +66,7 @@ def test_overwrite_changes_nothing_here(command, cause, capsys):
 
 
 def test_the_demo_leaves_a_users_page(monkeypatch, capsys):
+    pytest.importorskip("rclpy")
     monkeypatch.setattr(demo, "Simulator", pytest.fail)
     assert main(["demo", "--out", "site"]) == 2
     assert "such as index.html" in capsys.readouterr().err
@@ -80,8 +82,8 @@ def test_a_bags_rig_file_is_replaced_until_the_user_edits_it():
 @pytest.mark.parametrize(
     ("command", "mine"),
     [
-        (f"reconstruct bag {FAST} --frames 1", "000000002.png"),
-        (f"perceive {ONE_CAMERA}", "labels/000000002.png"),
+        (f"reconstruct bag {FAST} --frames 1", "000000003.png"),
+        (f"perceive {ONE_CAMERA}", "labels/000000003.png"),
         (f"perceive {ONE_CAMERA}", "depth/mine.tiff"),
         (f"evaluate bag {FAST}", "index.html"),
         (SIMULATE, "test/Scene0/RS/RGB/00000001.png"),
@@ -97,6 +99,13 @@ def test_a_folder_without_a_manifest_is_replaced_only_if_all_is_ours(command, mi
         for manifest in Path("out").glob(".dualbr-*"):
             manifest.unlink()
     assert f"such as {mine}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["reconstruct", "evaluate", "perceive"])
+def test_a_still_bag_needs_no_rig_either(command, caplog):
+    topics = "--gs-topic /dualbr/gs/image_raw --rs-topic /dualbr/rs/image_raw"
+    assert main(f"{command} bag {topics} --preset realtime --out out".split()) == 0
+    assert "the timing of the scan starts from a guess" in caplog.text
 
 
 @pytest.mark.parametrize("option", ["--frames 3", "--output-rate 100", "--skip-unexplained"])

@@ -268,9 +268,10 @@ def test_compressed_topics_stand_in_for_raw_ones(drivers):
     drivers.fresh_frames()
 
 
-def test_images_without_stamps_are_stamped_as_they_arrive(drivers):
+@pytest.mark.parametrize("fault", [Fault(stamped=False), Fault(stride=0)], ids=["zero", "frozen"])
+def test_images_without_stamps_are_stamped_as_they_arrive(drivers, fault):
     before_ns = time.time_ns()
-    drivers.change(Fault(stamped=False))
+    drivers.change(fault)
     drivers.says("/cam0/image has no stamps", WARN)
     drivers.graph.wait_until(lambda: header_stamp_ns(drivers.mid[-1]) > before_ns, "a frame")
     assert header_stamp_ns(drivers.mid[-1]) < time.time_ns()

@@ -63,7 +63,7 @@ def fit_cameras(
     motions = [(sample, solution.motion) for sample, solution, _ in solved]
     scan = rest.scan if _runs_forward(motions) else _time_reversed(rest.scan)
     tones = [fit.photometry.tone * fit.photometry.gain().median() for _, fit, _ in solved]
-    curves = torch.stack(tones).median(dim=0).values
+    curves = torch.stack(torch.broadcast_tensors(*tones)).median(dim=0).values
     rs = {"mirrored": mirrored, "alignment": _alignment(rest), "tone": _knots(curves)}
     rig = _with_rs(guess, rs | _timing(scan, guess, rows))
     used = [sample.measurement(rig) for sample, _ in motions]
