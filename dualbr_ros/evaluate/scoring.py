@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-import cv2
 import numpy as np
 
 from dualbr_ros.evaluate.metrics import blind
 from dualbr_ros.evaluate.metrics.reference import Reference
+from dualbr_ros.evaluate.rs_view import rs_in_gs_view
 from dualbr_ros.evaluate.tally import Key
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.findings import Finding
@@ -56,9 +56,7 @@ class Comparison:
         self.pair, self.outcomes, self._reference_at = pair, outcomes, cache(reference_at)
         self.reference = reference = self._reference_at(tuple(outcomes[0].times))
         count = len(outcomes[0].times)
-        rs = cv2.flip(pair.rs, 1) if rig.rs.mirrored else pair.rs
-        rs = cv2.resize(rs, pair.gs.shape[1::-1], interpolation=cv2.INTER_AREA)
-        self.sequences = {BLURRED: [pair.gs] * count, RS: [rs] * count}
+        self.sequences = {BLURRED: [pair.gs] * count, RS: [rs_in_gs_view(pair, rig)] * count}
         self.sequences |= {outcome.method: list(outcome.frames) for outcome in outcomes}
         self.middles = {name: frames[count // 2] for name, frames in self.sequences.items()}
         if reference.images:
