@@ -18,6 +18,9 @@ PATCH_PX, PATCH_STRIDE_PX = 8, 4
 DESCENT_ITERATIONS, SMOOTHING_ITERATIONS = 8, 2
 WINDOW = (7, 7)  # over which a match is judged
 NOISE_LEVELS = 2.0
+INDEPENDENT_PIXELS = 2.5  # of a window, as far as the errors of a match go
+BEND = 0.03  # of the detail across a line; as much along it comes of its bending, not of corners
+MIN_DETAIL = 0.05  # levels² a px², which keeps a plain patch's variance finite
 TINY = np.float32(1e-20)
 OUTSIDE = -1e4  # a position for what is behind the camera
 
@@ -106,6 +109,35 @@ def unlikeness(first: np.ndarray, second: np.ndarray, positions: np.ndarray) -> 
     return cv2.blur(abs(a - b), WINDOW) / (cv2.blur(abs(a) + abs(b), WINDOW) * 0.7 + NOISE_LEVELS)
 
 
+class Noise(NamedTuple):
+    """The covariance of each pixel's match, in px²."""
+
+    xx: np.ndarray
+    xy: np.ndarray
+    yy: np.ndarray
+
+    @classmethod
+    def of(cls, first: np.ndarray, second: np.ndarray, positions: np.ndarray) -> "Noise":
+        """Lucas and Kanade's: what a match leaves unexplained, over the detail that it rests on."""
+        x, y = gradient(first)
+        left = first.astype(np.float32) - sample(second, positions, cv2.INTER_CUBIC)
+        xx, xy, yy, mean, square = (
+            cv2.blur(it, WINDOW) for it in (x * x, x * y, y * y, left, left**2)
+        )
+        strong = (xx + yy) / 2 + (spread := cv2.magnitude((xx - yy) / 2, xy))
+        weak = np.maximum(strong - 2 * spread - BEND * strong, 0) + MIN_DETAIL
+        strong += MIN_DETAIL
+        share = (square - mean**2 + NOISE_LEVELS**2) / INDEPENDENT_PIXELS
+        middle, half = share * (1 / weak + 1 / strong) / 2, share * (1 / weak - 1 / strong) / 2
+        lean = half / (spread + MIN_DETAIL / 100)
+        return cls(middle - lean * (xx - yy) / 2, -lean * xy, middle + lean * (xx - yy) / 2)
+
+    def along(self, directions: np.ndarray) -> np.ndarray:
+        """The variance along each of a field of vectors."""
+        x, y = cv2.split(directions)
+        return (self.xx * x * x + 2 * self.xy * x * y + self.yy * y * y) / (x * x + y * y + TINY)
+
+
 def follow(
     first: np.ndarray,
     second: np.ndarray,
@@ -121,7 +153,7 @@ def follow(
     has half the resolution, and a quarter of the cost.
     """
     seen = inside(guess) if hidden is None else inside(guess) & ~hidden
-    warped = np.where(seen, sample(second, guess), first)
+    warped = np.where(seen, sample(second, guess, cv2.INTER_CUBIC), first)
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     solver.setFinestScale(int(coarse))
     solver.setPatchSize(PATCH_PX)

@@ -132,6 +132,16 @@ def test_a_part_that_moves_with_the_camera_is_not_taken_for_the_scenery(motion):
         assert (labels > 0).mean() < 0.08
 
 
+@pytest.mark.parametrize("first_px", [0, 4], ids=["from rest", "after a pause"])
+def test_a_hand_that_gathers_speed_does_not_set_the_room_in_motion(first_px):
+    random, segment = np.random.default_rng(0), MotionSegmenter()
+    room = texture(random, 2 * WIDTH, HEIGHT)
+    steps_px = [*[first_px] * 5, 0, 0, *np.arange(0.3, 6, 0.4)]
+    for index, pan in enumerate(np.cumsum(steps_px)):
+        image = cv2.warpAffine(room, np.array([[1, 0, -pan], [0, 1, 0]]), (WIDTH, HEIGHT))
+        assert not segment(noisy(random, image), index * PERIOD_NS).any()
+
+
 def test_a_plain_sky_and_road_lines_give_no_instance():
     """A drive along a bend, whose lines look as if they stood still in the image."""
     random, segment = np.random.default_rng(0), MotionSegmenter()

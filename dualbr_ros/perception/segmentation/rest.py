@@ -23,12 +23,14 @@ GROUND = 0.08  # of the height, at the bottom, where the nearest scenery is
 MAX_GROUND_CHANGED = 0.5
 MIN_BACKDROP = 0.08  # of the tiles, that have to be still where the ground does not show
 MAX_SUDDEN = 0.5  # of the view, that a vehicle can cover in one step
+FIRST_STEPS = 3  # after which a camera that has moved is at rest only if most of its view is
 MAX_COVERED_S = 3.0  # that the camera is taken to stay at rest with no scenery in view
 
 
 class Rest(NamedTuple):
     shake: complex  # x + iy px, back to the earlier image
     scenery: np.ndarray  # the pixels that have detail, and have not moved
+    known: np.ndarray  # those that were scenery in the earlier image
 
 
 class _Tiles(NamedTuple):
@@ -45,6 +47,8 @@ class RestDetector:
         self._attached = np.zeros((1, 1), bool)  # still though the camera moved, as a bonnet is
         self._clear: float | None = None  # the share of the view with scenery, while at rest
         self._covered_s = 0.0
+        self._known = self._still  # seen as scenery, and unchanged since
+        self._steps = 0
 
     def __call__(self, image: np.ndarray, earlier: np.ndarray, gap_s: float) -> Rest | None:
         """None if the camera has moved since the earlier of two grey images."""
@@ -59,17 +63,24 @@ class RestDetector:
         seen = self._still.mean() >= MIN_STILL
         creeping = (slow & ~self._still).mean() > MAX_CREEPING * self._still.mean() + MIN_STILL
         self._covered_s = 0.0 if seen else self._covered_s + gap_s
+        self._steps += 1
         if self._clear is None:
+            detailed = tiles.changed | (tiles.error_px < MAX_ERROR_PX)
+            if self._steps > FIRST_STEPS and 2 * self._still.sum() < detailed.sum():
+                return None
+            self._known = np.zeros_like(self._still)
             if creeping or not seen or not _is_scenery(self._still, tiles.changed):
                 return None
         elif creeping or clear < self._clear - MAX_SUDDEN or self._covered_s > MAX_COVERED_S:
             self.overrule()
             return None
         self._clear = clear
-        still = self._still.view(np.uint8)
-        return Rest(
-            shake, cv2.resize(still, image.shape[::-1], interpolation=cv2.INTER_NEAREST) > 0
+        known, self._known = self._known, self._still | (self._known & ~tiles.changed)
+        size, how = image.shape[::-1], cv2.INTER_NEAREST
+        pixels = (
+            cv2.resize(it.view(np.uint8), size, interpolation=how) for it in (self._still, known)
         )
+        return Rest(shake, *(it > 0 for it in pixels))
 
     def overrule(self) -> None:
         """The camera did move in the last step, so what looked still moves with it."""

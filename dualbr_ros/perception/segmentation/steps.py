@@ -13,7 +13,6 @@ from dualbr_ros.perception.segmentation.guesses import Shot, by_features, by_vel
 from dualbr_ros.perception.segmentation.rest import Rest, RestDetector
 
 MAX_UNLIKENESS = 0.6  # of a match that can be trusted
-SURE_UNLIKENESS = 0.45
 MIN_SOUND_SHARE = 0.2  # of the image; with less, it shows something else than the one before
 RETRY_SHARE = 0.15  # of the image; if more is left unmatched, a second motion is sought there
 RETRY_SHARE_AT_REST = 0.02
@@ -32,7 +31,6 @@ class Step(NamedTuple):
     earlier: np.ndarray
     positions: np.ndarray
     sound: np.ndarray  # where that position is in view, and looks right
-    sure: np.ndarray  # and looks so right that it cannot be chance
     shake: complex | None  # x + iy of the scenery's positions, if the camera is at rest
 
     @property
@@ -69,14 +67,14 @@ class Stepper:
             return None
         if rest := self._rest(now.grey, last.grey, (stamp_ns - last.stamp_ns) / 1e9):
             step = _at_rest(now, last, rest)
-            if not _is_parallax(step):
+            if step and not _is_parallax(step):
                 return step
             self._rest.overrule()
         positions, unlike = _match(now, last, np.ones(now.grey.shape, bool), at_rest=False)
         sound = unlike < MAX_UNLIKENESS
         if sound.mean() < MIN_SOUND_SHARE:
             return None
-        return Step(now.colour, last.colour, positions, sound, unlike < SURE_UNLIKENESS, None)
+        return Step(now.colour, last.colour, positions, sound, None)
 
 
 def _match(
@@ -85,8 +83,7 @@ def _match(
     """Positions that suit the pixels `where`, and their unlikeness, which is inf out of view."""
     hurried = now.stamp_ns - last.stamp_ns > MAX_FINE_GAP_S * 1e9
     guesses = [flow.grid(where.shape), *by_velocity(now, last)]
-    if at_rest or len(guesses) == 1:
-        guesses += by_features(now, last, where, moving=at_rest)
+    guesses += by_features(now, last, where, moving=at_rest)
 
     def follow_best(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         misfits = [flow.unlikeness(now.grey, last.grey, each)[mask].mean() for each in guesses]
@@ -107,22 +104,31 @@ def _match(
     return positions, unlike
 
 
-def _at_rest(now: Shot, last: Shot, rest: Rest) -> Step:
-    """Optical flow follows what has changed, and is kept where it fits better than standing."""
+def _at_rest(now: Shot, last: Shot, rest: Rest) -> Step | None:
+    """Optical flow follows what has changed, and is kept where it fits better than standing.
+
+    None if it is the scenery itself that has moved, rather than something that covers it.
+    """
     shake = rest.shake
     still = flow.grid(now.grey.shape) + np.array([shake.real, shake.imag], np.float32)
     unlike_still = flow.unlikeness(now.grey, last.grey, still)
     changed = unlike_still > MAX_UNLIKENESS
     if changed.mean() < MIN_CHANGED_SHARE:
-        return Step(now.colour, last.colour, still, ~changed, ~changed, shake)
+        return Step(now.colour, last.colour, still, ~changed, shake)
     positions, unlike = _match(now, last, changed, at_rest=True)
     moves = unlike < np.minimum(unlike_still - DECISIVE, MAX_UNLIKENESS)
     refuted = np.isfinite(unlike) & (unlike > np.maximum(unlike_still + DECISIVE, MAX_UNLIKENESS))
     same = flow.distance(positions, still) < SAME_PX
+    followed = (unlike < np.minimum(unlike_still, MAX_UNLIKENESS)) & ~same
+    left, stayed = (
+        followed & flow.lands_in(rest.known, positions),
+        rest.known & ~changed & ~followed,
+    )
+    if left.mean() > stayed.mean() + MIN_CHANGED_SHARE:
+        return None
     stands = (refuted | same | rest.scenery) & ~(changed | moves)
     cv2.copyTo(still, stands.view(np.uint8), positions)
-    sound = moves | stands
-    return Step(now.colour, last.colour, positions, sound, sound, shake)
+    return Step(now.colour, last.colour, positions, moves | stands, shake)
 
 
 def _is_parallax(step: Step) -> bool:
