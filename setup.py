@@ -21,6 +21,7 @@ setup(
     ],
     install_requires=[
         "av>=17.1",
+        "gtsam>=4.3a1",  # the last for Python 3.10
         "jinja2>=3",
         "lz4>=4",
         "mcap>=1.2",

@@ -93,6 +93,14 @@ def add_camera_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_odometry(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--odom-topic",
+        metavar="TOPIC",
+        help="the bag's nav_msgs/Odometry, for the scale, or none (default: the one called odom)",
+    )
+
+
 def open_camera(args: argparse.Namespace, path: Path) -> camera.CameraRecording:
     """One camera's images, as the command line says to read them."""
     names = "topic", "fps", "camera_info", "bits", "imu_topic"

@@ -11,6 +11,7 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.pipeline import percept_files
 from dualbr_ros.pipeline.offline import fit_rig, reconstructed
+from dualbr_ros.pipeline.other_sensors import OtherSensors
 from dualbr_ros.pipeline.perceiver import Maps, Perceiver, map_warnings
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.recordings.camera import CameraImage
@@ -26,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser, "for two cameras, unless both topics are named: the rig file", required=False
     )
     options.add_camera_options(parser)
+    options.add_odometry(parser)
     options.add_output(parser, "OUT", "a folder, or OUT.mcap for the live graph's topics")
     parser.add_argument("--map", type=Path, metavar="FILE", help="a saved SLAM map to start from")
     options.add_reconstructor(parser, without=("frames", "output_rate", "skip_unexplained"))
@@ -39,8 +41,9 @@ def run(args: argparse.Namespace) -> None:
     with (options.output_file if is_bag else options.output_folder)(args, source) as draft:
         rig = fit_rig(source) if isinstance(source, Recording) else None
         perceiver = Perceiver(rig, map_path=args.map)
+        sensors = OtherSensors(source, rig.imu if rig else None, args.odom_topic)
         write = percept_files.write_bag if is_bag else percept_files.write_folder
-        cloud = write(draft, _perceived(frames, perceiver, counts), perceiver)
+        cloud = write(draft, _perceived(frames, sensors, perceiver, counts), perceiver)
     path = perceiver.trajectory()
     if not counts["calibrated"]:
         source.warn(
@@ -79,11 +82,12 @@ def _middle_frames(recording: Recording, settings: ReconstructSettings) -> Frame
         yield CameraImage(result.mid, result.mid_ns, *about), result.solution
 
 
-def _perceived(frames: Frames, perceiver: Perceiver, counts: Counter[str]) -> percept_files.Seen:
+def _perceived(
+    frames: Frames, sensors: OtherSensors, perceiver: Perceiver, counts: Counter[str]
+) -> percept_files.Seen:
     for frame, maps in frames:
-        for sample in frame.gyro:
-            perceiver.add_gyro(*sample)
-        percept = perceiver(frame.image, frame.stamp_ns, frame.camera_info, maps)
+        odometry = sensors.feed(perceiver.slam, frame)
+        percept = perceiver(frame.image, frame.stamp_ns, frame.camera_info, maps, **odometry)
         counts.update(
             frames=1,
             calibrated=percept.estimate is not None,

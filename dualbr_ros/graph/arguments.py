@@ -89,7 +89,7 @@ PLAYED = ("sim", "files", "replay")
 
 # Each companion's back ends, the default first, and the arguments that it takes.
 COMPANIONS = {
-    "depth": (("geometric", "depth_anything"), ("rig", "device")),
+    "depth": (("geometric", "depth_anything"), ("rig", "device", "fuse")),
     "segmentation": (("motion", "sam"), ("device",)),
     "slam": (("orb",), ("rig", "base_frame")),
 }
@@ -129,6 +129,8 @@ ARGUMENTS = {
         name: Argument(f"{', '.join(backends)} or off.", _one_of(*backends, "off"), backends[0])
         for name, (backends, _) in COMPANIONS.items()
     },
+    "fuse": Argument("Keep depth maps, for a dense cloud and an occupancy grid.", _flag),
+    "accel_topic": Argument("The accelerometer's topic, if it is not the IMU's.", _ros_name),
     "odom_topic": Argument("The robot's odometry, which gives SLAM its scale.", _ros_name),
     "base_frame": Argument("The robot's body on TF, which SLAM then places in the map."),
     "rviz": Argument("Open RViz with the shipped layout.", _flag, "false"),

@@ -165,7 +165,9 @@ def _remappings(values: Mapping[str, Any]) -> list[tuple[str, str]]:
     remappings = [("odom", values["odom_topic"])] if "odom_topic" in values else []
     if values["source"] == "replay":  # there they name topics in the bag
         return remappings
-    remappings += [("imu", values["imu_topic"])] if "imu_topic" in values else []
+    remappings += [
+        (it, values[f"{it}_topic"]) for it in ("imu", "accel") if f"{it}_topic" in values
+    ]
     for view in ("gs", "rs"):
         if topic := values.get(f"{view}_topic"):
             raw = re.sub("(?<=.)/(compressed|zstd|ffmpeg)$", "", topic)

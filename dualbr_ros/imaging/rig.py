@@ -163,6 +163,15 @@ class Imu(Settings):
         return round(self.time_offset * 1e9)
 
 
+def mounted(imu: Imu | None, camera_from_imu: np.ndarray | None) -> Imu | None:
+    """A rig file's IMU, with the keys that it leaves out taken from TF's 4×4 pose."""
+    if camera_from_imu is None:
+        return imu
+    rows, shift = camera_from_imu[:3, :3].tolist(), camera_from_imu[:3, 3].tolist()
+    told = imu.model_dump(exclude_unset=True, exclude_none=True) if imu else {}
+    return Imu.model_construct(**{"rotation": rows, "translation": shift} | told)
+
+
 @dataclass(frozen=True)
 class Scan:
     """When each RS row is exposed: τ(y) = top + sweep·y.

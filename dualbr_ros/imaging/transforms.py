@@ -8,6 +8,17 @@ from scipy.spatial.transform import Rotation
 MAX_FRAMES = 4096
 
 
+def pose_matrix(position: Any, orientation: Any) -> np.ndarray | None:
+    """The 4×4 of a message's vector and quaternion. None if they are no pose."""
+    shift = [getattr(position, axis) for axis in "xyz"]
+    turn = [getattr(orientation, axis) for axis in "xyzw"]
+    if not (np.isfinite(shift).all() and abs(np.linalg.norm(turn) - 1) < 0.01):
+        return None
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = Rotation.from_quat(turn).as_matrix(), shift
+    return pose
+
+
 class StaticTransforms:
     """A forest of frames. A leading slash, as ROS 1 has it, is no part of a name."""
 
@@ -17,12 +28,8 @@ class StaticTransforms:
     def add(self, message: Any) -> None:
         """Take a `TFMessage` of rclpy or of `rosbags`. A link that is no pose is left out."""
         for link in message.transforms:
-            shift = [getattr(link.transform.translation, axis) for axis in "xyz"]
-            turn = [getattr(link.transform.rotation, axis) for axis in "xyzw"]
-            is_pose = np.isfinite(shift).all() and abs(np.linalg.norm(turn) - 1) < 0.01
-            if is_pose and len(self._links) < MAX_FRAMES:
-                pose = np.eye(4)
-                pose[:3, :3], pose[:3, 3] = Rotation.from_quat(turn).as_matrix(), shift
+            pose = pose_matrix(link.transform.translation, link.transform.rotation)
+            if pose is not None and len(self._links) < MAX_FRAMES:
                 parent, child = link.header.frame_id, link.child_frame_id
                 self._links[child.lstrip("/")] = parent.lstrip("/"), pose
 

@@ -11,7 +11,7 @@ from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.perception import flow
-from dualbr_ros.perception.depth import Cloud, DepthFusion
+from dualbr_ros.perception.depth import Cloud, DepthFusion, OccupancyGrid
 from dualbr_ros.perception.slam import Estimate, Slam, Trajectory
 from dualbr_ros.pipeline.stages import DepthStage, MaskStage, Pose, View, locate
 
@@ -62,16 +62,22 @@ class Perceiver:
         """Take rad/s about the IMU's axes, before the image that they cover."""
         self.slam.add_gyro(stamp_ns, rate)
 
+    def add_accel(self, stamp_ns: int, force: Sequence[float]) -> None:
+        """Take m/s² or g along the IMU's axes, likewise."""
+        self.slam.add_accel(stamp_ns, force)
+
     def __call__(
         self,
         image: np.ndarray,
         stamp_ns: int,
         camera_info: CameraInfo | None = None,
         maps: Maps | None = None,
+        **odometry: np.ndarray,
     ) -> Percept:
         """Perceive a uint8 image, BGR or grey. Without a calibration there are only labels.
 
-        `maps` is the `Moment` or the `Solution` that the image was drawn from.
+        `maps` is the `Moment` or the `Solution` that the image was drawn from. `odometry` is the
+        robot's own: the camera's `position_m`, or its whole pose as `odom_from_camera`.
         """
         flow.check_image(image)
         lens = None
@@ -82,7 +88,7 @@ class Perceiver:
         labels = self._masks(view)
         if lens is None:
             return Percept(labels=labels)
-        estimate, pose = locate(self.slam, view, labels, self._stereo), None
+        estimate, pose = locate(self.slam, view, labels, self._stereo, **odometry), None
         if estimate.odom_from_camera is not None:
             pose = Pose(estimate.odom_from_camera, estimate.metric, estimate.epoch, estimate.number)
         found = self._depth(view, pose, labels)
@@ -98,10 +104,17 @@ class Perceiver:
 
         If SLAM has made several maps that never met, it is of the one with the most poses.
         """
+        return self._fusion.cloud(self._main_path())
+
+    def grid(self) -> OccupancyGrid | None:
+        """The same place as a floor plan. None unless the trajectory is metric and level."""
+        path = self._main_path()
+        return self._fusion.grid(path) if path.metric and self.slam.level else None
+
+    def _main_path(self) -> Trajectory:
         path = self.trajectory()
         submaps = np.zeros(len(path), int) if path.submaps is None else path.submaps
-        main = submaps == np.bincount(submaps, minlength=1).argmax()
-        return self._fusion.cloud(path[main])
+        return path[submaps == np.bincount(submaps, minlength=1).argmax()]
 
 
 def map_warnings(slam: Slam) -> list[str]:

@@ -17,7 +17,6 @@ from dualbr_ros.recordings.bags.messages import header
 from dualbr_ros.recordings.bags.writer import GS_FRAME
 from dualbr_ros.recordings.camera import CameraImage
 
-FOLDER = {"labels", "depth", "trajectory.txt", "cloud.ply", "frames.csv"}
 POINT_STRIDE = 4  # pixels from one of `depth/points` to the next
 UNKNOWN_VARIANCE = 1e6
 
@@ -39,11 +38,13 @@ def write_folder(path: Path, seen: Seen, perceiver: Perceiver) -> Cloud:
     perceiver.trajectory().write_tum(path / "trajectory.txt")
     cloud = perceiver.cloud()
     cloud.save(path / "cloud.ply")
+    if grid := perceiver.grid():
+        grid.save(path / "grid.yaml")
     return cloud
 
 
 def write_bag(path: Path, seen: Seen, perceiver: Perceiver) -> Cloud:
-    """Write an MCAP file that ends with the path and both clouds, and return the dense one."""
+    """Write an MCAP file that ends with the path and the maps, and return the dense cloud."""
     paint, stamp_ns, recorded_ns = DepthPainter(), 0, 0
     with BagWriter(path) as bag:
         for frame, percept in seen:
@@ -62,6 +63,9 @@ def write_bag(path: Path, seen: Seen, perceiver: Perceiver) -> Cloud:
                 "depth/cloud": geometry.point_cloud(head, cloud.points, cloud.colours),
             }.items():
                 bag.write_message(f"/dualbr/{topic}", message, recorded_ns)
+        if grid := perceiver.grid():
+            message = geometry.occupancy_grid(head, grid.cells, grid.cell_m, grid.origin_m)
+            bag.write_message("/dualbr/depth/grid", message, recorded_ns)
     return cloud
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.rig import Stereo
-from dualbr_ros.perception.depth import DepthFusion, DepthMap, GeometricDepth, stereo_depth
+from dualbr_ros.perception.depth import DepthFusion, DepthMap, GeometricDepth, StereoDepth
 from dualbr_ros.perception.segmentation import MotionSegmenter
 from dualbr_ros.perception.segmentation.labels import new_ids
 from dualbr_ros.perception.slam import Estimate, Slam
@@ -38,6 +38,7 @@ class Pose(NamedTuple):
     metric: bool
     epoch: Hashable
     number: int | None = None  # of the image, if the poses will be corrected by number
+    in_map: np.ndarray | None = None  # the same pose in a map that is metric and level
 
 
 class MaskStage:
@@ -69,13 +70,14 @@ def locate(
         confidence=view.confidence,
         moving=labels,
         velocity=view.velocity,
-        depth_m=measured.depth if measured else None,
+        depth_m=DepthMap(measured.inverse, True).depth if measured else None,
+        inverse_depth_sigma=measured.bias if measured else 0.0,
         **odometry,
     )
 
 
 class DepthStage:
-    """Depth from disparity on a stereo rig, or else from poses. `fusion` is given each map."""
+    """Depth from poses, and from disparity on a stereo rig. `fusion` is given each map."""
 
     def __init__(self, stereo: Stereo | None, fusion: DepthFusion | None = None) -> None:
         self._stereo, self._fusion = stereo, fusion
@@ -83,28 +85,20 @@ class DepthStage:
 
     def __call__(self, view: View, pose: Pose | None, labels: np.ndarray | None) -> DepthMap | None:
         """None without a lens, or without both a disparity and a pose."""
-        found = _from_disparity(view, self._stereo)
+        stereo = _from_disparity(view, self._stereo)
+        found = stereo.alone() if stereo else None
         if not (pose and view.lens):
             return found
         epoch = view.lens, pose.epoch, pose.metric
-        if not found:
-            if epoch not in self._geometric:
-                self._geometric = {epoch: GeometricDepth(view.lens)}
-            found = self._geometric[epoch](
-                view.image, view.stamp_ns, pose.odom_from_camera, pose.metric, labels
-            )
-        if self._fusion and found.metric == pose.metric:
+        if epoch not in self._geometric:
+            self._geometric = {epoch: GeometricDepth(view.lens)}
+        image, stamp_ns, at = view.image, view.stamp_ns, pose.odom_from_camera
+        fused = self._geometric[epoch](image, stamp_ns, at, pose.metric, labels, stereo)
+        if self._fusion:
             self._fusion.add(
-                view.image,
-                view.stamp_ns,
-                view.lens,
-                found,
-                pose.odom_from_camera,
-                epoch,
-                labels,
-                number=pose.number,
+                image, stamp_ns, view.lens, fused, at, epoch, labels, pose.number, pose.in_map
             )
-        return found
+        return found if stereo and stereo.fixes_scale and not pose.metric else fused
 
 
 def warm_up() -> None:
@@ -118,7 +112,7 @@ def warm_up() -> None:
         depth(view, Pose(pose, False, 0), masks(view))
 
 
-def _from_disparity(view: View, stereo: Stereo | None) -> DepthMap | None:
+def _from_disparity(view: View, stereo: Stereo | None) -> StereoDepth | None:
     if not (stereo and view.lens) or view.disparity is None:
         return None
-    return stereo_depth(view.disparity, view.lens.k[0], stereo.baseline)
+    return StereoDepth.of(view.disparity, view.lens.k[0], stereo.baseline)

@@ -61,7 +61,7 @@ class CameraRecording(Source):
                 images.camera_from_imu(),
             )
             self.has_gyro, self.expected_images = bool(images.imu.gyro), topics.counts[topic]
-            self.inputs = bag.inputs
+            self.inputs, self.odometry = bag.inputs, images.odometry()
         elif topic:
             raise InputError(f"{path} is not a bag, so it has no topic {topic}")
         else:

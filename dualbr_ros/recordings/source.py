@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -12,6 +12,9 @@ from tqdm import tqdm
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.mosaic import MOSAIC, is_mosaic
+
+if TYPE_CHECKING:
+    from dualbr_ros.recordings.bags.odometry import BagOdometry
 
 MAX_UNREADABLE_AT_START = 10  # more than this is a wrong format, not a damaged message
 CHECKED_IMAGES = 5  # from the start, for what is wrong with all of them
@@ -50,6 +53,7 @@ class Source:
         self.image_topic = ""  # of a bag's only or GS camera
         self.has_gyro = False
         self.camera_from_imu: np.ndarray | None = None  # 4×4, by a bag's /tf_static
+        self.odometry: BagOdometry | None = None  # of a bag
         self.camera_info: CameraInfo | None = None  # set it to replace the recording's own
         self.warnings: list[str] = []
 

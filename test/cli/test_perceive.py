@@ -85,7 +85,7 @@ def test_one_topic_of_our_own_bag_gives_a_folder(sim, perceived, tmp_path, capsy
     truth = np.array([sim.instant(index).world_from_camera for index in range(PAIRS)])
     accuracy = Trajectory(indices, poses).against(Trajectory(np.arange(PAIRS), truth))
     assert accuracy.tracked >= 0.9
-    assert accuracy.ate_m < 0.12  # poses in a wrong order would be 0.4 m off
+    assert accuracy.ate_share < 0.02
     assert (out / "cloud.ply").stat().st_size > 15 * 1000
 
 

@@ -52,7 +52,7 @@ def test_a_stereo_rig_gives_metres_and_a_killed_companion_returns(
     for topic in ("depth/image", "depth/points", "segmentation/labels"):
         assert probe.wait_for(topic, 3)[2].header in middles
     assert odometry[0].header.stamp in [header.stamp for header in middles]
-    assert odometry[0].child_frame_id == "gs_optical_frame"
+    assert odometry[-1].child_frame_id == "gs_optical_frame"
     assert probe.wait_for("slam/points", 1)[0].width > 50
     if with_tf:
         links = {("map", "odom"), ("odom", "gs_optical_frame")}

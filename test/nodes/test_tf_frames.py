@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from dualbr_ros.nodes.slam.tf_frames import Frames
+from dualbr_ros.perception.slam.geometry import rigid
 
 
 def shift(x):
@@ -38,6 +39,15 @@ def test_no_frame_gets_a_second_parent(parents, complaint):
     found, problem = links({"camera": "base"} | parents, base=shift(0.5))
     assert list(found) == [("map", "odom_visual")]
     assert complaint in problem
+
+
+def test_a_map_with_gravity_is_not_tilted_by_the_cameras_mount():
+    mount = rigid(np.array([0.1, 0.3, 1.0]), (0.5, 0, 1))
+    tree = SimpleNamespace(parents={"camera": "base"}, lookup=lambda *_: mount)
+    frames = Frames("map", "odom", "base", np.eye(4))
+    placed = frames.metric("camera", shift(5), shift(4), tree, 0, upright=True).frame_from_slam
+    assert placed[2] == pytest.approx([0, 0, 1, 1])
+    assert np.arctan2(placed[1, 0], placed[0, 0]) == pytest.approx(1, abs=0.02)
 
 
 def test_poses_without_scale_keep_to_their_own_tree():

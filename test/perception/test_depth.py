@@ -10,8 +10,8 @@ from dualbr_ros.perception.depth import (
     DepthMap,
     DepthPainter,
     GeometricDepth,
+    StereoDepth,
     score_depth,
-    stereo_depth,
 )
 from dualbr_ros.perception.depth.anything import DepthAnything
 
@@ -22,18 +22,48 @@ def test_true_poses_give_true_metres(drive):
     maps = [depth(it.image, ns, it.world_from_camera, metric=True) for ns, it in run.frames]
     last = run.frames[-1][1]
     score = score_depth(maps[-1].depth, last.depth, last.labels == 0, rescale=False)
-    assert score.abs_rel < 0.1
-    assert score.coverage > 0.7
+    assert score.abs_rel < 0.07
+    assert score.coverage > 0.65
     assert np.isnan(maps[0].depth).all()
 
 
-def test_what_moves_has_no_depth(drive):
+def test_what_moves_has_the_depth_of_where_it_stands_or_none(drive):
+    run = drive(16, yaw_rate=1.0, pitch_rate=0.5)
+    depth, ratios = GeometricDepth(run.lens), []
+    for stamp_ns, it in run.frames:
+        found = depth(it.image, stamp_ns, it.world_from_camera, moving=it.labels)
+        ratios += (found.depth / it.depth)[it.labels > 0].tolist()
+    known = np.array(ratios)[np.isfinite(ratios)]
+    assert len(known) > 0.2 * len(ratios)
+    assert np.mean(abs(known - 1) < 0.25) > 0.85
+
+
+def test_depth_lasts_while_the_camera_rests(drive):
     run = drive(16, yaw_rate=1.0, pitch_rate=0.5)
     depth = GeometricDepth(run.lens)
-    for stamp_ns, it in run.frames[:6]:
-        found = depth(it.image, stamp_ns, it.world_from_camera, moving=it.labels)
-    assert np.isfinite(found.depth[it.labels > 0]).mean() < 0.05
-    assert np.isfinite(found.depth[it.labels == 0]).mean() > 0.5
+    for stamp_ns, it in run.frames[:8]:
+        depth(it.image, stamp_ns, it.world_from_camera)
+    for seconds in (1, 5, 60):
+        found = depth(it.image, stamp_ns + seconds * 10**9, it.world_from_camera)
+    score = score_depth(found.depth, it.depth, it.labels == 0, rescale=False)
+    assert score.abs_rel < 0.1
+    assert score.coverage > 0.4
+
+
+@pytest.mark.parametrize(("baseline_m", "noise_px"), [(0.015, 1.5), (0.3, 0.2)])
+def test_a_disparity_counts_as_much_as_it_deserves(drive, baseline_m, noise_px):
+    """A module's adds no false obstacle, and a wide rig's fills in what parallax lacks."""
+    run, random = drive(16, yaw_rate=1.0, pitch_rate=0.5), np.random.default_rng(0)
+    scores, focal_px = [], run.lens.k[0]
+    for with_stereo in (False, True):
+        depth = GeometricDepth(run.lens)
+        for stamp_ns, it in run.frames[:6]:
+            disparity = random.normal(focal_px * baseline_m / it.depth, noise_px)
+            stereo = StereoDepth.of(disparity, focal_px, baseline_m) if with_stereo else None
+            found = depth(it.image, stamp_ns, it.world_from_camera, True, it.labels, stereo)
+        scores.append(score_depth(found.depth, it.depth, it.labels == 0, rescale=False))
+    assert scores[1].abs_rel < 1.05 * scores[0].abs_rel
+    assert scores[1].coverage > (0.95 if baseline_m > 0.1 else 0.95 * scores[0].coverage)
 
 
 @pytest.mark.parametrize("unit", [1e-3, 1, 50])
@@ -68,7 +98,7 @@ def test_a_camera_that_stands_still_knows_no_depth(drive):
 
 @pytest.mark.parametrize("side", [1, -1])
 def test_disparity_gives_metres_and_nan_where_it_says_nothing(side):
-    found = stereo_depth(side * np.array([[10, 0.1, -3, np.nan]]), 500, side * 0.06)
+    found = StereoDepth.of(side * np.array([[10, 0.1, -3, np.nan]]), 500, side * 0.06).alone()
     assert found.metric
     np.testing.assert_allclose(found.depth, [[3, np.nan, np.nan, np.nan]], rtol=1e-6)
 

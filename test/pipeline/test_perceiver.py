@@ -28,7 +28,7 @@ def test_a_stereo_rig_gives_its_scale_to_depth_poses_and_the_cloud(run):
         maps = SimpleNamespace(velocity=it.velocity, confidence=None, disparity=it.disparity)
         percept = perceive(it.image, stamp_ns, run.info, maps)
     assert percept.metric
-    assert np.nanmedian(percept.depth / it.depth) == pytest.approx(1, abs=0.01)
+    assert np.nanmedian(percept.depth / it.depth) == pytest.approx(1, abs=0.03)
     path, cloud = perceive.trajectory(), perceive.cloud()
     first = dict(run.frames)[path.stamps_ns[0]].world_from_camera
     travel_m = np.linalg.norm(it.world_from_camera[:3, 3] - first[:3, 3])

@@ -16,6 +16,7 @@ from dualbr_ros.imaging.rig import Imu
 GRAVITY = 9.80665  # m/s²
 MAX_SAMPLES = 1 << 16  # a minute at 1 kHz, in 2 MiB
 MAX_VALUE = 1e4  # far beyond any sensor, even a gyro that reports degrees
+MIN_FORCE = 1e-9  # a gyro's own topic has zeros there
 STEP_BACK_NS = 500_000_000  # an older sample than this is no straggler
 QUORUM = 4  # samples in a row that outvote the stamps before them
 CONTEXT = 64  # samples on each side of a span, by which those within it are judged
@@ -31,7 +32,7 @@ class ImuBuffer:
 
     def __init__(self, mounting: Imu | None = None) -> None:
         self.mounting = mounting or Imu()
-        self._gyro, self._accel = _Samples("a gyro"), _Samples("an accelerometer")
+        self._gyro, self._accel = _Samples("a gyro", 0), _Samples("an accelerometer", MIN_FORCE)
         self._has_turned = False
         self._votes = {1.0: 0, GRAVITY: 0}  # for what the accelerometer reads at rest
 
@@ -85,8 +86,8 @@ class ImuBuffer:
 class _Samples:
     """One sensor's samples in the order of their stamps. The oldest make room."""
 
-    def __init__(self, name: str) -> None:
-        self._name, self._lock = name, threading.Lock()
+    def __init__(self, name: str, least: float) -> None:
+        self._name, self._least, self._lock = name, least, threading.Lock()
         self._stamps_ns, self._values = array("q"), array("d")
         self._overtaken: list[tuple[int, array[float]]] = []  # in a row, older than the newest
 
@@ -98,7 +99,7 @@ class _Samples:
             raise InputError(
                 f"{self._name} sample should be a stamp in ns and three numbers"
             ) from None
-        if not ((size := math.hypot(x, y, z)) < MAX_VALUE and abs(stamp_ns) < 2**62):
+        if not (self._least <= (size := math.hypot(x, y, z)) < MAX_VALUE and abs(stamp_ns) < 2**62):
             return 0.0
         with self._lock:
             self._take(stamp_ns, array("d", (x, y, z)))

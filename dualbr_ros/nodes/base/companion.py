@@ -232,7 +232,8 @@ class Companion(ManagedNode):
     def _calibration(self, size: tuple[int, int]) -> tuple[CameraInfo | None, Lens | None]:
         """A wrong calibration counts as none, so it stops only the work that needs one."""
         try:
-            info = CameraInfo.from_message(self._info).fitted(size) if self._info else None
+            info = CameraInfo.from_message(self._info) if self._info else None
+            info = info and info.for_topic(self.resolve_topic_name(IMAGE_TOPIC)).fitted(size)
             lens = Lens.from_info(info) if info and info.calibrated else None
         except InputError as error:
             self._info_problem = f"{self.resolve_topic_name(INFO_TOPIC)} is ignored: {error}"

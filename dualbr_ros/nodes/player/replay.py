@@ -77,6 +77,8 @@ class Replay:
         names = {name}
         if topic.name == self._recording.imu_topic:
             names.add(node.resolve_topic_name("imu"))
+        elif topic.name == self._recording.accel_topic:
+            names.add(node.resolve_topic_name("accel"))
         try:
             self._publishers[topic.name] = [node.create_publisher(kind, it, qos) for it in names]
         except (InvalidTopicNameException, RuntimeError):

@@ -6,7 +6,6 @@ import importlib.util
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,7 +20,7 @@ from std_srvs.srv import Trigger
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.lens import BODY_FROM_OPTICAL
 from dualbr_ros.imaging.pixels import header_stamp_ns
-from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.rig import Rig, mounted
 from dualbr_ros.nodes.base.companion import Companion, CompanionParameters, Frame, SyncedInput
 from dualbr_ros.nodes.base.diagnostics import LOG_PERIOD_S, Status
 from dualbr_ros.nodes.base.parameters import declare_parameters
@@ -33,6 +32,7 @@ from dualbr_ros.output import written_whole
 from dualbr_ros.perception import slam as core
 from dualbr_ros.perception.slam.odometry_buffer import OdometryBuffer
 from dualbr_ros.pipeline import priority
+from dualbr_ros.pipeline.other_sensors import NO_MOUNTING, WRONG_MOUNTING
 from dualbr_ros.pipeline.stages import View, locate
 from dualbr_ros.pipeline.troubles import OK, WARN
 
@@ -52,7 +52,7 @@ class SlamParameters(CompanionParameters):
         "", description="The rig file, for a stereo baseline and the IMU. Empty for none."
     )
     map: str = Field("", description="A saved map to start from. Empty for a new one.")
-    predict: bool = Field(True, description="Follow corners with the help of `imu` and `velocity`.")
+    predict: bool = Field(True, description="Use `imu`, `accel` and `velocity`.")
     output_dir: str = Field(".", description="Where the services save.")
     publish_tf: bool = Field(True, description="Broadcast transforms, if `tf2_ros` is installed.")
     map_frame: str = Field("map", pattern=FRAME_NAME, description="The frame of the map.")
@@ -91,6 +91,7 @@ class Slam(Companion):
             given.map_frame, given.odom_frame, given.base_frame, BODY_FROM_OPTICAL
         )
         self._robot_poses, self._robot_frame = OdometryBuffer(), ""
+        self._accel_frame: str | None = None  # once an accelerometer has been heard
         self._lock = threading.Lock()  # between the worker and the services, over what follows
         self._slam = core.Slam()
         self._frame_from_slam = np.eye(4)
@@ -115,6 +116,7 @@ class Slam(Companion):
             synced.append(SyncedInput(VELOCITY))
             qos = (topics.reliable if given.lockstep else topics.best_effort)(topics.IMU_DEPTH)
             self.create_subscription(Imu, "imu", self._on_imu, qos)
+            self.create_subscription(Imu, "accel", self._on_accel, qos)
         self.listen(given, synced, backlog=given.backlog)
 
     def cleanup(self) -> None:
@@ -138,9 +140,12 @@ class Slam(Companion):
             frame.array(DISPARITY, "32FC1"),
         )
         labels, odometry = frame.array(MOVING, "mono16"), self._robot_odometry(frame)
+        mounting = mounted(self._imu, self._pose_in_camera(self._accel_frame or "", frame))
         with self._lock:
+            self._slam.mounting = mounting
             estimate = locate(self._slam, view, labels, self._stereo, **odometry)
-            self._topics.epoch(estimate, self._origin, frame.header)
+            level = estimate.level or bool(estimate.metric and self._given.base_frame)
+            self._topics.epoch(estimate, self._origin, level, frame.header)
             problem = ""
             if estimate.state is core.State.TRACKING:
                 problem = self._publish(estimate, frame)
@@ -168,19 +173,25 @@ class Slam(Companion):
     def _on_imu(self, message: Imu) -> None:
         rate = message.angular_velocity
         if message.angular_velocity_covariance[0] != -1:  # which says that there is no gyro
-            with suppress(InputError):  # the reconstruction node names a faulty IMU
-                self._slam.add_gyro(header_stamp_ns(message), (rate.x, rate.y, rate.z))
+            self._slam.add_gyro(header_stamp_ns(message), (rate.x, rate.y, rate.z))
+        self._on_accel(message)
+
+    def _on_accel(self, message: Imu) -> None:
+        force = [getattr(message.linear_acceleration, axis) for axis in "xyz"]
+        if message.linear_acceleration_covariance[0] != -1 and any(force):
+            self._slam.add_accel(header_stamp_ns(message), force)
+            self._accel_frame = message.header.frame_id
 
     def _robot_odometry(self, frame: Frame) -> dict[str, np.ndarray]:
-        """The camera's pose by the robot's odometry. Without its mount, the base's position."""
-        if (odom_from_base := self._robot_poses.odom_from_base(frame.stamp_ns)) is None:
-            return {}
-        mount = None
-        if self._tree and self._robot_frame:
-            mount = self._tree.lookup(self._robot_frame, frame.header.frame_id, frame.stamp_ns)
-        if mount is None:
-            return {"position_m": odom_from_base[:3, 3]}
-        return {"odom_from_camera": odom_from_base @ mount}
+        camera_from_base = self._pose_in_camera(self._robot_frame, frame)
+        mount = None if camera_from_base is None else np.linalg.inv(camera_from_base)
+        return self._robot_poses.of_camera(frame.stamp_ns, mount)
+
+    def _pose_in_camera(self, frame_id: str, frame: Frame) -> np.ndarray | None:
+        camera, other = frame.header.frame_id.lstrip("/"), frame_id.lstrip("/")
+        if not (self._tree and camera and other) or camera == other:
+            return None
+        return self._tree.lookup(camera, other, frame.stamp_ns)
 
     def _publish(self, estimate: core.Estimate, frame: Frame) -> str:
         """Send a pose everywhere. Returns what keeps it off the robot's tree, if anything does."""
@@ -189,11 +200,14 @@ class Slam(Companion):
         assert in_odom is not None
         pose = frame.header.frame_id.lstrip("/"), in_map, in_odom
         if estimate.metric:
-            placement = self._frames.metric(*pose, self._tree or _NoTree(), frame.stamp_ns)
+            placement = self._frames.metric(
+                *pose, self._tree or _NoTree(), frame.stamp_ns, estimate.level
+            )
         else:
             placement = self._frames.unscaled(*pose)
         self._frame_from_slam = placement.frame_from_slam
         self._topics.odometry(estimate, placement, frame.header)
+        self._topics.pose(estimate, placement, frame.header)
         self._topics.map(self._slam, placement, frame.header)
         if not (self._tree and self._given.publish_tf) or time.monotonic() < self._settled_s:
             return ""
@@ -210,6 +224,10 @@ class Slam(Companion):
     def _report(self, estimate: core.Estimate, problem: str) -> None:
         values: dict[str, object] = {
             "scale": "metric" if estimate.metric else "arbitrary",
+            "scale error": f"{estimate.scale_sigma:.1%}"
+            if estimate.inliers and estimate.metric
+            else "",
+            "level": estimate.level,
             "inliers": estimate.inliers,
             "keyframes": len(self._slam.map.keyframes),
             "submaps": len(self._slam.map.submaps),
@@ -218,6 +236,9 @@ class Slam(Companion):
         }
         problems = [f"not on the robot's TF tree: {problem}"] if problem else []
         problems += ["the map is full, and grows no more"] if self._slam.map.full else []
+        problems += [WRONG_MOUNTING] if self._slam.imu_disagrees else []
+        if self._accel_frame is not None and not self._slam.mounting and estimate.inliers:
+            problems.append(NO_MOUNTING)
         if problems:
             values["problem"] = "; ".join(problems)
             self.get_logger().warning(values["problem"], throttle_duration_sec=LOG_PERIOD_S)

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseWithCovariance, TwistWithCovariance
+from geometry_msgs.msg import PoseStamped, PoseWithCovariance, TwistWithCovariance
 from nav_msgs.msg import Odometry, Path
 from rclpy.node import Node
 from rclpy.publisher import Publisher
@@ -37,6 +37,7 @@ class SlamOutputs:
 
         self._name = node.get_fully_qualified_name()
         self._odometry = publisher(Odometry, "odometry", BURST)
+        self._pose = publisher(PoseStamped, "pose", BURST)
         self._state = publisher(DiagnosticArray, "state", BURST)
         self._epoch = publisher(Record, "epoch", BURST)
         self._path = publisher(Path, "path", 1)
@@ -46,10 +47,10 @@ class SlamOutputs:
     def state(self, status: Status, header: Header) -> None:
         self._state.publish(status_array(status, self._name, header))
 
-    def epoch(self, estimate: Estimate, origin: int, image: Header) -> None:
-        """Which poses fit together, and whether they are in metres."""
+    def epoch(self, estimate: Estimate, origin: int, level: bool, image: Header) -> None:
+        """Which poses fit together, whether they are in metres, and whether z is up."""
         values = {"origin": origin, "epoch": int(estimate.epoch), "metric": bool(estimate.metric)}
-        self._epoch.publish(to_record(values, self._name, image.stamp))
+        self._epoch.publish(to_record(values | {"level": level}, self._name, image.stamp))
 
     def odometry(self, estimate: Estimate, placement: Placement, image: Header) -> None:
         assert estimate.odom_from_camera is not None
@@ -66,6 +67,11 @@ class SlamOutputs:
         self._odometry.publish(
             Odometry(header=header, child_frame_id=placement.camera_frame, pose=pose, twist=twist)
         )
+
+    def pose(self, estimate: Estimate, placement: Placement, image: Header) -> None:
+        pose = poses.to_pose(placement.frame_from_slam @ estimate.map_from_camera)
+        header = Header(stamp=image.stamp, frame_id=placement.map_frame)
+        self._pose.publish(PoseStamped(header=header, pose=pose))
 
     def map(self, slam: Slam, placement: Placement, image: Header) -> None:
         """The path and the points, if it is time for them."""

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from dualbr_ros.perception.slam.geometry import rigid
 from dualbr_ros.pipeline.stages import UNSCALED
 
 VISUAL = "_visual"  # ends the name of our odometry's frame, where `odom` is the robot's own
@@ -69,13 +70,18 @@ class Frames:
         odom_from_camera: np.ndarray,
         tree: Tree,
         stamp_ns: int,
+        upright: bool = False,
     ) -> Placement:
-        """Move the robot if nobody else does, and else correct its odometry."""
+        """Move the robot if nobody else does, and else correct its odometry.
+
+        The map begins where the base did. Unless it is `upright` already, it takes on its tilt too.
+        """
         body, parents = self.base or camera, tree.parents
         body_from_camera = tree.lookup(body, camera, stamp_ns) if self.base else np.eye(4)
         if self.base and self._frame_from_slam is None and body_from_camera is not None:
             self._frame_from_slam = body_from_camera @ np.linalg.inv(self.slam_from_first_camera)
         level = np.eye(4) if self._frame_from_slam is None else self._frame_from_slam
+        level = _without_tilt(level) if upright else level
         map_from_camera, odom_from_camera = level @ map_from_camera, level @ odom_from_camera
         map_from_odom = map_from_camera @ np.linalg.inv(odom_from_camera)
 
@@ -100,3 +106,8 @@ class Frames:
             )
         correction = map_from_camera @ np.linalg.inv(robot_from_camera)
         return beside_the_robot(Link(self.map, self.odom, correction))
+
+
+def _without_tilt(pose: np.ndarray) -> np.ndarray:
+    yaw = np.arctan2(pose[1, 0] - pose[0, 1], pose[0, 0] + pose[1, 1])
+    return rigid(np.array([0, 0, yaw]), pose[:3, 3])

@@ -2,10 +2,12 @@
 
 from dualbr_ros.perception.depth.cloud import Cloud
 from dualbr_ros.perception.depth.fusion import DepthFusion
-from dualbr_ros.perception.depth.geometric import GeometricDepth, stereo_depth
+from dualbr_ros.perception.depth.geometric import GeometricDepth
+from dualbr_ros.perception.depth.occupancy import OccupancyGrid
 from dualbr_ros.perception.depth.preview import DepthPainter
 from dualbr_ros.perception.depth.result import DepthMap
 from dualbr_ros.perception.depth.score import DepthScore, score_depth
+from dualbr_ros.perception.depth.stereo import StereoDepth
 
 __all__ = [
     "Cloud",
@@ -14,6 +16,7 @@ __all__ = [
     "DepthPainter",
     "DepthScore",
     "GeometricDepth",
+    "OccupancyGrid",
+    "StereoDepth",
     "score_depth",
-    "stereo_depth",
 ]

@@ -9,6 +9,7 @@ import numpy as np
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.depth.cloud import Cloud
+from dualbr_ros.perception.depth.occupancy import OccupancyGrid, Sweep
 from dualbr_ros.perception.depth.result import DepthMap
 from dualbr_ros.perception.parallax import Baseline
 from dualbr_ros.perception.pinhole import Pinhole
@@ -26,6 +27,7 @@ WITNESSES = (-5, -3, -1, 1, 3, 5)  # the views before and after one, that check 
 MIN_AGREEING = 2
 AGREEMENT = 0.03  # of the depth
 VOXEL = 0.008  # of the scene's depth
+SWEEP_STRIDE = 3  # one point in this many goes into the grid
 SCALE_VIEWS = 10  # on each side of a view, over which the units of two paths are compared
 
 
@@ -40,6 +42,7 @@ class _View:
     epoch: object
     metric: bool
     number: int | None
+    in_map: np.ndarray | None
 
 
 class DepthFusion:
@@ -49,6 +52,7 @@ class DepthFusion:
         self._views: list[_View] = []
         self._camera: Pinhole | None = None
         self._min_step = MIN_STEP
+        self._sweeps: dict[int, tuple[_View, Sweep]] = {}  # by id, of views whose witnesses are in
 
     def add(
         self,
@@ -59,12 +63,13 @@ class DepthFusion:
         world_from_camera: np.ndarray,
         epoch: object = None,
         moving: np.ndarray | None = None,
-        *,
         number: int | None = None,
+        in_map: np.ndarray | None = None,
     ) -> None:
         """Take an image, its depth, and its pose in that unit. Poses of an `epoch` fit together.
 
-        A corrected pose is found by the image's `Estimate.number`, or else by its stamp.
+        A corrected pose is found by the image's `Estimate.number`, or else by its stamp. `in_map`
+        is its pose for the grid, in metres and with z up.
         """
         if self._views and not self._is_new(world_from_camera, epoch):
             return
@@ -88,6 +93,7 @@ class DepthFusion:
             epoch,
             depth.metric,
             number,
+            in_map,
         )
         self._views = [*self._views, view]  # a new list, so another thread may fuse the old one
         if len(self._views) > MAX_VIEWS:
@@ -108,6 +114,20 @@ class DepthFusion:
             metric = corrected.metric
         voxel = VOXEL * float(np.median([view.typical for view in views] or [1]))
         return Cloud.merged((_confirmed(views, i) for i in range(len(views))), voxel, metric)
+
+    def grid(self, corrected: Trajectory | None = None) -> OccupancyGrid | None:
+        """The floor plan, by the poses `in_map`, or by better ones that are metric and level."""
+        if corrected is not None:
+            views = _moved(*_with_poses(self._views, corrected))
+            return OccupancyGrid.of([_sweep(views, index) for index in range(len(views))])
+        kept = [view for view in self._views if view.in_map is not None]
+        views = [replace(it, world_from_camera=it.in_map) for it in kept if it.in_map is not None]
+        sweeps = [
+            self._sweeps.get(id(view)) or (view, _sweep(views, index))
+            for index, view in enumerate(kept)
+        ]
+        self._sweeps = {id(each[0]): each for each in sweeps[: -max(WITNESSES)]}
+        return OccupancyGrid.of([sweep for _, sweep in sweeps])
 
     def _is_new(self, world_from_camera: np.ndarray, epoch: object) -> bool:
         last = self._views[-1]
@@ -143,6 +163,11 @@ def _moved(views: Sequence[_View], corrected: Sequence[np.ndarray]) -> list[_Vie
             scaled = {"inverse": view.inverse * (old / new), "typical": view.typical * new / old}
             moved.append(replace(view, world_from_camera=poses[index, 1], **scaled))
     return moved
+
+
+def _sweep(views: Sequence[_View], index: int) -> Sweep:
+    points = _confirmed(views, index).points[::SWEEP_STRIDE].copy()
+    return Sweep(views[index].world_from_camera[:3, 3], points)
 
 
 def _confirmed(views: Sequence[_View], index: int) -> Cloud:

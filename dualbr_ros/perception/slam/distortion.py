@@ -10,7 +10,7 @@ import numpy as np
 
 from dualbr_ros.perception.slam import bundle, reprojection
 from dualbr_ros.perception.slam.features import radial_shift
-from dualbr_ros.perception.slam.map import Map
+from dualbr_ros.perception.slam.map import Keyframe, Map
 
 # Information is in pixels² for a coefficient of 1.
 PRIOR_INFORMATION = 1e4
@@ -27,9 +27,9 @@ class ResidualDistortion:
     coefficient: float = 0.0
     information: float = PRIOR_INFORMATION
 
-    def update(self, map_: Map, window: list[int], focal_px: float) -> None:
+    def update(self, map_: Map, window: list[Keyframe], focal_px: float) -> None:
         """Learn from a window of keyframes, and correct their rays."""
-        self._correct(map_, window)
+        self._correct(window)
         if self.information >= ENOUGH_INFORMATION or len(window) < 3:
             return
         problem = bundle.Problem.of(map_, window, len(window) - 1)
@@ -40,9 +40,8 @@ class ResidualDistortion:
             better = self.coefficient - gradient / (information + self.information)
             self.coefficient = float(np.clip(better, -MAX_COEFFICIENT, MAX_COEFFICIENT))
             self.information += NEW_SHARE * information
-            self._correct(map_, window)
+            self._correct(window)
 
-    def _correct(self, map_: Map, window: list[int]) -> None:
-        for index in window:
-            keyframe = map_.keyframes[index]
+    def _correct(self, window: list[Keyframe]) -> None:
+        for keyframe in window:
             keyframe.features = keyframe.features.corrected(self.coefficient)

@@ -2,12 +2,27 @@
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 
-def rigid(rotation_vector: np.ndarray, shift: np.ndarray) -> np.ndarray:
+def rigid(turn: np.ndarray, shift: np.ndarray) -> np.ndarray:
     pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(rotation_vector)[0], shift
+    pose[:3, :3], pose[:3, 3] = rotation(turn), shift
     return pose
+
+
+def rotation(vector: np.ndarray) -> np.ndarray:
+    return np.asarray(cv2.Rodrigues(vector)[0])
+
+
+def rotation_vector(pose: np.ndarray) -> np.ndarray:
+    return np.asarray(Rotation.from_matrix(pose[:3, :3]).as_rotvec())
+
+
+def skew(vector: np.ndarray) -> np.ndarray:
+    """The matrix of the cross product with this vector."""
+    x, y, z = vector
+    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
 
 
 def angle_of(similarity: np.ndarray) -> float:

@@ -22,6 +22,8 @@ LAGS = (2, 0, 4, 0, 2, 0, 10, 0)  # frames back to a second partner, in turn; 0 
 TRAFFIC_NS = 3 * 10**9  # for which a vehicle that was seen to pass may hide all that stands still
 MIN_KEYFRAMES = 3  # two views alone can agree on a wrong map
 ITERATIONS = 10
+STILL_PX = 1.0  # from a reference, for a frame to share its pose
+MAX_STILL = 100_000  # such frames
 
 
 class Frame(NamedTuple):
@@ -33,12 +35,21 @@ class Frame(NamedTuple):
     reading: Reading | None
 
 
+class Still(NamedTuple):
+    """A frame that has waited too long to keep its features, but shows what another does."""
+
+    number: int
+    stamp_ns: int
+    twin: int  # that one's number
+
+
 class Draft(NamedTuple):
     """A small map in a frame and unit of its own."""
 
     map: Map
     keyframes: list[Frame]  # in the map's order
     others: list[Frame]  # the frames that came meanwhile
+    still: list[Still]  # and those before them, if the camera was at rest
 
 
 class Initialiser:
@@ -47,6 +58,7 @@ class Initialiser:
     def __init__(self) -> None:
         self._references: deque[Frame] = deque(maxlen=REFERENCES)
         self._recent: deque[Frame] = deque(maxlen=RECENT)
+        self._still: deque[Still] = deque(maxlen=MAX_STILL)
         self._traffic_ns: int | None = None
 
     def __call__(self, now: Frame, focal_px: float) -> Draft | None:
@@ -65,8 +77,18 @@ class Initialiser:
                 return draft
         if not references or shared[-1] < ALIKE_SHARE * len(probes):
             self._references.append(now)
+        if len(self._recent) == RECENT:
+            self._retire(self._recent[0], focal_px)
         self._recent.append(now)
         return None
+
+    def _retire(self, frame: Frame, focal_px: float) -> None:
+        for twin in [each for each in self._references if each.number < frame.number][-1:]:
+            ours, theirs = frame.features, twin.features
+            a, b = match_anywhere(ours.descriptors[::PROBE_STEP], theirs.descriptors)
+            moves = np.linalg.norm(ours.rays[::PROBE_STEP][a] - theirs.rays[b], axis=1)
+            if len(moves) >= MIN_PROBES and np.median(moves) * focal_px < STILL_PX:
+                self._still.append(Still(frame.number, frame.stamp_ns, twin.number))
 
     def _partners(self, now: Frame, overlapping: list[Frame]) -> list[Frame]:
         """Distant scenery keeps an old reference alike, so a recent frame has its turn too."""
@@ -108,7 +130,8 @@ class Initialiser:
         if len(keyframes) < MIN_KEYFRAMES:
             return None
         taken = {each.number for each in keyframes}
-        return Draft(map_, keyframes, [each for each in self._recent if each.number not in taken])
+        waiting = [each for each in self._recent if each.number not in taken]
+        return Draft(map_, keyframes, waiting, [it for it in self._still if it.twin in taken])
 
 
 def _add_others(map_: Map, frames: list[Frame], focal_px: float) -> list[Frame]:
@@ -120,7 +143,7 @@ def _add_others(map_: Map, frames: list[Frame], focal_px: float) -> list[Frame]:
             if view := tracker.follow(frame.features, map_.keyframes[-1]):
                 index = map_.add_keyframe(view, frame.stamp_ns, 0)
                 mapping.triangulate(map_, index, focal_px)
-                bundle.adjust(map_, bundle.window_round(map_, index), focal_px, ITERATIONS)
+                bundle.adjust_round(map_, index, focal_px, ITERATIONS)
                 added.append(frame)
             else:
                 missed.append(frame)

@@ -15,6 +15,7 @@ from dualbr_ros.perception.slam.features import Features
 from dualbr_ros.perception.slam.geometry import in_camera, moved, scale_of, stretched, transform
 from dualbr_ros.perception.slam.odometry_buffer import Reading
 from dualbr_ros.perception.slam.places import Places, distinct
+from dualbr_ros.perception.slam.scale import Scale
 
 MAX_KEYFRAMES = 4000
 LINKS = 3  # from a keyframe to those that share most with it, in the essential graph
@@ -57,12 +58,14 @@ class View:
 class Keyframe(View):
     """A view that the map keeps."""
 
+    index: int
     stamp_ns: int
     submap: int
     links: list[int] = field(default_factory=list)  # its edges in the essential graph
     reading: Reading | None = None  # of the robot's odometry
     stretch: float = 1.0  # by which closing loops has scaled its surroundings
-    metres_per_unit: float = np.nan  # as measured here, if it was
+    scale: Scale | None = None  # as measured here
+    up: np.ndarray = field(default_factory=lambda: np.zeros(3))  # in its axes, 1/σ rad long
 
 
 @dataclass(frozen=True)
@@ -100,9 +103,8 @@ class Map:
     def add_keyframe(self, view: View, stamp_ns: int, submap: int) -> int:
         index, unmatched = len(self.keyframes), np.full(len(view.features), NONE, np.int32)
         links = self.covisible(view, LINKS)
-        self.keyframes.append(
-            Keyframe(view.features, view.world_from_camera, unmatched, stamp_ns, submap, links)
-        )
+        seen = view.features, view.world_from_camera, unmatched
+        self.keyframes.append(Keyframe(*seen, index, stamp_ns, submap, links))
         self.observe(index, view.matched, view.seen)
         return index
 
@@ -164,11 +166,15 @@ class Map:
             self.positions[keyframe.seen] = transform(correction, before[keyframe.seen])
             keyframe.world_from_camera = moved(correction, keyframe.world_from_camera)
             keyframe.stretch *= scale
-            keyframe.metres_per_unit /= scale
+            if keyframe.scale:
+                keyframe.scale = Scale(keyframe.scale.value / scale, keyframe.scale.sigma)
 
     def covisible(self, view: View, most: int | None = None) -> list[int]:
         """The keyframes that see a view's landmarks, those that see most first."""
-        shared = Counter(chain.from_iterable(self.observers[each] for each in view.seen.tolist()))
+        return self.observing(view.seen, most)
+
+    def observing(self, landmarks: np.ndarray, most: int | None = None) -> list[int]:
+        shared = Counter(chain.from_iterable(self.observers[each] for each in landmarks.tolist()))
         return [index for index, _ in shared.most_common(most)]
 
     def seen_from(self, keyframes: Iterable[int]) -> np.ndarray:

@@ -11,14 +11,18 @@ import numpy as np
 from dualbr_ros.errors import InputError
 from dualbr_ros.perception.slam.features import FEATURES, Features
 from dualbr_ros.perception.slam.map import MAX_KEYFRAMES, NONE, Map, View
+from dualbr_ros.perception.slam.scale import Scale
 
-VERSION = 2
+VERSION = 3
+UNTOLD_SIGMA = 0.04  # of the scales in maps before version 3, which were taken for metric
 MAX_BYTES = 1 << 30  # unpacked; a full map has a third of this
 # Each array's type and shape, for K keyframes, F features in all of them, and L landmarks.
 ARRAYS: dict[str, tuple[type, tuple[str | int, ...]]] = {
     "keyframe_stamps_ns": (np.int64, ("K",)),
     "keyframe_poses": (np.float64, ("K", 4, 4)),
     "keyframe_metres_per_unit": (np.float64, ("K",)),
+    "keyframe_scale_sigmas": (np.float64, ("K",)),
+    "keyframe_ups": (np.float64, ("K", 3)),
     "keyframe_submaps": (np.int32, ("K",)),
     "keyframe_features": (np.int32, ("K",)),
     "feature_rays": (np.float64, ("F", 2)),
@@ -35,7 +39,8 @@ def save(map_: Map, path: Path) -> None:
     values = (
         [each.stamp_ns for each in keyframes],
         [each.world_from_camera for each in keyframes],
-        [each.metres_per_unit for each in keyframes],
+        *np.transpose([each.scale or (np.nan, 0) for each in keyframes]),
+        [each.up for each in keyframes],
         [each.submap for each in keyframes],
         [len(each.features) for each in keyframes],
         np.concatenate([each.features.corrected(0).rays for each in keyframes]),
@@ -52,7 +57,7 @@ def save(map_: Map, path: Path) -> None:
 
 
 def load(path: str | Path) -> Map:
-    stamps, poses, scales, submaps, counts, *per_feature, positions = _read(path)
+    stamps, poses, scales, sigmas, ups, submaps, counts, *per_feature, positions = _read(path)
     map_ = Map()
     map_.add_landmarks(positions)
     parts = zip(*(np.split(array, np.cumsum(counts)[:-1]) for array in per_feature), strict=True)
@@ -61,7 +66,9 @@ def load(path: str | Path) -> Map:
         if len(np.unique(view.seen)) != len(view.seen):
             raise InputError(f"{path}: the map is damaged: a keyframe sees a landmark twice")
         map_.add_keyframe(view, int(stamps[index]), int(submaps[index]))
-        map_.keyframes[index].metres_per_unit = float(scales[index])
+        map_.keyframes[index].up = ups[index]
+        if np.isfinite(scales[index]) and min(scales[index], sigmas[index]) > 0:
+            map_.keyframes[index].scale = Scale(float(scales[index]), float(sigmas[index]))
         map_.index_place(index)
     return map_
 
@@ -93,6 +100,10 @@ def _read(path: str | Path) -> list[np.ndarray]:
 def _array(file: Mapping[str, np.ndarray], name: str, version: int) -> np.ndarray:
     if version == 1 and name == "keyframe_submaps":  # it had only one
         return np.zeros_like(file["keyframe_features"])
+    if version < 3 and name == "keyframe_scale_sigmas":
+        return np.full(file["keyframe_features"].shape, UNTOLD_SIGMA)
+    if version < 3 and name == "keyframe_ups":
+        return np.zeros((file["keyframe_features"].size, 3))
     return file[name]
 
 

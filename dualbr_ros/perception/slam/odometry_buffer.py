@@ -27,7 +27,17 @@ class OdometryBuffer:
         if not self._poses or stamp_ns > self._poses[-1][0]:
             self._poses.append((stamp_ns, odom_from_base))
 
-    def odom_from_base(self, stamp_ns: int) -> np.ndarray | None:
+    def of_camera(
+        self, stamp_ns: int, base_from_camera: np.ndarray | None
+    ) -> dict[str, np.ndarray]:
+        """For `Slam.track`: the camera's pose or, without its mounting, the base's position."""
+        if (odom_from_base := self._odom_from_base(stamp_ns)) is None:
+            return {}
+        if base_from_camera is None:
+            return {"position_m": odom_from_base[:3, 3]}
+        return {"odom_from_camera": odom_from_base @ base_from_camera}
+
+    def _odom_from_base(self, stamp_ns: int) -> np.ndarray | None:
         """Where the robot was, if there are poses near enough to tell."""
         poses = self._poses.copy()
         if len(poses) < 2 or not poses[0][0] <= stamp_ns <= poses[-1][0] + MAX_AHEAD_NS:

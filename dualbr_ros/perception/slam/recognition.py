@@ -13,7 +13,8 @@ CANDIDATES = 2  # keyframes that are tried for each frame while lost
 MIN_INLIERS = 60
 MIN_CELLS = 25
 AROUND = 8  # keyframes whose landmarks make up a place
-MIN_EXPECTED = 6  # landmarks in a cell, for it to count against a place if none is found
+MIN_OBSERVERS = 3  # of a landmark that can be expected; two may have seen a thing that has left
+MIN_EXPECTED = 4  # landmarks in a cell, for it to count against a place if none is found
 MIN_AGREEING_SHARE = 0.6  # of those cells; a poster may have a twin, but not what is round it
 NEAR_PX = 30.0  # from a feature, for a landmark to be in a part of the view that has texture
 ODOMETRY_DRIFT = 0.1  # of the distance travelled
@@ -52,7 +53,8 @@ def _agreeing_share(tracker: Tracker, view: View, known: int) -> float:
     """Of the cells in which the place's landmarks should be found, those that have a match."""
     map_, features = tracker.map, view.features
     around = map_.covisible(map_.keyframes[known], AROUND)
-    rays = geometry.project(view.world_from_camera, map_.positions[map_.seen_from(around)])
+    proven = [it for it in map_.seen_from(around) if len(map_.observers[it]) >= MIN_OBSERVERS]
+    rays = geometry.project(view.world_from_camera, map_.positions[proven])
     rays = rays[np.isfinite(rays).all(axis=1)]
     _, near = KDTree(features.rays).query(rays, distance_upper_bound=NEAR_PX / tracker.focal_px)
     expected = np.bincount(features.cells[near[near < len(features)]], minlength=256)
@@ -67,9 +69,10 @@ def _odometry_agrees(map_: Map, view: View, known: int, now: Reading | None) -> 
     then = keyframe.reading
     if now is None or then is None or now.run != then.run:
         return True
-    if (metres_per_unit := scale.consensus(map_, keyframe.submap)) is None:
+    found = scale.consensus(each.scale for each in map_.keyframes if each.submap == keyframe.submap)
+    if not (found and found.metric):
         return True
-    seen_m = metres_per_unit * np.linalg.norm(view.centre - keyframe.centre)
+    seen_m = found.value * np.linalg.norm(view.centre - keyframe.centre)
     driven_m = np.linalg.norm(now.position_m - then.position_m)
     drift_m = ODOMETRY_DRIFT * (now.travelled_m - then.travelled_m)
     return bool(abs(driven_m - seen_m) <= drift_m + ODOMETRY_SLACK * seen_m + ODOMETRY_SLACK_M)

@@ -1,8 +1,10 @@
 """Poses and points with the least robust reprojection error, by Levenberg-Marquardt.
 
-A pose changes by six numbers in its camera's axes: a shift, and then a rotation vector.
+A pose changes by six numbers in its camera's axes: a shift, and then a rotation vector. GTSAM's
+projection factors would do, but take about 80 times as long from Python.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from dualbr_ros.perception.slam import geometry
 CAUCHY_PX = 1.0  # an error beyond this pulls less and less
 BEHIND_PX = 100.0  # the error that a point behind its camera is charged with
 DAMPING = 1e-4  # at first, as a share of the Hessian's diagonal
+MIN_DAMPING = 1e-8
 POSE_ITERATIONS = 5
 
 
@@ -22,6 +25,7 @@ class Observations(NamedTuple):
     cameras: np.ndarray  # N indices
     points: np.ndarray  # N indices
     rays: np.ndarray  # N×2
+    held: np.ndarray | None = None  # N: whether the point stays where it is
 
     @classmethod
     def of_one_camera(cls, rays: np.ndarray) -> "Observations":
@@ -38,12 +42,41 @@ class Linearisation(NamedTuple):
     by_point: np.ndarray  # N×2×3
 
 
+class Normal(NamedTuple):
+    """A sum of squares, and its normal equations."""
+
+    cost: float
+    hessian: np.ndarray
+    gradient: np.ndarray
+
+    @classmethod
+    def robust(cls, errors: np.ndarray, jacobian: np.ndarray, width: float) -> "Normal":
+        """With Cauchy's loss on all errors together."""
+        excess = errors @ errors / width**2
+        weighted = jacobian.T / (1 + excess)
+        return cls(width**2 * np.log1p(excess), weighted @ jacobian, weighted @ errors)
+
+
+# Other sensors' errors, given the poses and further unknowns: over the free poses, and then those.
+Terms = Callable[[np.ndarray, np.ndarray], Normal]
+
+
+class Adjusted(NamedTuple):
+    poses: np.ndarray
+    points: np.ndarray
+    unknowns: np.ndarray
+    hessian: np.ndarray  # of the free poses and the unknowns, whatever the points are
+
+
 def linearise(
     poses: np.ndarray, points: np.ndarray, seen: Observations, focal_px: float
 ) -> Linearisation:
     cameras, indices = (np.ascontiguousarray(each, np.int64) for each in seen[:2])
     arrays = (np.ascontiguousarray(each, float) for each in (poses, points, seen.rays))
-    return Linearisation(*_linearise(*arrays, cameras, indices, float(focal_px)))
+    at = Linearisation(*_linearise(*arrays, cameras, indices, float(focal_px)))
+    if seen.held is not None:
+        at.by_point[seen.held] = 0
+    return at
 
 
 def refine_pose(
@@ -68,19 +101,27 @@ def bundle_adjust(
     free: int,
     focal_px: float,
     iterations: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Better K×4×4 poses, of which only the first `free` change, and L×3 points."""
-    at, damping = linearise(poses, points, seen, focal_px), DAMPING
+    terms: Terms | None = None,
+    unknowns: np.ndarray | None = None,
+) -> Adjusted:
+    """Better K×4×4 poses, of which only the first `free` change, L×3 points, and `unknowns`."""
+    size, unknowns = 6 * free, np.empty(0) if unknowns is None else unknowns
+    terms = terms or (lambda *_: Normal(0.0, np.zeros((size, size)), np.zeros(size)))
+    at, others, damping = linearise(poses, points, seen, focal_px), terms(poses, unknowns), DAMPING
     for _ in range(iterations):
-        steps, shifts = _step(at, seen, len(points), free, damping)
-        moved, shifted = poses.copy(), points + shifts
+        step, shifts, hessian = _step(at, seen, len(points), free, damping, others)
+        moved, shifted, changed = poses.copy(), points + shifts, unknowns + step[size:]
+        steps = step[:size].reshape(-1, 6)
         moved[:free] = poses[:free] @ [geometry.rigid(it[3:], it[:3]) for it in steps]
-        there = linearise(moved, shifted, seen, focal_px)
-        if there.cost < at.cost:
-            poses, points, at, damping = moved, shifted, there, damping / 10
+        there, others_there = linearise(moved, shifted, seen, focal_px), terms(moved, changed)
+        if there.cost + others_there.cost < at.cost + others.cost:
+            poses, points, unknowns, at, others = moved, shifted, changed, there, others_there
+            damping /= 10
         else:
             damping = max(damping, DAMPING) * 30
-    return poses, points
+    if len(unknowns):  # damping would pass for knowledge
+        hessian = _step(at, seen, len(points), free, MIN_DAMPING, others)[2]
+    return Adjusted(poses, points, unknowns, hessian)
 
 
 def marginalise(
@@ -92,22 +133,35 @@ def marginalise(
     """
     at = linearise(poses, points, seen, focal_px)
     column = slopes * at.weights[:, None]
-    steps, shifts = _step(at._replace(errors=column), seen, len(points), len(poses) - 1, 1e-8)
-    column += np.einsum("nij,nj->ni", at.by_pose, np.vstack([steps, np.zeros(6)])[seen.cameras])
+    free = len(poses) - 1
+    step, shifts, _ = _step(at._replace(errors=column), seen, len(points), free, MIN_DAMPING)
+    column += np.einsum("nij,nj->ni", at.by_pose, np.pad(step, (0, 6)).reshape(-1, 6)[seen.cameras])
     column += np.einsum("nij,nj->ni", at.by_point, shifts[seen.points])
     return float(np.sum(column**2)), float(np.sum(column * at.errors))
 
 
 def _step(
-    at: Linearisation, seen: Observations, count: int, free: int, damping: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The changes of the free poses and of the `count` points that best cancel the errors."""
+    at: Linearisation,
+    seen: Observations,
+    count: int,
+    free: int,
+    damping: float,
+    others: Normal | None = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The changes that best cancel the errors: of all but the `count` points, and of those.
+
+    The third array is the Hessian of the first.
+    """
     starts = np.searchsorted(seen.points, np.arange(count + 1))
     hessian, gradient, alone, coupling = _eliminate_points(
         at.errors, at.by_pose, at.by_point, seen.cameras, starts, free, damping
     )
+    if others:
+        more = 0, len(others.gradient) - 6 * free
+        hessian = np.pad(hessian, more) + others.hessian
+        gradient = np.pad(gradient, more) + others.gradient
     step = np.linalg.solve(hessian, -gradient)
-    return step.reshape(-1, 6), -alone - (coupling @ step).reshape(-1, 3)
+    return step, -alone - (coupling @ step[: 6 * free]).reshape(-1, 3), hessian
 
 
 @jit(error_model="numpy")

@@ -3,22 +3,24 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from dualbr_ros.errors import InputError
+from dualbr_ros.imaging.inertial import ImuBuffer
 from dualbr_ros.imaging.lens import BODY_FROM_OPTICAL, Lens
 from dualbr_ros.imaging.rig import Imu
-from dualbr_ros.perception.slam import bundle, loops, map_file, mapping, prediction, scale
+from dualbr_ros.perception.slam import bundle, map_file, mapping, prediction, scale
+from dualbr_ros.perception.slam.backend import Backend
 from dualbr_ros.perception.slam.distortion import ResidualDistortion
+from dualbr_ros.perception.slam.estimate import Estimate, State
 from dualbr_ros.perception.slam.features import Detector
-from dualbr_ros.perception.slam.geometry import similarity_moving, stretched
+from dualbr_ros.perception.slam.geometry import moved, similarity_moving, stretched, transform
 from dualbr_ros.perception.slam.initialisation import Draft, Frame, Initialiser, adopt
-from dualbr_ros.perception.slam.map import Map, RelativePose, View
-from dualbr_ros.perception.slam.odometry import Odometry, Twist
+from dualbr_ros.perception.slam.map import Keyframe, Map, RelativePose, View
+from dualbr_ros.perception.slam.odometry import Odometry
 from dualbr_ros.perception.slam.odometry_buffer import Reading, next_reading, step_between
 from dualbr_ros.perception.slam.recognition import is_convincing, recognise
 from dualbr_ros.perception.slam.tracking import Tracker, covariance
@@ -30,32 +32,6 @@ NO_NUMBER = -1  # a keyframe of a saved map is none of the images
 LOST_FRAMES = 10  # after which the camera may be anywhere
 
 
-class State(Enum):
-    INITIALISING = "initialising"
-    TRACKING = "tracking"
-    LOST = "lost"
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """What one image gave. It has poses only while tracking.
-
-    Poses are 4×4, of the optical frame. `map` has its origin at the first keyframe, with x along
-    its axis and z up in its image. A pose in `map` jumps when a loop closes; one in `odom` drifts.
-    Two poses in `odom` tell how the camera has moved only if they have the same `epoch`.
-    """
-
-    state: State
-    map_from_camera: np.ndarray | None = None
-    odom_from_camera: np.ndarray | None = None
-    covariance: np.ndarray | None = None  # 6×6 in `odom`: position, then rotation
-    twist: Twist | None = None
-    metric: bool = False  # whether lengths are in metres
-    inliers: int = 0
-    epoch: int = 0
-    number: int | None = None  # of a tracked image, among all that `track` was given
-
-
 @dataclass(frozen=True)
 class _Tracked:
     frame: Frame
@@ -65,25 +41,26 @@ class _Tracked:
 class Slam:
     """Maps what one camera sees, and finds the camera in that map. Use it from one thread.
 
-    `lens` may be set later, and changed between images: the map holds rays, not pixels.
+    `lens` may be set later, and changed between images: the map holds rays, not pixels. So may
+    `mounting`, the IMU's. Without one, only its gyro is used, as if it had the camera's axes.
     """
 
     def __init__(
         self, lens: Lens | None = None, map_path: str | Path | None = None, imu: Imu | None = None
     ) -> None:
-        self.lens = lens
+        self.lens, self.mounting = lens, imu
         self._detector: Detector | None = None
         self._distortion = ResidualDistortion()
-        self._gyro, self._odometry, self._numbers = (
-            prediction.Gyro(imu or Imu()),
-            Odometry(),
-            count(),
-        )
+        self._imu, self._odometry, self._numbers = ImuBuffer(), Odometry(), count()
         self._begin(map_file.load(map_path) if map_path else Map())
 
     def add_gyro(self, stamp_ns: int, rate: Sequence[float] | np.ndarray) -> None:
-        """Take rad/s as the IMU gave them, from any thread. `imu` says how it is mounted."""
-        self._gyro.add(stamp_ns, np.asarray(rate, float))
+        """Take rad/s as the IMU gave them, from any thread."""
+        self._imu.add_gyro(stamp_ns, rate)
+
+    def add_accel(self, stamp_ns: int, force: Sequence[float] | np.ndarray) -> None:
+        """Take m/s² or g, likewise."""
+        self._imu.add_accel(stamp_ns, force)
 
     def track(
         self,
@@ -94,6 +71,7 @@ class Slam:
         moving: np.ndarray | None = None,
         velocity: np.ndarray | None = None,
         depth_m: np.ndarray | None = None,
+        inverse_depth_sigma: float = 0.0,
         position_m: np.ndarray | None = None,
         odom_from_camera: np.ndarray | None = None,
     ) -> Estimate:
@@ -101,14 +79,15 @@ class Slam:
 
         Pixels are left out where `confidence` (0 to 1, or uint8) is low, and where `moving` is not
         0. `velocity`, in the image's pixels a second, tells where to look for the last corners.
-        A depth image gives the map its scale. So does the camera's position or its whole pose by
-        the robot's odometry, which also vetoes false loops.
+        A depth image, whose inverse may be off by `inverse_depth_sigma` throughout, tells of the
+        scale. So does the camera's position or its whole pose by the robot's odometry, which also
+        vetoes false loops.
         """
         if self.lens is None:
             raise InputError("SLAM needs the camera's calibration")
         if self._detector is None or self._detector.raw_lens != self.lens:
             self._detector, self._distortion = Detector(self.lens), ResidualDistortion()
-        detector = self._detector
+        detector, self._imu.mounting = self._detector, self.mounting or Imu()
         features = detector(image, confidence, moving, velocity)
         features = features.corrected(self._distortion.coefficient)
         reading = self._read_odometry(stamp_ns, position_m, odom_from_camera)
@@ -117,17 +96,29 @@ class Slam:
 
         if view := self._follow(frame, tracker):
             self._advance_odometry(frame, view)
-        elif view := recognise(tracker, features, reading) or self._initialise(frame, tracker):
-            self._resume_odometry(view)
+        elif view := self._relocalise(frame, tracker) or self._initialise(frame, tracker):
+            self._odometry.skip()
         else:
             return self._without_pose(frame)
 
-        if not self.map.full and mapping.is_new(self.map, view):
-            view = self._extend_map(frame, view, tracker)
-        if view is self.map.keyframes[-1]:
-            rays = view.features.corrected(0).rays[view.matched]
-            self._measure_scale(None if depth_m is None else detector.sample(depth_m, rays))
-        return self._with_pose(frame, view)
+        backend, resizings = self._backend, self._backend.resizings
+        if is_new := not self.map.full and mapping.is_new(self.map, view):
+            view = self._extend_map(frame, view, tracker.focal_px)
+        if isinstance(view, Keyframe):
+            by_depth = None
+            if depth_m is not None:
+                depths_m = detector.sample(depth_m, view.features.corrected(0).rays[view.matched])
+                by_depth = scale.from_depths(self.map.depths(view), depths_m, inverse_depth_sigma)
+            backend.measure_scale(view, by_depth)
+        tracked = view.world_from_camera
+        backend.adjust(view, stamp_ns, tracker.focal_px, inertial=self.mounting is not None)
+        self._odometry.correct(np.linalg.solve(tracked, view.world_from_camera))
+        if is_new:
+            backend.close_loop(self.map.keyframes[-1], tracker)
+            self.map.index_place(len(self.map.keyframes) - 1)
+        if backend.resizings != resizings:
+            self._odometry.skip()
+        return self._with_pose(frame, view, tracker.focal_px)
 
     def reset(self) -> None:
         """Forget the map and the trajectory."""
@@ -136,7 +127,21 @@ class Slam:
     @property
     def metric(self) -> bool:
         """Whether the submap that the camera is in, or was last in, has a scale."""
-        return self._submap in self._scaled
+        return self._backend.metric
+
+    @property
+    def level(self) -> bool:
+        """Whether that submap has z against gravity."""
+        return self._backend.gauge.tilt_sigma(self._backend.submap) is not None
+
+    @property
+    def loops_closed(self) -> int:
+        return self._backend.loops_closed
+
+    @property
+    def imu_disagrees(self) -> bool:
+        """Whether the IMU is left out, as its turns are not those of the images."""
+        return self._backend.smoother.disagrees
 
     def trajectory(self) -> Trajectory:
         """Every tracked frame's pose, with all corrections since."""
@@ -146,7 +151,7 @@ class Slam:
         """The current submap's keyframes, the oldest first, and then the latest pose."""
         poses = [
             (self.map.keyframes[index].stamp_ns, RelativePose(index, np.eye(4)), NO_NUMBER)
-            for index in self.map.members(self._submap)
+            for index in self.map.members(self._backend.submap)
         ]
         if self._last and self._last.view is not self.map.keyframes[-1]:
             poses.append(self._history[-1])
@@ -154,7 +159,9 @@ class Slam:
 
     def points(self) -> np.ndarray:
         """The current submap's landmarks, N×3, in `map`."""
-        return self.map.positions[self.map.seen_from(self.map.members(self._submap))] * self._unit
+        submap = self._backend.submap
+        landmarks = self.map.seen_from(self.map.members(submap))
+        return transform(self._backend.gauge.map_from_world(submap), self.map.positions[landmarks])
 
     def landmarks_in_view(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the last tracked image: N×2 pixels, and their depths in the unit of `odom`."""
@@ -170,15 +177,12 @@ class Slam:
         map_file.save(self.map, path)
 
     def _begin(self, map_: Map) -> None:
-        self.map, self.loops_closed = map_, 0
-        self._loaded, self._submap = len(map_.keyframes), 0
-        self._initialiser, self._find_loop = Initialiser(), loops.LoopFinder()
+        self.map, self._backend, self._loaded = map_, Backend(map_, self._imu), len(map_.keyframes)
+        self._initialiser = Initialiser()
         self._history: deque[tuple[int, RelativePose, int]] = deque(maxlen=MAX_POSES)
         self._last: _Tracked | None = None
         self._reading: Reading | None = None
-        self._odometry_metric: bool | None = None  # None until it has a pose
-        self._unit = 1.0  # of the map, in that of the output
-        self._update_scale()
+        self._odometry_gauge: tuple[bool, bool] | None = None  # metric and level, with a pose
 
     def _read_odometry(
         self, stamp_ns: int, position_m: np.ndarray | None, odom_from_camera: np.ndarray | None
@@ -202,11 +206,18 @@ class Slam:
 
     def _predict(self, frame: Frame, last: _Tracked) -> prediction.Prediction | None:
         elapsed_s = (frame.stamp_ns - last.frame.stamp_ns) / 1e9
-        if (step := self._gyro.turn(last.frame.stamp_ns, frame.stamp_ns)) is None:
-            return prediction.by_velocity(last.view, frame.features, elapsed_s)
-        step[:3, 3] = self._odometry.travel(elapsed_s)
-        points = self.map.positions[last.view.seen]
-        return prediction.by_pose(last.view.world_from_camera @ step, points, frame.features)
+        if (pose := self._backend.smoother.predict(frame.stamp_ns)) is None:
+            span, bias = (last.frame.stamp_ns, frame.stamp_ns), self._backend.smoother.gyro_bias
+            if (step := prediction.turn(self._imu, *span, bias)) is None:
+                return prediction.by_velocity(last.view, frame.features, elapsed_s)
+            step[:3, 3] = self._odometry.travel(elapsed_s)
+            pose = last.view.world_from_camera @ step
+        return prediction.by_pose(pose, self.map.positions[last.view.seen], frame.features)
+
+    def _relocalise(self, frame: Frame, tracker: Tracker) -> View | None:
+        if view := recognise(tracker, frame.features, frame.reading):
+            self._backend.enter(self.map.keyframes[self.map.covisible(view, 1)[0]].submap)
+        return view
 
     def _initialise(self, frame: Frame, tracker: Tracker) -> View | None:
         """Begin a submap, and place in it the frames that have waited."""
@@ -215,20 +226,26 @@ class Slam:
         world_from_draft = self._place(draft)
         self._give_up_young_submap()
         indices = adopt(self.map, draft, world_from_draft)
+        self._backend.enter(indices[0])
         views: dict[int, tuple[int, View]] = {}
         for index, each in zip(indices, sorted(draft.keyframes), strict=True):
-            self.map.keyframes[index].metres_per_unit = scale.from_odometry(self.map, index)
+            self._backend.measure_scale(self.map.keyframes[index])
             views[each.number] = each.stamp_ns, self.map.keyframes[index]
         for each in draft.others[::-1]:
             _, later = views[min(number for number in views if number > each.number)]
             if view := tracker.follow(each.features, later):
                 views[each.number] = each.stamp_ns, view
+        still = {it.number: (it.stamp_ns, views[it.twin][1]) for it in draft.still}
+        views = still | views
         for number in sorted(views)[:-1]:
-            self._record(number, *views[number])
+            stamp_ns, view = views[number]
+            self._record(number, stamp_ns, view)
+            if self.mounting and number not in still:
+                self._backend.add(view, stamp_ns, tracker.focal_px)
         return self.map.keyframes[-1]
 
     def _place(self, draft: Draft) -> np.ndarray:
-        """Put a draft where the camera was lost, or where the robot's odometry has it since."""
+        """Put a draft where the camera was lost, or where odometry or the IMU has it since."""
         first = min(draft.keyframes)
         keyframe = draft.map.keyframes[draft.keyframes.index(first)]
         pose, depth = BODY_FROM_OPTICAL, 1.0
@@ -238,63 +255,31 @@ class Slam:
                 self.metric
                 and (step := step_between(last.frame.reading, first.reading)) is not None
             ):
-                pose = pose @ stretched(step, 1 / self._unit)
+                pose = pose @ stretched(step, 1 / self._backend.gauge.unit)
+            elif (reckoned := self._backend.smoother.predict(first.stamp_ns)) is not None:
+                pose = reckoned
         return similarity_moving(
             keyframe.world_from_camera, pose, depth / draft.map.depth(keyframe)
         )
 
     def _give_up_young_submap(self) -> None:
-        young = list(range(self._submap, len(self.map.keyframes)))
-        if self._submap < self._loaded or not 0 < len(young) <= YOUNG_KEYFRAMES:
+        submap = self._backend.submap
+        young = list(range(submap, len(self.map.keyframes)))
+        if submap < self._loaded or not 0 < len(young) <= YOUNG_KEYFRAMES:
             return
-        if self.map.members(self._submap) == young:
-            kept = [each for each in self._history if each[1].keyframe < self._submap]
+        if self.map.members(submap) == young:
+            kept = [each for each in self._history if each[1].keyframe < submap]
             self._history, self._last = deque(kept, MAX_POSES), None
-            self.map.truncate(self._submap)
-            self._submap = 0
-            self._update_scale()
+            self.map.truncate(submap)
+            self._backend.enter(0)
 
-    def _extend_map(self, frame: Frame, view: View, tracker: Tracker) -> View:
-        index = self.map.add_keyframe(view, frame.stamp_ns, self._submap)
+    def _extend_map(self, frame: Frame, view: View, focal_px: float) -> Keyframe:
+        index = self.map.add_keyframe(view, frame.stamp_ns, self._backend.submap)
         self.map.keyframes[index].reading = frame.reading
         mapping.cull(self.map, index)
-        mapping.triangulate(self.map, index, tracker.focal_px)
-        window = bundle.window_round(self.map, index)
-        self._distortion.update(self.map, window, tracker.focal_px)
-        bundle.adjust(self.map, window, tracker.focal_px)
-        if loop := self._find_loop(index, tracker):
-            if loops.joins_submaps(self.map, loop):
-                loops.merge(self.map, loop)
-                self._submap = self.map.keyframes[index].submap
-                self._odometry.skip()  # the unit may have changed
-            else:
-                loops.close(self.map, loop)
-                self.loops_closed += 1
-            bundle.adjust(self.map, bundle.window_round(self.map, index), tracker.focal_px)
-        self.map.index_place(index)
+        mapping.triangulate(self.map, index, focal_px)
+        self._distortion.update(self.map, bundle.window_round(self.map, index), focal_px)
         return self.map.keyframes[index]
-
-    def _measure_scale(self, depths_m: np.ndarray | None) -> None:
-        """At the newest keyframe. A submap that gets its scale takes on the unit of the others."""
-        map_, keyframe = self.map, self.map.keyframes[-1]
-        if depths_m is None:
-            keyframe.metres_per_unit = scale.from_odometry(map_, len(map_.keyframes) - 1)
-        else:
-            keyframe.metres_per_unit = scale.from_depths(map_, keyframe, depths_m)
-        if self._scaled and not self.metric and (own := scale.consensus(map_, self._submap)):
-            origin = map_.keyframes[self._submap].world_from_camera
-            resize = similarity_moving(origin, origin, own / self._unit)
-            map_.correct(map_.members(self._submap), resize)
-            self._odometry.skip()
-        self._update_scale()
-
-    def _update_scale(self) -> None:
-        """The map has one scale. Odometry follows the scale nearby, so it drifts less."""
-        scales = {each: scale.consensus(self.map, each) for each in self.map.submaps}
-        self._scaled = [each for each, measured in scales.items() if measured]
-        self._unit = next(filter(None, scales.values()), self._unit)
-        local = scale.consensus(self.map, self._submap, scale.LOCAL_KEYFRAMES)
-        self._odometry.per_unit = local or self._unit
 
     def _advance_odometry(self, frame: Frame, view: View) -> None:
         """Add the step since the last frame, which is measured within one state of the map."""
@@ -306,23 +291,22 @@ class Slam:
         elapsed_s = (frame.stamp_ns - self._last.frame.stamp_ns) / 1e9
         self._odometry.advance(step, elapsed_s, self.map.depth(view))
 
-    def _resume_odometry(self, view: View) -> None:
-        """Go on where it stopped, in whichever submap the camera has turned up."""
-        self._submap = self.map.keyframes[self.map.covisible(view, 1)[0]].submap
-        self._find_loop = loops.LoopFinder()
-        self._update_scale()
-        self._odometry.skip()
-
-    def _with_pose(self, frame: Frame, view: View) -> Estimate:
+    def _with_pose(self, frame: Frame, view: View, focal_px: float) -> Estimate:
         if not len(view.seen):  # adjustment left it no landmark
             return self._without_pose(frame)
         self._record(frame.number, frame.stamp_ns, view)
+        backend, odometry, gauge = self._backend, self._odometry, self._backend.gauge
         self._last, self._initialiser = _Tracked(frame, view), Initialiser()
-        odometry, map_from_camera = self._odometry, stretched(view.world_from_camera, self._unit)
-        if self._odometry_metric is None or self.metric > self._odometry_metric:
-            self._odometry_metric = self.metric
-            odometry.restart(map_from_camera)
-        in_camera = covariance(self.map, view)
+        odometry.per_unit, odometry.scale_sigma = backend.local_scale or (gauge.unit, 0.0)
+        map_from_camera = moved(gauge.map_from_world(backend.submap), view.world_from_camera)
+        had, tilt_sigma = self._odometry_gauge, gauge.tilt_sigma(backend.submap)
+        level = tilt_sigma is not None
+        if had is None or ((self.metric, level) > had and not had[0]):
+            self._odometry_gauge = self.metric, level
+            odometry.restart(map_from_camera, tilt_sigma or 0.0)
+        elif tilt_sigma:
+            odometry.level(map_from_camera[2, :3], tilt_sigma)
+        in_camera = covariance(self.map, view, focal_px)
         return Estimate(
             State.TRACKING,
             map_from_camera,
@@ -333,6 +317,8 @@ class Slam:
             len(view.seen),
             odometry.epoch,
             frame.number,
+            level,
+            odometry.scale_sigma or np.inf,
         )
 
     def _without_pose(self, frame: Frame) -> Estimate:
@@ -349,7 +335,12 @@ class Slam:
     def _in_map(self, poses: Sequence[tuple[int, RelativePose, int]]) -> Trajectory:
         stamps_ns = np.array([stamp_ns for stamp_ns, _, _ in poses], np.int64)
         numbers = np.array([number for _, _, number in poses], int)
-        matrices = np.reshape([self.map.world_from(pose) for _, pose, _ in poses], (-1, 4, 4))
         submaps = np.array([self.map.keyframes[pose.keyframe].submap for _, pose, _ in poses], int)
-        metric = self.metric and bool(np.isin(submaps, self._scaled).all())
-        return Trajectory(stamps_ns, stretched(matrices, self._unit), metric, submaps, numbers)
+        gauge = self._backend.gauge
+        frames = {each: gauge.map_from_world(each) for each in set(submaps.tolist())}
+        matrices = [
+            moved(frames[submap], self.map.world_from(pose))
+            for submap, (_, pose, _) in zip(submaps, poses, strict=True)
+        ]
+        metric = self.metric and frames.keys() <= gauge.scales.keys()
+        return Trajectory(stamps_ns, np.reshape(matrices, (-1, 4, 4)), metric, submaps, numbers)

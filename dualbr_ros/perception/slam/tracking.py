@@ -97,10 +97,16 @@ class Tracker:
         return view
 
 
-def covariance(map_: Map, view: View) -> np.ndarray:
-    """6×6, of the position and then the rotation, in the camera's axes, given the map."""
+def normal(map_: Map, view: View, focal_px: float) -> reprojection.Normal:
+    """Of a view's position and then its rotation, in its own axes, given the map."""
     points, rays = map_.positions[view.seen], view.features.rays[view.matched]
     seen = reprojection.Observations.of_one_camera(rays)
-    at = reprojection.linearise(view.world_from_camera[None], points, seen, 1)
-    jacobian = at.by_pose.reshape(-1, 6)
-    return np.mean(at.errors**2) * np.linalg.pinv(jacobian.T @ jacobian, hermitian=True)
+    at = reprojection.linearise(view.world_from_camera[None], points, seen, focal_px)
+    jacobian, errors = at.by_pose.reshape(-1, 6), at.errors.ravel()
+    return reprojection.Normal(errors @ errors, jacobian.T @ jacobian, jacobian.T @ errors)
+
+
+def covariance(map_: Map, view: View, focal_px: float) -> np.ndarray:
+    """6×6, of the same."""
+    cost, hessian, _ = normal(map_, view, focal_px)
+    return cost / (2 * len(view.seen)) * np.linalg.pinv(hessian, hermitian=True)

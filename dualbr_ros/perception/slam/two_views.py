@@ -68,4 +68,4 @@ def _refine(
     count, rays = used.sum(), np.hstack([b, a])[used].reshape(-1, 2)
     seen = Observations(np.tile([0, 1], count), np.repeat(np.arange(count), 2), rays)
     poses = np.array([a_from_b, np.eye(4)])
-    return bundle_adjust(poses, points[used], seen, 1, focal_px, ITERATIONS)[0][0]
+    return bundle_adjust(poses, points[used], seen, 1, focal_px, ITERATIONS).poses[0]

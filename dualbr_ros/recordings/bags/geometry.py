@@ -59,6 +59,13 @@ def point_cloud(head: Any, points: np.ndarray, bgr: np.ndarray | None = None) ->
     return build("sensor_msgs/msg/PointCloud2", head, *layout, table.view(np.uint8).ravel(), True)
 
 
+def occupancy_grid(head: Any, cells: np.ndarray, cell_m: float, origin_m: np.ndarray) -> Any:
+    origin = np.eye(4)
+    origin[:3, 3] = origin_m
+    info = build("nav_msgs/msg/MapMetaData", head.stamp, cell_m, *cells.shape[::-1], _pose(origin))
+    return build("nav_msgs/msg/OccupancyGrid", head, info, cells.ravel())
+
+
 def _part(name: str, *values: Any) -> Any:
     return build(f"geometry_msgs/msg/{name}", *values)
 

@@ -24,6 +24,7 @@ from dualbr_ros.imaging.transports import SAME_STAMPS, is_video
 from dualbr_ros.imaging.video import PacketDecoder
 from dualbr_ros.recordings.bags.imu import ImuTopics
 from dualbr_ros.recordings.bags.messages import TRANSFORMS
+from dualbr_ros.recordings.bags.odometry import BagOdometry
 from dualbr_ros.recordings.bags.reader import Bag
 from dualbr_ros.recordings.bags.topics import Topics
 from dualbr_ros.recordings.source import Decode, Frame, Role
@@ -122,6 +123,9 @@ class BagImages:
         for _, message in islice(self._bag.read(names), SURVEYED_MESSAGES):
             transforms.add(message)
         return transforms
+
+    def odometry(self) -> BagOdometry:
+        return BagOdometry(self._bag, self._topics, self.transforms)
 
     def camera_from_imu(self) -> np.ndarray | None:
         """The IMU's 4×4 pose in the frame of the GS camera's images, if /tf_static has it."""

@@ -49,6 +49,7 @@ class BagRecording(Recording):
         self.topics, self.image_topic, self.imu_topic = cameras, cameras["gs"], images.imu.gyro
         self.has_truth, self.has_gyro = "truth" in cameras, bool(self.imu_topic)
         self.has_metadata, self.camera_from_imu = images.has_metadata, images.camera_from_imu()
+        self.accel_topic, self.odometry = images.imu.accel, images.odometry()
         self._others = topics.types.keys() - {cameras["gs"], cameras["rs"]}
 
     def frames(self) -> Iterator[Frame | ImuSample]:

@@ -69,14 +69,10 @@ def test_a_saved_map_finds_the_camera_and_gives_no_pose_while_lost(loop, mapped)
     slam, trajectory = Slam(loop.lens, mapped.path), mapped.slam.trajectory()
     lost = slam.track(np.zeros((360, 480, 3), np.uint8), 0)
     assert (lost.state, lost.map_from_camera, lost.odom_from_camera) == (State.LOST, None, None)
-    errors = []
-    for stamp_ns, instant in loop.frames[10:LAP:15]:  # in some, moving things hide too much
-        if (pose := Slam(loop.lens, mapped.path).track(instant.image, 1).map_from_camera) is None:
-            continue
+    for stamp_ns, instant in loop.frames[10:LAP:15]:
+        found = Slam(loop.lens, mapped.path).track(instant.image, 1).map_from_camera[:3, 3]
         (wanted,) = trajectory.positions[trajectory.stamps_ns == stamp_ns]
-        errors.append(np.linalg.norm(pose[:3, 3] - wanted))
-    assert len(errors) >= 8
-    assert max(errors) < 0.02 * np.ptp(trajectory.positions, axis=0).max()
+        assert np.linalg.norm(found - wanted) < 0.02 * np.ptp(trajectory.positions, axis=0).max()
 
 
 @pytest.mark.parametrize("source", ["depth_m", "position_m"])

@@ -32,7 +32,9 @@ def test_bundle_adjustment_finds_the_truth_among_outliers(seed):
     random, poses, points, seen = scene(seed)
     seen.rays[::23] += 0.1
     start = np.concatenate([nudged(random, poses[:3], 0.005), poses[3:]])
-    found, _ = bundle_adjust(start, points + random.normal(0, 0.03, (60, 3)), seen, 3, FOCAL_PX, 30)
+    found = bundle_adjust(
+        start, points + random.normal(0, 0.03, (60, 3)), seen, 3, FOCAL_PX, 30
+    ).poses
     assert found == pytest.approx(poses, abs=1e-3)
     assert (found[3:] == poses[3:]).all()
 
@@ -48,7 +50,7 @@ def test_bundle_adjustment_reaches_scipys_minimum():
         squares = np.sum(errors**2, axis=1, keepdims=True)
         return (errors * np.sqrt(np.log1p(squares) / squares)).ravel()
 
-    ours = linearise(*bundle_adjust(poses, points, seen, 1, FOCAL_PX, 60), seen, FOCAL_PX).cost
+    ours = linearise(*bundle_adjust(poses, points, seen, 1, FOCAL_PX, 60)[:2], seen, FOCAL_PX).cost
     assert ours == pytest.approx(
         2 * least_squares(errors_px, np.zeros(186), max_nfev=30).cost, 0.01
     )

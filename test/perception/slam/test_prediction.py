@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from dualbr_ros import InputError
+from dualbr_ros.imaging.inertial import ImuBuffer
 from dualbr_ros.imaging.rig import Imu
 from dualbr_ros.perception.slam import Slam
 from dualbr_ros.perception.slam.geometry import angle_of
-from dualbr_ros.perception.slam.prediction import Gyro
+from dualbr_ros.perception.slam.prediction import turn
 
 MOUNT = Imu(rotation=((0, -1, 0), (0, 0, -1), (1, 0, 0)), time_offset=0.02)
 COUNT = 40
@@ -68,11 +68,9 @@ def test_a_gyro_that_is_wrong_does_no_harm(stage):
 
 
 def test_the_gyro_answers_only_for_the_time_that_it_covers():
-    gyro = Gyro(Imu())
+    imu, bias = ImuBuffer(), np.array([0, 0.5, 0])
     for stamp_ms in [*range(0, 100, 5), *range(200, 300, 5)]:
-        gyro.add(stamp_ms * 10**6, np.array([0, 2.0, 0]))
-    assert angle_of(gyro.turn(10 * 10**6, 60 * 10**6)) == pytest.approx(0.1)
+        imu.add_gyro(stamp_ms * 10**6, (0, 2.5, 0))
+    assert angle_of(turn(imu, 10 * 10**6, 60 * 10**6, bias)) == pytest.approx(0.1)
     for start_ms, stop_ms in [(50, 250), (250, 400), (-100, 50), (60, 10), (120, 140)]:
-        assert gyro.turn(start_ms * 10**6, stop_ms * 10**6) is None
-    with pytest.raises(InputError, match="three finite rates"):
-        gyro.add(0, np.array([0, np.nan, 0]))
+        assert turn(imu, start_ms * 10**6, stop_ms * 10**6, bias) is None

@@ -1,0 +1,52 @@
+"""What a recording holds for SLAM beside its images: an IMU, and the robot's odometry."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dualbr_ros.errors import InputError, argument
+from dualbr_ros.imaging.rig import Imu, mounted
+from dualbr_ros.perception.slam import Slam
+from dualbr_ros.perception.slam.odometry_buffer import OdometryBuffer
+from dualbr_ros.recordings.bags.topics import NO_TOPIC
+from dualbr_ros.recordings.camera import CameraImage
+from dualbr_ros.recordings.source import Source
+
+WRONG_MOUNTING = (
+    "the IMU is left out, as it tells of other turns than the images: check its frame on TF, or "
+    "imu.rotation and imu.time_offset in the rig file"
+)
+NO_MOUNTING = (
+    "the accelerometer is not used, as neither TF nor the rig file's imu says how it is mounted"
+)
+
+
+class OtherSensors:
+    """`imu` is the rig file's, whose keys win over the recording's /tf_static."""
+
+    def __init__(self, source: Source, imu: Imu | None, odom_topic: str | None) -> None:
+        self._source, self._mounting = source, mounted(imu, source.camera_from_imu)
+        self._poses: Iterator[tuple[int, np.ndarray]] = iter(())
+        self._wheels, self._read_ns = OdometryBuffer(), list[int]()
+        if source.odometry and (topic := source.odometry.topic(odom_topic)):
+            self._poses = source.odometry.poses(topic)
+        elif odom_topic not in (None, NO_TOPIC):
+            raise InputError(f"{source.name} is no bag, so it has no {argument('odom_topic')}")
+
+    def feed(self, slam: Slam, frame: CameraImage) -> dict[str, np.ndarray]:
+        """Give SLAM the IMU's samples for an image. Returns the odometry for its `track`."""
+        slam.mounting = self._mounting
+        for rate in frame.gyro:
+            slam.add_gyro(*rate)
+        for force in frame.accel:
+            slam.add_accel(*force)
+        if frame.accel and not self._mounting:
+            self._source.warn(NO_MOUNTING)
+        if slam.imu_disagrees:
+            self._source.warn(WRONG_MOUNTING)
+        # Two poses have to lie beyond the image, as one stamp may be wild.
+        while min(self._read_ns, default=0) <= frame.stamp_ns and (pose := next(self._poses, None)):
+            self._read_ns = [*self._read_ns[-1:], pose[0]]
+            self._wheels.add(*pose)
+        mount = self._source.odometry.base_from(frame.frame_id) if self._source.odometry else None
+        return self._wheels.of_camera(frame.stamp_ns, mount)
