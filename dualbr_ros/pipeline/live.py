@@ -17,7 +17,7 @@ from dualbr_ros.imaging.pixels import ImageDecoder
 from dualbr_ros.imaging.timing import Timing, View
 from dualbr_ros.pipeline.counts import Counts, Outcome, Report
 from dualbr_ros.pipeline.pacing import EveryKth
-from dualbr_ros.pipeline.symptoms import SwapWatch
+from dualbr_ros.pipeline.symptoms import MosaicWatch, SwapWatch
 from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
 from dualbr_ros.pipeline.worker import Worker
 
@@ -130,6 +130,7 @@ class LivePipeline:
         self.workers: list[Worker[Any]] = [self.solver, self._first, self._rest]
         self._swaps, self._findings = SwapWatch(), dict[str, Trouble]()
         self._lock = threading.Lock()  # over the findings
+        self._mosaics = MosaicWatch()
 
     def put(self, trigger: Trigger) -> None:
         self.solver.put(replace(trigger, previous=self._latest))
@@ -237,7 +238,9 @@ class LivePipeline:
     ) -> None:
         if gs is not None and rs is not None:
             self._swaps.add(gs, rs, now_s)
+        mosaics = self._mosaics.add({"gs": gs, "rs": rs}, now_s)
         with self._lock:
+            self._findings |= {trouble.kind: trouble for trouble in mosaics}
             if rs is not None and not result.solution.explained:
                 self._findings[FELL_BACK.kind] = FELL_BACK
             for finding in result.solution.findings:

@@ -8,10 +8,12 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
+from dualbr_ros.imaging.mosaic import MOSAIC, is_mosaic
 from dualbr_ros.imaging.pairing import VIEWS
 from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.imaging.timing import View, stamp_offset_ns
+from dualbr_ros.pipeline.troubles import WARN, Trouble
 
 WINDOW = 15  # images that a verdict on stamps rests on
 PERIOD_TOLERANCE = 0.15  # stamps taken on arrival jitter by about this share of the frame period
@@ -101,6 +103,23 @@ class SwapWatch:
     def swapped(self) -> bool:
         """Whether the GS view was the sharper one in most of the latest pairs."""
         return sum(self._votes) > VOTES / 2
+
+
+class MosaicWatch:
+    """Looks now and then for a colour camera that sends its raw images as mono."""
+
+    def __init__(self) -> None:
+        self._due_s = 0.0
+
+    def add(self, images: dict[View, np.ndarray | None], now_s: float) -> list[Trouble]:
+        if now_s < self._due_s:
+            return []
+        self._due_s = now_s + VOTE_PERIOD_S
+        return [
+            Trouble(f"{view} mosaic", WARN, f"the {view.upper()} images {MOSAIC}")
+            for view, image in images.items()
+            if image is not None and image.ndim == 2 and is_mosaic(image)
+        ]
 
 
 def gpu_driver_is_installed() -> bool:

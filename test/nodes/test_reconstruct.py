@@ -322,6 +322,12 @@ def test_swapped_cameras_are_named(drivers):
         drivers.says("the cameras look swapped", WARN)
 
 
+def test_a_mosaic_that_is_sent_as_mono_is_named(drivers):
+    gains = np.tile([[0.5, 1], [1, 0.6]], (60, 80))
+    with drivers.suffering(images=lambda gs, rs: (gs, np.uint8(rs[..., 1] * gains))):
+        drivers.says("the RS images look like a raw Bayer mosaic", WARN)
+
+
 def test_a_covered_lens_gives_the_gs_image_and_says_so(drivers):
     with drivers.suffering(images=lambda gs, rs: (gs, np.zeros_like(rs))):
         drivers.says("the frames fall back to the GS image", WARN)
