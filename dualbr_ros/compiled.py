@@ -12,8 +12,10 @@ import os
 import re
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
-from functools import cache
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
@@ -23,20 +25,40 @@ _config: Any = numba.config
 
 # Share torch's OpenMP threads: a second pool would compete with them while they spin.
 _config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+_WORKQUEUE = threading.Lock()
 
 
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """A decorator like `numba.njit` with these options, which caches and releases the GIL."""
+    """A decorator like `numba.njit` with these options, which caches and releases the GIL.
+
+    Any thread may call the result. With `parallel=True` it is for Python alone to call.
+    """
 
     def decorate(function: Callable[..., Any]) -> Any:
         usual = _config.CACHE_LOCATOR_CLASSES
         _config.CACHE_LOCATOR_CLASSES = f"{__name__}.{ContentLocator.__name__}"
         try:
-            return numba.njit(cache=cache_folder() is not None, nogil=True, **options)(function)
+            kernel = numba.njit(cache=cache_folder() is not None, nogil=True, **options)(function)
         finally:
             _config.CACHE_LOCATOR_CLASSES = usual
+        if not options.get("parallel"):
+            return kernel
+
+        @wraps(kernel, updated=())
+        def in_turn(*arguments: Any, **named: Any) -> Any:
+            with _turn():
+                return kernel(*arguments, **named)
+
+        return in_turn
 
     return decorate
+
+
+@cache
+def _turn() -> AbstractContextManager[Any]:
+    """Without OpenMP and TBB, Numba has a pool that aborts if two threads use it at once."""
+    numba.get_num_threads()  # chooses the layer
+    return _WORKQUEUE if numba.threading_layer() == "workqueue" else nullcontext()
 
 
 @cache

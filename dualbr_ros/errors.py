@@ -33,6 +33,14 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
+def is_middleware_error(error: BaseException) -> bool:
+    """Whether a call into ROS failed, such as `publish` when DDS has no room.
+
+    rclpy does not export that type.
+    """
+    return type(error).__name__ == "RCLError"
+
+
 def missing_module(error: ImportError) -> str:
     """One line for a node that a Python without our packages has started."""
     remedy = "install it there, or build with the Python of dualbr_ros's environment"

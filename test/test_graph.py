@@ -27,6 +27,7 @@ def test_no_arguments_give_the_simulated_rig_on_loopback():
     ]
     assert player.parameters["source"] == "sim"
     assert player.parameters["loop"]
+    assert reconstruct.parameters["played"]
     assert player.parameters["rig"] == reconstruct.parameters["rig"]
     assert {process.namespace for process in (reconstruct, player)} == {"dualbr"}
     assert loopback_environment().items() <= (

@@ -54,7 +54,8 @@ def describe(given: Mapping[str, str]) -> list[Process]:
     managed = "autostart", "lockstep"
     in_bag = "bag", "gs_topic", "rs_topic", "imu_topic"
     for_rig = ("rig", "stamp", *(in_bag if source == "replay" and "rig" not in values else ()))
-    processes = [_node(values, "reconstruct", *for_rig, "bits", "companions", *managed, *SETTINGS)]
+    own = *for_rig, "bits", "companions", *managed, *SETTINGS
+    processes = [_node(values, "reconstruct", *own, played=source in PLAYED)]
     if source in PLAYED:
         inputs = in_bag if source == "replay" else ("gs_path", "rs_path")
         passed_on = ("source", "rig", "stamp", *inputs, "rate", "loop", "lockstep", "companions")

@@ -20,6 +20,7 @@ from dualbr_ros import graph
 from dualbr_ros.errors import InputError
 from dualbr_ros.harness.supervisor import POLL_S, Supervisor
 from dualbr_ros.nodes.messages import topics
+from dualbr_ros.nodes.messages.records import Record, from_record
 from dualbr_ros.pipeline.troubles import ERROR
 
 QUEUE = 100  # messages on each topic; more than any burst
@@ -33,8 +34,8 @@ class GraphHarness:
     """
 
     def __init__(self, arguments: Mapping[str, str], player: Mapping[str, Any]) -> None:
-        self.values: dict[str, dict[str, str]] = {}  # by node, its latest diagnostics
-        self.errors: dict[str, str] = {}  # by node, the error that those name
+        self.figures: dict[str, dict[str, Any]] = {"player": {}, "reconstruct": {}}  # the latest
+        self.errors: dict[str, str] = {}  # by node, the error in its latest diagnostics
         self._namespace = f"/dualbr_{os.getpid()}"
         self._arguments = {"log_level": "error", **arguments, "namespace": self._namespace}
         self._player = dict(player)
@@ -54,6 +55,8 @@ class GraphHarness:
             self._executor = SingleThreadedExecutor(context=context)
             self._executor.add_node(self._node)
             self.listen(DiagnosticArray, "/diagnostics", self._on_diagnostics)
+            for name in self.figures:
+                self.listen(Record, f"{name}/figures", partial(self._on_figures, name))
             self._stack = stack.pop_all()
         return self
 
@@ -83,9 +86,11 @@ class GraphHarness:
         if supervisor.status:
             raise InputError(f"the graph ended with status {supervisor.status}")
 
+    def _on_figures(self, name: str, record: Record) -> None:
+        self.figures[name] = from_record(record)
+
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
         for status in message.status:
             namespace, _, name = status.name.rpartition("/")
             if namespace == self._namespace:
-                self.values[name] = {each.key: each.value for each in status.values}
                 self.errors[name] = status.message if status.level == ERROR else ""

@@ -1,5 +1,6 @@
 """The live graph under load, as a subscriber sees it: rate, latency, memory, and the counts."""
 
+import math
 import sys
 import time
 from collections import Counter
@@ -15,7 +16,6 @@ from tqdm import tqdm
 
 from dualbr_ros.harness.endurance import Account, Log, Reading
 from dualbr_ros.harness.graph_harness import GraphHarness
-from dualbr_ros.nodes.base.diagnostics import REPORT_PERIOD_S
 from dualbr_ros.nodes.messages.topics import serialized_stamp_ns
 from dualbr_ros.pipeline.counts import Outcome
 from dualbr_ros.reconstruct.settings import ReconstructSettings
@@ -67,7 +67,7 @@ def run_under_load(
         log.answers[name].append(time.monotonic() - start_s)
 
     progress = tqdm(desc="rendering", total=round(seconds), leave=False, unit="s", disable=None)
-    # The cameras are silent while the player renders, so errors are told here, once it plays.
+    # Errors are told here, so that they do not break into the progress bar.
     arguments, told = {"log_level": "fatal", **arguments}, set[str]()
     with progress, GraphHarness(arguments, {**player, "duration": float(seconds)}) as harness:
         harness.listen(CameraInfo, "gs/camera_info", on_input, raw=True)
@@ -81,18 +81,16 @@ def run_under_load(
         for pids in harness.run():
             at_s = time.monotonic() - start_s
             if start_s and len(log.readings) * READING_PERIOD_S <= at_s < seconds:
-                work_ms = harness.values.get("reconstruct", {}).get("time per pair (ms)")
-                log.readings.append(Reading(at_s, _memory(pids), float(work_ms or "nan") / 1e3))
+                work_ms = harness.figures["reconstruct"].get("time per pair (ms)", math.nan)
+                log.readings.append(Reading(at_s, _memory(pids), work_ms / 1e3))
                 log.processes |= pids.items()
                 for name, error in harness.errors.items():
-                    if error and name not in told and at_s > 2 * REPORT_PERIOD_S:
+                    if error and name not in told:
                         told.add(name)
                         progress.write(f"{name}: {error}", sys.stderr)
                 progress.set_description("live graph", refresh=False)
                 progress.update(READING_PERIOD_S)
-        log.account = _account(
-            harness.values.get("player", {}), harness.values.get("reconstruct", {})
-        )
+        log.account = _account(harness.figures["player"], harness.figures["reconstruct"])
     return log
 
 
@@ -110,11 +108,11 @@ def _memory(pids: Mapping[str, int]) -> dict[str, int]:
     return resident
 
 
-def _account(player: Mapping[str, str], node: Mapping[str, str]) -> Account:
+def _account(player: Mapping[str, int], node: Mapping[str, int]) -> Account:
     """Each GS image's fate, from the last reports of the two nodes."""
     outcomes = {outcome.value: outcome for outcome in Outcome}
     fates = {
-        what: int(count)
+        what: count
         for what, count in node.items()
         if what in outcomes or what.startswith("gs unpaired")
     }
@@ -122,5 +120,5 @@ def _account(player: Mapping[str, str], node: Mapping[str, str]) -> Account:
         n for what, n in fates.items() if what in outcomes and outcomes[what].gave_output
     )
     # At a cut the player leaves out a stamp, which the node takes for a lost image.
-    fates["lost on the way"] = int(node.get("gs missing", 0)) - int(player.get("cuts", 0))
-    return Account(int(player.get("pairs", 0)), published, {k: n for k, n in fates.items() if n})
+    fates["lost on the way"] = node.get("gs missing", 0) - player.get("cuts", 0)
+    return Account(player.get("pairs", 0), published, {k: n for k, n in fates.items() if n})

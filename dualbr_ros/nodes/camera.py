@@ -18,7 +18,7 @@ from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Rig
 from dualbr_ros.imaging.timing import View
 from dualbr_ros.nodes.base.diagnostics import Reporter, Status
 from dualbr_ros.nodes.base.parameters import LIVE, declare_parameters
-from dualbr_ros.nodes.base.process import RCLError, WorkerNode
+from dualbr_ros.nodes.base.process import WorkerNode
 from dualbr_ros.nodes.messages.records import Record, to_record
 from dualbr_ros.nodes.messages.topics import CameraPublisher, reliable, to_time
 from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
@@ -139,7 +139,7 @@ class DeviceCamera(WorkerNode):
                 text = f"{error}, which is left out: set width and height to match"
                 troubles, info = [*troubles, Trouble("size", WARN, text)], None
             self._troubles = troubles
-            with suppress(RCLError):  # DDS has no room: whoever pairs the images counts the gap
+            with suppress(RuntimeError):  # DDS has no room: whoever pairs them counts the gap
                 self._output.publish(capture.image, stamp_ns, info=info)
             self._images += 1
 

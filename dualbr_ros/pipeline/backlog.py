@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 MAX_INCOMPLETE = 64  # images that wait for other messages: three seconds at 20 Hz
+OVERTAKEN_S = 0.05  # by which `done` may come before the message that was sent ahead of it
 MAX_EARLY = 4  # messages of one topic that wait for their image
 
 
@@ -25,16 +26,19 @@ class _Topic:
 
     timeout_s: float
     early: deque[tuple[int, Any]] = field(default_factory=lambda: deque(maxlen=MAX_EARLY))
-    done_ns: int | None = None  # the latest stamp that its publisher has said it is done with
+    done: deque[tuple[int, float]] = field(default_factory=lambda: deque(maxlen=MAX_INCOMPLETE))
     stepped_back: bool = False  # since the last image
 
     def has_passed(self, stamp_ns: int) -> bool:
-        latest_ns = [ns for ns, _ in self.early] + [self.done_ns]
-        return any(ns is not None and ns >= stamp_ns for ns in latest_ns)
+        return any(ns >= stamp_ns for ns, _ in self.early)
+
+    def was_given_up(self, stamp_ns: int, now_s: float) -> bool:
+        """Whether its publisher has said that it is done with this stamp, long enough ago."""
+        return any(ns >= stamp_ns and now_s >= said_s + OVERTAKEN_S for ns, said_s in self.done)
 
     def forget(self) -> None:
         self.early.clear()
-        self.done_ns = None
+        self.done.clear()
 
 
 class Backlog:
@@ -71,17 +75,19 @@ class Backlog:
         self._settle(entry.arrived_s)
 
     def add_synced(self, name: str, stamp_ns: int, message: Any, now_s: float) -> None:
-        """Note a message. One that is None says that none will come for this stamp."""
+        """Note a message. One that is None says that its publisher is done with this stamp."""
         topic = self._topics[name]
         if message is None:
-            topic.done_ns = stamp_ns
-        else:
-            if topic.early and stamp_ns < topic.early[-1][0]:
-                topic.forget()
-                topic.stepped_back = True
-            topic.early.append((stamp_ns, message))
+            if topic.done and stamp_ns < topic.done[-1][0]:
+                topic.done.clear()
+            topic.done.append((stamp_ns, now_s))
+            return
+        if topic.early and stamp_ns < topic.early[-1][0]:
+            topic.forget()
+            topic.stepped_back = True
+        topic.early.append((stamp_ns, message))
         for entry in (*self._complete, *self._incomplete):
-            if entry.stamp_ns == stamp_ns and message is not None:
+            if entry.stamp_ns == stamp_ns:
                 entry.synced[name] = message
             elif entry.stamp_ns <= stamp_ns:
                 entry.synced.setdefault(name, None)
@@ -111,6 +117,7 @@ class Backlog:
         return all(
             name in entry.synced
             or now_s - entry.arrived_s >= topic.timeout_s
+            or topic.was_given_up(entry.stamp_ns, now_s)
             or not self._expected(name)
             for name, topic in self._topics.items()
         )

@@ -81,11 +81,11 @@ class Counts:
         with self._lock:
             outputs = sum(count for each, count in self._recent.items() if each.gave_output)
             rate_hz = outputs / (time.monotonic() - self._since_s)
-            values["output rate (Hz)"] = f"{rate_hz:.1f}"
+            values["output rate (Hz)"] = round(rate_hz, 1)
             work_s = self._work_s / outputs if outputs else None
             if work_s is not None:
-                values[f"time per {self._noun} (ms)"] = f"{work_s * 1e3:.1f}"
-                values["worst latency (ms)"] = f"{self._worst_latency_s * 1e3:.1f}"
+                values[f"time per {self._noun} (ms)"] = round(work_s * 1e3, 1)
+                values["worst latency (ms)"] = round(self._worst_latency_s * 1e3, 1)
             report = Report(values, self._recent, work_s)
             self._start_period()
         return report

@@ -49,11 +49,7 @@ TROUBLES = {
         ERROR,
         "could not publish ({reason}): give DDS more room, or ask for fewer frames",
     ),
-    Outcome.BUSY: (
-        WARN,
-        "falling behind at {time} a pair, so {share}: use preset realtime, fewer frames, a lower "
-        "output_rate, smaller images or a GPU",
-    ),
+    Outcome.BUSY: (WARN, "falling behind at {time} a pair, so {share}: use {savings}"),
 }
 
 
@@ -105,14 +101,7 @@ class LivePipeline:
     In `lockstep` the sender waits for `done`, so the solver's thread does it all.
     """
 
-    def __init__(
-        self,
-        sink: Sink,
-        *,
-        bits: int | None = None,
-        lockstep: bool = False,
-        undelivered: tuple[type[Exception], ...] = (),
-    ) -> None:
+    def __init__(self, sink: Sink, *, bits: int | None = None, lockstep: bool = False) -> None:
         self.reconstruction: Reconstruction | None = None  # set it to warmed-up new settings
         self.shape: tuple[int, ...] = ()  # of the latest GS image
         self._sink, self._lockstep = sink, lockstep
@@ -124,9 +113,9 @@ class LivePipeline:
         self._pairs = EveryKth[Trigger](lockstep)
         self._firsts, self._rests = EveryKth[_Solved](), EveryKth[_Solved]()
         self.counts = counts = Counts("pair")
-        self.solver = Worker(counts, self._pairs, self._solve, self._finished, undelivered)
-        self._first = Worker(counts, self._firsts, self._send_first, self._sent, undelivered)
-        self._rest = Worker(Counts("burst"), self._rests, self._send_rest, undelivered=undelivered)
+        self.solver = Worker(counts, self._pairs, self._solve, self._finished)
+        self._first = Worker(counts, self._firsts, self._send_first, self._sent)
+        self._rest = Worker(Counts("burst"), self._rests, self._send_rest)
         self.workers: list[Worker[Any]] = [self.solver, self._first, self._rest]
         self._swaps, self._findings = SwapWatch(), dict[str, Trouble]()
         self._lock = threading.Lock()  # over the findings
@@ -250,9 +239,11 @@ class LivePipeline:
     def _troubles(
         self, worker: Worker[Any], report: Report, stride: int, verb: str
     ) -> Iterator[Trouble]:
-        frames = self.reconstruction.settings.frames if self.reconstruction else 0
+        if not (loaded := self.reconstruction):
+            return
         facts = {
-            "load": f"{frames} frames of {'×'.join(map(str, self.shape[1::-1]))}",
+            "savings": " or ".join(loaded.savings(drawing=worker is self._rest)),
+            "load": f"{loaded.settings.frames} frames of {'×'.join(map(str, self.shape[1::-1]))}",
             "time": f"{report.work_s * 1e3:.0f} ms" if report.work_s else "over 1 s",
             "share": f"one in {stride} is {verb}" if stride > 1 else f"not all are {verb}",
         }

@@ -98,6 +98,19 @@ class Reconstruction:
                 list(stream.push(*pair)[:1])
             self.reconstructor.reset()
 
+    def savings(self, drawing: bool) -> list[str]:
+        """What is left to do that would speed up solving, or else drawing."""
+        settings = self.settings
+        possible = {
+            "preset realtime": settings.method == "physics" and settings.preset != "realtime",
+            "the physics method": settings.method != "physics" and not drawing,
+            "fewer frames": drawing and settings.frames > 1,
+            "a lower output_rate": settings.output_rate > 0,
+            "smaller images": True,
+            "a GPU": self.reconstructor.device.type == "cpu",
+        }
+        return [remedy for remedy, helps in possible.items() if helps]
+
     def follow(self, earlier: Reconstruction) -> None:
         """Take over from other settings. The even output keeps its clock if its rate stays."""
         if replace(earlier.settings, output_rate=0.0, skip_unexplained=False) == replace(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, Protocol, TypeVar
 
-from dualbr_ros.errors import InputError, is_out_of_memory
+from dualbr_ros.errors import InputError, is_middleware_error, is_out_of_memory
 from dualbr_ros.pipeline.counts import Counts, Outcome
 
 POLL_S = 0.1  # how soon anything that waits notices the end
@@ -40,7 +40,7 @@ class Queue(Protocol[T]):
 class Worker(Generic[T]):
     """One thread calls `run`, and any other may call the rest.
 
-    An `InputError`, a lack of memory or an `undelivered` error in `process` costs only that input.
+    An `InputError`, a lack of memory or a failure to publish in `process` costs only that input.
     Any other error ends `run`, as nothing can be trusted after it. `finished` hears of each input
     that ends here. `process` returns None for one that it has handed on to a worker with the same
     `counts`.
@@ -52,11 +52,9 @@ class Worker(Generic[T]):
         queue: Queue[T],
         process: Callable[[T], Outcome | None],
         finished: Callable[[T, Outcome], None] = lambda *_: None,
-        undelivered: tuple[type[Exception], ...] = (),
     ) -> None:
         self.counts = counts
         self._queue, self._process, self._finished = queue, process, finished
-        self._undelivered = undelivered
         self._changed = threading.Condition()  # guards the queue and the next two
         self._current: T | None = None
         self._held = False
@@ -134,9 +132,9 @@ class Worker(Generic[T]):
             return self._process(item), ""
         except InputError as error:
             return Outcome.BAD, str(error)
-        except self._undelivered as error:
-            return Outcome.UNDELIVERED, str(error)
         except Exception as error:
+            if is_middleware_error(error):
+                return Outcome.UNDELIVERED, str(error)
             if not is_out_of_memory(error):
                 raise
             return Outcome.NO_MEMORY, "out of memory"

@@ -52,7 +52,8 @@ def test_a_stereo_rig_gives_metres_and_a_killed_companion_returns(
     for topic in ("depth/image", "depth/points", "segmentation/labels"):
         assert probe.wait_for(topic, 3)[2].header in middles
     assert odometry[0].header.stamp in [header.stamp for header in middles]
-    assert odometry[-1].child_frame_id == "gs_optical_frame"
+    named = {("odom", "gs_optical_frame"), ("odom_unscaled", "gs_optical_frame_unscaled")}
+    assert {(each.header.frame_id, each.child_frame_id) for each in odometry} <= named
     assert probe.wait_for("slam/points", 1)[0].width > 50
     if with_tf:
         links = {("map", "odom"), ("odom", "gs_optical_frame")}

@@ -1,6 +1,7 @@
 """The depth node alone, with the simulator's true poses in place of SLAM's."""
 
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -70,4 +71,19 @@ def test_it_gives_metres_with_a_calibration_forgets_an_epoch_and_saves_a_cloud(
         probe.wait_for("depth/done", count + 1)
     assert probe.heard["depth/points"][0].header.frame_id == "camera_unscaled"
     assert len(depths) == 14
+    assert node.ctrl_c() == 0
+
+
+def test_it_outlives_the_change_to_a_reliable_subscription_while_epochs_come(start_node, probe):
+    node = start_node("depth")
+    node.wait_for_log("ready")
+    epochs, seen = probe.node.create_publisher(Record, "slam/epoch", 10), []
+
+    def only_reliable():
+        epochs.publish(to_record({"metric": True}, "slam", topics.to_time(time.time_ns())))
+        listeners = probe.node.get_subscriptions_info_by_topic("/dualbr/slam/epoch")
+        seen.append([each.qos_profile.reliability.name for each in listeners] == ["RELIABLE"])
+        return seen[-10:] == [True] * 10
+
+    node.wait_until(only_reliable, "the change")
     assert node.ctrl_c() == 0

@@ -14,5 +14,6 @@ def test_a_near_miss_is_named_and_another_nodes_parameter_is_not(probe, tmp_path
     words = ["--ros-args", "--params-file", str(file)]
     node = rclpy.create_node("reconstruct", context=probe.node.context, cli_args=words)
     assert declare_parameters(node, ReconstructParameters).frames == 3
-    assert misspelt_parameters(node) == {"output-rate": "output_rate", "Preset": "preset"}
+    given = "output-rate", "Preset", "frames", "seed"
+    assert misspelt_parameters(node, given) == {"output-rate": "output_rate", "Preset": "preset"}
     node.destroy_node()

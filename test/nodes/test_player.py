@@ -224,14 +224,14 @@ FAILING_ONCE = """
 import sys
 from rclpy.publisher import Publisher
 from dualbr_ros.nodes.__main__ import main
-from dualbr_ros.nodes.base.process import RCLError
+from rclpy.impl.implementation_singleton import rclpy_implementation
 
 publish, failed = Publisher.publish, []
 
 def failing_once(self, message):
     if self.topic_name.endswith("rs/image_raw") and not failed:
         failed.append(message)
-        raise RCLError("no room")
+        raise rclpy_implementation.RCLError("no room")
     publish(self, message)
 
 Publisher.publish = failing_once

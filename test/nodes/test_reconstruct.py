@@ -32,14 +32,18 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 
+from dualbr_ros import Rig
 from dualbr_ros.graph import PROFILE_VARIABLES
 from dualbr_ros.imaging.pixels import fill_image, header_stamp_ns, image_array
+from dualbr_ros.nodes.messages import poses
+from dualbr_ros.nodes.messages.records import Record, from_record
 from dualbr_ros.nodes.messages.topics import latched, to_time
 from dualbr_ros.reconstruct.settings import MAX_FRAMES
 
 PERIOD_NS = 50_000_000
 RS_LATE_NS = 30_000_000  # more than the slop, so that pairing needs the rig's offset
 SCENES = 3
+DEFAULT_DDS = ("env", *(word for name in PROFILE_VARIABLES for word in ("-u", name)))
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 
 # A subscriber in a process of its own, which prints the width of each sharp frame.
@@ -50,6 +54,22 @@ rclpy.init()
 node = rclpy.create_node("viewer")
 node.create_subscription(Image, "/dualbr/sharp/image_raw", lambda m: print(m.width, flush=True), 20)
 rclpy.spin(node)
+"""
+
+# A reliable driver with a short queue, whose images each fit into one DDS message.
+DRIVER = """
+import time
+import rclpy
+from sensor_msgs.msg import Image
+rclpy.init()
+node = rclpy.create_node("driver")
+cameras = [node.create_publisher(Image, f"/dualbr/{v}/image_raw", 5) for v in ("gs", "rs")]
+image = Image(width=160, height=120, step=480, encoding="bgr8", data=bytes(57600))
+while True:
+    image.header.stamp = node.get_clock().now().to_msg()
+    for camera in cameras:
+        camera.publish(image)
+    time.sleep(0.05)
 """
 
 
@@ -384,6 +404,9 @@ def test_falling_behind_is_named_and_every_kth_pair_is_taken(drivers):
     with drivers.suffering(images=enlarged(2), pause_s=0.001):
         status = drivers.says(r"falling behind at .* a pair, so one in \d+ is taken: use", WARN)
     drivers.set(preset="realtime")
+    with drivers.suffering(images=enlarged(4), pause_s=0.001):
+        drivers.says("falling behind .*: use smaller images or a GPU")
+    assert "use preset realtime or" in status.message
     assert int(values(status)["dropped: busy"]) > 0
 
 
@@ -403,9 +426,8 @@ def test_running_out_of_memory_costs_only_that_pair(drivers):
 
 def test_a_viewer_without_our_dds_settings_gets_frames_and_may_stall_or_die(drivers, lasting):
     start, _ = lasting
-    unset = [word for name in PROFILE_VARIABLES for word in ("-u", name)]
     with drivers.suffering(images=enlarged(4), pause_s=0.1):
-        viewer = start(("env", *unset, sys.executable, "-c", VIEWER))
+        viewer = start((*DEFAULT_DDS, sys.executable, "-c", VIEWER))
         viewer.wait_for_log("640\n", count=18)
         for ending in (signal.SIGSTOP, signal.SIGKILL):
             viewer.process.send_signal(ending)
@@ -506,6 +528,87 @@ def test_what_is_wrong_from_the_start_is_named_and_a_killed_node_returns(
         drivers.graph.node("reconstruct").kill()
         drivers.graph.wait_for_log("ready", count=2)
     assert drivers.graph.ctrl_c() == 0
+
+
+def test_a_node_that_was_stopped_hears_its_driver_again(start, start_node, probe):
+    probe.listen(Record, "reconstruct/figures")
+    start((*DEFAULT_DDS, sys.executable, "-c", DRIVER))
+    node, figures = start_node("reconstruct", rig="sim"), probe.heard["reconstruct/figures"]
+
+    def pairs():
+        return from_record(figures[-1])["pairs"] if figures else 0
+
+    node.wait_until(lambda: pairs() > 10, "pairs")
+    node.process.send_signal(signal.SIGSTOP)
+    time.sleep(4)
+    before = pairs()
+    node.process.send_signal(signal.SIGCONT)
+    node.wait_until(lambda: pairs() > before + 50, "more pairs than were waiting")
+
+
+def test_a_setting_that_the_method_cannot_take_is_refused_and_blocks_nothing(start_node, probe):
+    node = start_node("reconstruct", rig="sim", method="network", autostart=False, Frame=3)
+    node.wait_for_log("Frame is not a parameter, and is ignored: use frames")
+    assert "frames should be 9 or 3 or 1, not 4" in probe.set("reconstruct", frames=4)
+    assert probe.change_state("reconstruct", "configure", "activate")
+    assert "frames should be 9 or 3 or 1, not 4" in probe.set("reconstruct", frames=4)
+    assert not probe.set("reconstruct", skip_unexplained=True)
+    assert re.search("changed to network .*, 9 frames", node.log)
+
+
+def test_a_slow_player_is_no_error(start_node, probe):
+    probe.listen(DiagnosticArray, "/diagnostics")
+    node = start_node("reconstruct", rig="sim", played=True)
+
+    def waiting():
+        return [it for it in probe.statuses("reconstruct") if "for the player" in text(it)]
+
+    node.wait_until(lambda: len(waiting()) > 3, "a long wait")
+    assert "silent" not in node.log
+
+
+def test_the_rs_frame_is_on_tf_until_the_robot_has_it(start_node, probe, tmp_path):
+    kind = pytest.importorskip("tf2_msgs.msg").TFMessage
+    turn = [[0.6, -0.8, 0], [0.8, 0.6, 0], [0, 0, 1]]
+    lens = {"resolution": [96, 64], "intrinsics": [72, 72, 47.5, 31.5]}
+    rig = Rig.load("stereo").changed(gs={"lens": lens}, rs={"lens": lens, "rotation": turn})
+    rig.save(tmp_path / "rig.yaml")
+    node = start_node("reconstruct", rig=tmp_path / "rig.yaml")
+    probe.node.create_subscription(kind, "/tf_static", probe.heard["tf"].append, latched())
+    start_node("player", rig="sim", loop=True, width=96, height=64, pairs=3)
+    (link,) = probe.wait_for("tf", 1)[0].transforms
+    assert (link.header.frame_id, link.child_frame_id) == ("gs_optical_frame", "rs_optical_frame")
+    gs_from_rs = poses.from_transform(link.transform)
+    assert gs_from_rs[:3] == pytest.approx(np.c_[np.transpose(turn), [rig.stereo.baseline, 0, 0]])
+    link.header.frame_id = "base_link"
+    probe.node.create_publisher(kind, "/tf_static", latched()).publish(kind(transforms=[link]))
+    node.wait_until(lambda: probe.node.count_publishers("/tf_static") == 1, "it to give way")
+
+
+def test_in_lockstep_a_pair_waits_for_a_calibration_and_a_gyro_that_come_after_it(
+    start_node, probe, simulator, tmp_path
+):
+    simulator.calibrated_rig.save(tmp_path / "rig.yaml")
+    probe.listen(DiagnosticArray, "reconstruct/status")
+    probe.listen(CameraInfo, "mid/camera_info")
+    kinds = {"gs/image_raw": Image, "rs/image_raw": Image, "gs/camera_info": CameraInfo}
+    gs, rs, info = (probe.node.create_publisher(kinds[it], it, latched()) for it in kinds)
+    imu = probe.node.create_publisher(Imu, "imu", 1000)
+    node = start_node("reconstruct", rig=tmp_path / "rig.yaml", lockstep=True)
+    node.wait_until(lambda: all(it.get_subscription_count() for it in (gs, rs, info, imu)), "it")
+    k = [99.0, 0.0, 79.5, 0.0, 99.0, 59.5, 0.0, 0.0, 1.0]
+    for number in (1, 2):
+        for publisher, image in ((gs, simulator.gs(number)), (rs, simulator.rs(number))):
+            header = Header(stamp=to_time(number * PERIOD_NS), frame_id="gs")
+            publisher.publish(fill_image(Image(header=header), image))
+        time.sleep(0.2)
+        info.publish(CameraInfo(width=160, height=120, k=k))
+        for stamp_ns, (x, y, z) in simulator.gyro(number):
+            header = Header(stamp=to_time(stamp_ns))
+            imu.publish(Imu(header=header, angular_velocity=Vector3(x=x, y=y, z=z)))
+        statuses = probe.wait_for("reconstruct/status", number)
+    assert values(statuses[-1].status[0])["sensors"] == "gs rs gyro"
+    assert probe.wait_for("mid/camera_info", 1)[0].k.tolist() == k
 
 
 def test_bad_parameters_are_refused_in_one_line(start, clip):

@@ -29,9 +29,7 @@ def raising(error):
 
 def run_one(process):
     stopping = threading.Event()
-    worker = Worker(
-        Counts("pair"), EveryKth(), lambda _: process(), lambda *_: stopping.set(), (OSError,)
-    )
+    worker = Worker(Counts("pair"), EveryKth(), lambda _: process(), lambda *_: stopping.set())
     worker.put(SimpleNamespace(arrived_s=0.0))
     worker.run(stopping)
     return worker.counts.totals()
@@ -42,7 +40,7 @@ def run_one(process):
     [
         (lambda: Outcome.FELL_BACK, Outcome.FELL_BACK),
         (raising(InputError("a bad image")), Outcome.BAD),
-        (raising(OSError("no room")), Outcome.UNDELIVERED),
+        (raising(type("RCLError", (RuntimeError,), {})("no room")), Outcome.UNDELIVERED),
         (lambda: np.empty(1 << 60, np.uint8), Outcome.NO_MEMORY),
         (lambda: cv2.resize(np.zeros((2, 2, 4)), (1 << 28, 1 << 28)), Outcome.NO_MEMORY),
         (torch_out_of_memory, Outcome.NO_MEMORY),
@@ -106,6 +104,18 @@ def test_an_image_does_not_wait_for_a_message_that_a_later_one_has_overtaken():
     assert [queue.take(0.0).synced["velocity"] for _ in range(2)] == [None, "later"]
     assert queue.take(9.0) is None
     assert queue.take(10.0).image == "third"
+
+
+def test_done_may_overtake_its_message_and_else_ends_the_wait():
+    queue = backlog()
+    for stamp_ns in (10, 20):
+        queue.put(Entry(stamp_ns, "image", 0.0))
+        queue.add_synced("velocity", stamp_ns, None, 1.0)
+    assert queue.take(1.0) is None
+    queue.add_synced("velocity", 10, "late", 1.01)
+    assert queue.take(1.01).synced == {"velocity": "late"}
+    assert queue.take(1.01) is None
+    assert queue.take(1.1).synced == {}
 
 
 @pytest.mark.parametrize("image_first", [True, False])

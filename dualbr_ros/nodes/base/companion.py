@@ -20,7 +20,6 @@ from dualbr_ros.imaging.pixels import ImageDecoder, header_stamp_ns, image_array
 from dualbr_ros.nodes.base.diagnostics import LOG_PERIOD_S, REMINDER_S, Reporter
 from dualbr_ros.nodes.base.lifecycle import ManagedNode, ManagedParameters
 from dualbr_ros.nodes.base.peer import Peer
-from dualbr_ros.nodes.base.process import RCLError
 from dualbr_ros.nodes.base.sensor_input import SensorInput
 from dualbr_ros.nodes.messages import topics
 from dualbr_ros.pipeline import priority
@@ -111,9 +110,7 @@ class Companion(ManagedNode):
         self._peers: dict[str, Peer] = {}  # by the topic that each publishes
         self._offered: dict[str, bool] = {}  # by topic, whether anyone will publish it
         self._backlog = Backlog(1, {}, self._expected)
-        self._worker = Worker(
-            Counts("image"), self._backlog, self._work_on, self._finished, (RCLError,)
-        )
+        self._worker = Worker(Counts("image"), self._backlog, self._work_on, self._finished)
         self._done = self.create_publisher(Header, f"{name}/done", topics.latched())
         self._reporter = Reporter(self, self._status)
 
@@ -210,9 +207,8 @@ class Companion(ManagedNode):
             self._info = message
 
     def _on_synced(self, topic: str, message: Any) -> None:
-        stamp_ns = in_ns(getattr(message, "header", message).stamp)  # a `Record` has no header
         with self._worker.changing():
-            self._backlog.add_synced(topic, stamp_ns, message, time.monotonic())
+            self._backlog.add_synced(topic, topics.stamp_ns(message), message, time.monotonic())
 
     def _on_done(self, topic: str, header: Header) -> None:
         with self._worker.changing():

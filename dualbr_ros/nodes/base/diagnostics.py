@@ -9,6 +9,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from std_msgs.msg import Header
 
+from dualbr_ros.nodes.messages.records import Record, to_record
 from dualbr_ros.nodes.messages.topics import reliable
 from dualbr_ros.pipeline.troubles import ERROR, OK, Status, Trouble
 
@@ -32,9 +33,15 @@ def status_array(
 
 
 class Reporter:
-    """Asks for a node's status once a second, on a thread of the executor, and publishes it."""
+    """Asks for a node's status once a second, on a thread of the executor, and publishes it.
 
-    def __init__(self, node: Node, status: Callable[[], Status], hardware_id: str = "") -> None:
+    Its numbers also go to the topic `figures`, if one is named, for programs to read.
+    """
+
+    def __init__(
+        self, node: Node, status: Callable[[], Status], hardware_id: str = "", figures: str = ""
+    ) -> None:
+        self._figures = figures and node.create_publisher(Record, figures, reliable())
         self._node, self._status, self._hardware_id = node, status, hardware_id
         self._logged_s: dict[str, float] = {}
         self._lock = threading.Lock()
@@ -64,5 +71,7 @@ class Reporter:
     def publish(self) -> None:
         with self._lock:
             header = Header(stamp=self._node.get_clock().now().to_msg())
-            name = self._node.get_fully_qualified_name()
-            self._publisher.publish(status_array(self._status(), name, header, self._hardware_id))
+            name, status = self._node.get_fully_qualified_name(), self._status()
+            self._publisher.publish(status_array(status, name, header, self._hardware_id))
+            if self._figures and self._figures.get_subscription_count():
+                self._figures.publish(to_record(status.values, name, header.stamp))

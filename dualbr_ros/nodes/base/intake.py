@@ -1,94 +1,89 @@
-"""The thread that takes a node's messages.
-
-An rclpy executor walks all of a node's services, timers and events for each message, which costs
-more than an image's copy. This waits on the subscriptions alone, as `rclpy.wait_for_message` does.
-"""
+"""The thread that takes a node's messages, so that no service or timer holds them up."""
 
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from itertools import count
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from rclpy.callback_groups import CallbackGroup
-from rclpy.exceptions import InvalidHandle
-from rclpy.impl.implementation_singleton import rclpy_implementation
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.subscription import Subscription
 
 from dualbr_ros.pipeline.worker import POLL_S
 
-RCLError = rclpy_implementation.RCLError
-MAX_BATCH = 1000  # messages of one topic in one turn, so that a flood cannot shut out the others
+MAX_BATCH = 1000  # messages in one turn, so that a flood cannot shut out the chores
+
+
+class _Arrival(NamedTuple):
+    last: bool
+    deliver: Callable[[Any], None]
+    message: Any
 
 
 class Intake(CallbackGroup):
-    """Calls back for one message at a time, in the order of arrival, while it holds `lock`.
+    """Calls back for one message at a time, while it holds `lock`.
 
-    No executor touches the subscriptions in this group. `chores` run under the same lock, every
-    `POLL_S`. A subscription that a chore destroys is gone at once, so that its topic is free.
+    DDS keeps the order within a topic only. So each turn takes all that has come, and hands on the
+    images after the messages that describe them. `chores` run under the same lock, every `POLL_S`.
+    A subscription that a chore destroys is gone at once, so that its topic is free.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.lock = threading.RLock()
         self.chores: list[Callable[[], None]] = []
+        self._arrivals: list[_Arrival] = []
+        self._thread: int | None = None
 
     def can_execute(self, entity: Any) -> bool:
-        return False
+        return threading.get_ident() == self._thread
 
     def beginning_execution(self, entity: Any) -> bool:
-        return False
+        return True
 
     def ending_execution(self, entity: Any) -> None:
         pass
 
+    def collect(self, deliver: Callable[[Any], None], last: bool, message: Any) -> None:
+        """The callback of each subscription in this group."""
+        self._arrivals.append(_Arrival(last, deliver, message))
+
     def run(self, node: Node, stopping: threading.Event) -> None:
+        self._thread = threading.get_ident()
+        executor, chores_s = _Subscriptions(node, self), 0.0
         while not stopping.is_set():
+            timeout_s = POLL_S
+            while len(self._arrivals) < MAX_BATCH and self._take(executor, timeout_s):
+                timeout_s = 0.0
+            arrivals, self._arrivals = self._arrivals, []
             with self.lock:
-                for chore in list(self.chores):
-                    chore()
-            with ExitStack() as in_use:
-                subscriptions = {}
-                for each in list(node.subscriptions):
-                    if each.callback_group is self:
-                        with suppress(InvalidHandle):  # another thread has just destroyed it
-                            in_use.enter_context(each.handle)
-                            subscriptions[each.handle.pointer] = each
-                if subscriptions:
-                    self._serve(node, subscriptions)
-                else:
-                    stopping.wait(POLL_S)
+                for each in sorted(arrivals, key=lambda each: each.last):
+                    each.deliver(each.message)
+                if time.monotonic() >= chores_s:
+                    chores_s = time.monotonic() + POLL_S
+                    for chore in list(self.chores):
+                        chore()
+        executor.shutdown()
 
-    def _serve(self, node: Node, subscriptions: dict[int, Subscription]) -> None:
-        wait_set = rclpy_implementation.WaitSet(
-            len(subscriptions), 0, 0, 0, 0, 0, node.context.handle
-        )
-        end_s = time.monotonic() + POLL_S
-        while (left_s := end_s - time.monotonic()) > 0:
-            wait_set.clear_entities()
-            for each in subscriptions.values():
-                wait_set.add_subscription(each.handle)
-            wait_set.wait(round(left_s * 1e9))
-            order, arrivals = count(), []
-            for pointer in wait_set.get_ready_entities("subscription"):
-                subscription = subscriptions[pointer]
-                for message, about in _take_all(subscription):
-                    arrivals.append(
-                        (about["received_timestamp"], next(order), subscription, message)
-                    )
-            with self.lock:
-                for *_, subscription, message in sorted(arrivals):
-                    if subscription in node.subscriptions:
-                        subscription.callback(message)
+    def _take(self, executor: SingleThreadedExecutor, timeout_s: float) -> bool:
+        """Whether a message has come."""
+        before = len(self._arrivals)
+        with suppress(RuntimeError):  # a message that is cut short, or a destroyed subscription
+            executor.spin_once(timeout_s)
+        return len(self._arrivals) > before
 
 
-def _take_all(subscription: Subscription) -> list[Any]:
-    taken: list[Any] = []
-    with suppress(RCLError):  # a message that is cut short
-        while len(taken) < MAX_BATCH and (
-            each := subscription.handle.take_message(subscription.msg_type, subscription.raw)
-        ):
-            taken.append(each)
-    return taken
+class _Subscriptions(SingleThreadedExecutor):
+    """Waits for one group's subscriptions. `add_node` would take the node from its own executor."""
+
+    def __init__(self, node: Node, group: CallbackGroup) -> None:
+        super().__init__(context=node.context)
+        self._served, self._group = [node], group
+
+    def get_nodes(self) -> list[Node]:
+        return self._served
+
+    def can_execute(self, entity: Any) -> bool:
+        return entity.callback_group is self._group and isinstance(entity, Subscription)

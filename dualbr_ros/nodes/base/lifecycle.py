@@ -14,7 +14,7 @@ from rclpy.lifecycle import LifecycleNodeMixin, LifecycleState, TransitionCallba
 
 from dualbr_ros.errors import InputError, missing_module
 from dualbr_ros.files import Settings
-from dualbr_ros.nodes.base.process import RCLError, WorkerNode
+from dualbr_ros.nodes.base.process import WorkerNode
 
 
 class ManagedParameters(Settings):
@@ -31,6 +31,7 @@ class ManagedNode(LifecycleNodeMixin, WorkerNode):
     def __init__(self, name: str) -> None:
         WorkerNode.__init__(self, name)
         LifecycleNodeMixin.__init__(self, callback_group=ReentrantCallbackGroup())
+        self.state = "unconfigured"  # the lifecycle's label, which rclpy keeps to itself
         self._problem = ""
         self._configured: list[Any] = []  # the subscriptions and services that `configure` made
         for service in self.services:
@@ -52,11 +53,6 @@ class ManagedNode(LifecycleNodeMixin, WorkerNode):
     def cleanup(self) -> None:
         """Let go of what `configure` loaded."""
 
-    @property
-    def state(self) -> str:
-        """The lifecycle's label, such as `unconfigured`, `configuring` or `active`."""
-        return self._state_machine.current_state[1]
-
     def start(self) -> None:
         """Go to `active`, if the parameter `autostart` says so."""
         if not self.get_parameter("autostart").value:
@@ -66,14 +62,14 @@ class ManagedNode(LifecycleNodeMixin, WorkerNode):
             try:
                 if transition() != TransitionCallbackReturn.SUCCESS:
                     break
-            except RCLError:  # someone else is managing it after all
+            except RuntimeError:  # someone else is managing it after all
                 return
         if self._problem:
             raise InputError(self._problem)
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         before = {*self.subscriptions, *self.services}
-        result = self._attempt(self.configure)
+        result = self._attempt(self.configure, "configuring", "inactive")
         self._configured = [it for it in (*self.subscriptions, *self.services) if it not in before]
         if result != TransitionCallbackReturn.SUCCESS:
             self._release()
@@ -82,18 +78,21 @@ class ManagedNode(LifecycleNodeMixin, WorkerNode):
         return result
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._attempt(lambda: self.get_logger().info(f"ready: {self.activate()}"))
+        def activate() -> None:
+            self.get_logger().info(f"ready: {self.activate()}")
+
+        return self._attempt(activate, "activating", "active")
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._attempt(self.deactivate)
+        return self._attempt(self.deactivate, "deactivating", "inactive")
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._attempt(self._release)
+        return self._attempt(self._release, "cleaningup", "unconfigured")
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
         if state.state_id == State.PRIMARY_STATE_ACTIVE:
             self.on_deactivate(state)
-        return self.on_cleanup(state)
+        return self._attempt(self._release, "shuttingdown", "finalized")
 
     def _change_state(
         self, change: Callable[..., Any], request: Any, response: ChangeState.Response
@@ -101,7 +100,7 @@ class ManagedNode(LifecycleNodeMixin, WorkerNode):
         """rclpy raises for a transition that the state does not have, and leaves it unanswered."""
         try:
             change(request, response)
-        except RCLError:
+        except RuntimeError:
             response.success = False
         else:
             if self._problem and not response.success:
@@ -116,11 +115,13 @@ class ManagedNode(LifecycleNodeMixin, WorkerNode):
         self.cleanup()
         gc.unfreeze()
 
-    def _attempt(self, step: Callable[[], Any]) -> TransitionCallbackReturn:
+    def _attempt(
+        self, step: Callable[[], Any], during: str, after: str
+    ) -> TransitionCallbackReturn:
         """rclpy would swallow any error, so one that is not the user's goes to `jobs`."""
         job: Future[None] = Future()
         self.jobs.append(job)
-        self._problem = ""
+        before, self.state, self._problem = self.state, during, ""
         try:
             step()
         except (InputError, OSError) as error:
@@ -131,6 +132,7 @@ class ManagedNode(LifecycleNodeMixin, WorkerNode):
             job.set_exception(error)
             return TransitionCallbackReturn.ERROR
         job.set_result(None)
+        self.state = before if self._problem else after
         return (
             TransitionCallbackReturn.FAILURE if self._problem else TransitionCallbackReturn.SUCCESS
         )

@@ -1,7 +1,7 @@
 """A node's parameters as one typed record: validated first, and only then declared or changed."""
 
 import difflib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from typing import Any, Literal, TypeVar
 
@@ -26,7 +26,7 @@ def declare_parameters(node: Node, kind: type[S], apply: Callable[[S], None] | N
     """Declare each field of `kind` as a parameter, and return their values.
 
     All are read-only but the `LIVE` ones. When those are set, `apply` gets all the new values, and
-    may refuse them with an `InputError`.
+    either takes them or raises an `InputError`, having changed nothing.
     """
     given = {name: given_value(node, name, it.default) for name, it in kind.model_fields.items()}
     try:
@@ -63,13 +63,13 @@ def given_value(node: Node, name: str, default: Any) -> Any:
     return value
 
 
-def misspelt_parameters(node: Node) -> dict[str, str]:
+def misspelt_parameters(node: Node, given: Iterable[str]) -> dict[str, str]:
     """The given names that nearly match a declared one, with that. ROS ignores them in silence.
 
     Other unknown names are no mistake, as a file's `/**` section is for every node.
     """
     declared = list(node.get_parameters_by_prefix(""))
-    unknown = (name for name in node._parameter_overrides if name not in declared)
+    unknown = (name for name in given if name not in declared)
     alike = {
         name: difflib.get_close_matches(name.lower(), declared, 1, MISSPELT) for name in unknown
     }

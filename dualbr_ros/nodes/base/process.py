@@ -8,6 +8,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 import rclpy
@@ -16,19 +17,21 @@ from rclpy.exceptions import InvalidHandle
 from rclpy.executors import MultiThreadedExecutor
 from rclpy.logging import get_logger
 from rclpy.node import Node
+from rclpy.qos import QoSProfile
 from rclpy.service import Service
 from rclpy.signals import SignalHandlerOptions
 from rclpy.subscription import Subscription
 
-from dualbr_ros.errors import BAD_INPUT, InputError
-from dualbr_ros.nodes.base.intake import Intake, RCLError
+from dualbr_ros.errors import BAD_INPUT, InputError, is_middleware_error
+from dualbr_ros.nodes.base.intake import Intake
 from dualbr_ros.nodes.base.parameters import misspelt_parameters
 from dualbr_ros.nodes.base.shared_memory import use_our_profile
 from dualbr_ros.pipeline.worker import POLL_S
 
-__all__ = ["POLL_S", "TIMEOUT_S", "RCLError", "WorkerNode", "serve"]
+__all__ = ["POLL_S", "TIMEOUT_S", "WorkerNode", "serve"]
 
 CRASHED = 1
+RCLPY_PARAMETERS = {"use_sim_time", "start_type_description_service"}
 TIMEOUT_S = 1.0  # for work to end by itself; a solver or a compiler cannot be interrupted
 EXECUTOR_THREADS = 6  # a transition and three slow services still leave room for the rest
 SWITCH_INTERVAL_S = 0.0005  # how long a thread may wait for the GIL; Python's own is 5 ms
@@ -46,7 +49,11 @@ class WorkerNode(Node):
 
     def __init__(self, name: str) -> None:
         self.intake, self._own_turns = Intake(), False
-        super().__init__(name)
+        # Only by declaring them all does rclpy tell which parameters it was given.
+        super().__init__(name, automatically_declare_parameters_from_overrides=True)
+        self.given_names = set(self.get_parameters_by_prefix("")) - RCLPY_PARAMETERS
+        for each in self.given_names:
+            self.undeclare_parameter(each)
         self._own_turns = True  # the parameter services, which are made by now, share one
         self.stopping = threading.Event()
         self.parts: list[Node] = []  # other nodes that live in this one's process
@@ -69,13 +76,34 @@ class WorkerNode(Node):
         while True:
             try:
                 return publish(*arguments, **named)
-            except RCLError as error:
+            except RuntimeError as error:
                 self.get_logger().warning(f"publishing again: {error}", throttle_duration_sec=5)
                 if self.stopping.wait(POLL_S):
                     return None
 
-    def create_subscription(self, *arguments: Any, **options: Any) -> Subscription:
-        return super().create_subscription(*arguments, **{"callback_group": self.intake, **options})
+    def create_subscription(
+        self,
+        msg_type: type,
+        topic: str,
+        callback: Callable[[Any], None],
+        qos_profile: QoSProfile | int,
+        *,
+        last: bool = False,
+        **options: Any,
+    ) -> Subscription:
+        """One of `intake`'s, unless it names a callback group. Set `last` for images."""
+
+        def deliver(message: Any) -> None:
+            if subscription in self.subscriptions:
+                callback(message)
+
+        ours = options.setdefault("callback_group", self.intake) is self.intake
+        on_message = partial(self.intake.collect, deliver, last) if ours else callback
+        with self.intake.lock:
+            subscription = super().create_subscription(
+                msg_type, topic, on_message, qos_profile, **options
+            )
+        return subscription
 
     def create_service(self, *arguments: Any, **options: Any) -> Service:
         if self._own_turns:
@@ -104,7 +132,7 @@ def serve(make_node: Callable[[], WorkerNode]) -> int:
         rclpy.shutdown()
         return BAD_INPUT
 
-    for given, meant in misspelt_parameters(node).items():
+    for given, meant in misspelt_parameters(node, node.given_names).items():
         node.get_logger().warning(f"{given} is not a parameter, and is ignored: use {meant}")
     status = _spin(node, signals)
     node.stopping.set()
@@ -135,7 +163,9 @@ def _spin(node: WorkerNode, signals: list[int]) -> int:
                 executor.spin_once(POLL_S)
             except InvalidHandle:  # another thread has just destroyed a subscription or a service
                 continue
-            except RCLError as error:  # such as an answer to a client that has left
+            except RuntimeError as error:  # such as an answer to a client that has left
+                if not is_middleware_error(error):
+                    raise
                 log.warning(" ".join(str(error).split()))
     except (InputError, OSError) as error:
         log.fatal(str(error))

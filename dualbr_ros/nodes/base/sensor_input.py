@@ -1,6 +1,7 @@
 """A subscription that connects to any driver, and loses as little as that driver allows."""
 
 import copy
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,6 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import CompressedImage, Image
 
-from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.imaging.transports import TRANSPORTS, split_transport
 from dualbr_ros.nodes.base.parameters import given_value
 from dualbr_ros.nodes.base.process import WorkerNode
@@ -24,6 +24,7 @@ IMAGE_TYPES = (
     "ffmpeg_image_transport_msgs/msg/FFMPEGPacket",
 )
 QUEUE_OVERRIDABLE = QoSOverridingOptions((QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH))
+STALLED_S = 2.0, 30.0  # the least and most silence after which a subscription is made anew
 REVIEW_S = 1.0  # between looks at publishers whose number has not changed
 
 
@@ -39,6 +40,9 @@ class SensorInput:
     With default DDS settings, best effort loses most large images. A `qos` that is reliable
     already, or one set by `qos_overrides`, stays. With `any_transport`, an image topic may carry
     compressed images, and its compressed siblings stand in while nothing publishes it.
+
+    A reliable Fast DDS reader that has once fallen far behind may never get a message again, and
+    nor does a new one beside it. So one that misses three of its periods is replaced, once.
     """
 
     def __init__(
@@ -66,6 +70,8 @@ class SensorInput:
         self._last_ns: int | None = None  # of the retiring one
         self._repeats = 0  # how many of the successor's messages may have come that way too
         self._publishers, self._review_s = 0, 0.0
+        self._heard_s = -math.inf
+        self._stalled_s = math.inf  # when the subscription will have been silent for too long
 
     def open(self) -> None:
         with self._node.intake.lock:
@@ -85,9 +91,10 @@ class SensorInput:
         if publishers == self._publishers and now_s < self._review_s:
             return
         self._publishers, self._review_s = publishers, now_s + REVIEW_S
-        if (source := self._best_source()) == self._source:
+        source, stalled = self._best_source(), bool(publishers) and now_s > self._stalled_s
+        if source == self._source and not stalled:
             return
-        if source == self._source._replace(reliability=RELIABLE):
+        if not stalled and source == self._source._replace(reliability=RELIABLE):
             self._retiring, self._last_ns, self._repeats = self.subscription, None, self._qos.depth
         else:
             self._unsubscribe()
@@ -107,13 +114,14 @@ class SensorInput:
         return _Source(topic, kind, reliability)
 
     def _subscribe(self, source: _Source) -> None:
-        self._source, qos = source, copy.copy(self._qos)
+        self._source, self._stalled_s, qos = source, math.inf, copy.copy(self._qos)
         qos.reliability = source.reliability
         self.subscription = self._node.create_subscription(
             source.kind,
             self._name if source.topic == self.topic else source.topic,
             partial(self._on_message, source),
             qos,
+            last=self._any_transport,
             qos_overriding_options=QUEUE_OVERRIDABLE if self._adapts else topics.OVERRIDABLE,
         )
 
@@ -124,13 +132,24 @@ class SensorInput:
 
     def _on_message(self, source: _Source, message: Any) -> None:
         if source is not self._source:
-            self._last_ns = header_stamp_ns(message)
+            self._last_ns = topics.stamp_ns(message)
         elif self._repeats:
             if self._retiring:
                 self._node.destroy_subscription(self._retiring)
                 self._retiring = None
-            if self._last_ns is not None and header_stamp_ns(message) <= self._last_ns:
+            if self._last_ns is not None and topics.stamp_ns(message) <= self._last_ns:
                 self._repeats -= 1
                 return
             self._repeats = 0
+        if source is self._source and self._may_stall:
+            before_s, self._heard_s = self._heard_s, time.monotonic()
+            least_s, most_s = STALLED_S
+            patience_s = min(max(3 * (self._heard_s - before_s), least_s), most_s)
+            self._stalled_s = self._heard_s + patience_s
         self._callback(message)
+
+    @property
+    def _may_stall(self) -> bool:
+        """In lockstep, where `qos` is reliable already, the writer never runs ahead."""
+        assert self.subscription
+        return self.subscription.qos_profile.reliability == RELIABLE != self._qos.reliability

@@ -3,6 +3,7 @@
 import pkgutil
 import re
 import struct
+from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -15,7 +16,7 @@ from std_msgs.msg import Header
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.camera_info import CameraInfo
-from dualbr_ros.imaging.pixels import fill_image
+from dualbr_ros.imaging.pixels import fill_image, in_ns
 
 DONE = "reconstruct/done"  # each finished pair's GS header; without frame_id if it gave no frames
 COARSE_VELOCITY = "velocity/coarse"
@@ -75,6 +76,11 @@ def to_time(stamp_ns: int) -> Time:
     if not -(2**31) <= sec < 2**31:
         raise InputError(f"a stamp of {sec} s does not fit into a header")
     return Time(sec=sec, nanosec=nanosec)
+
+
+def stamp_ns(message: Any) -> int:
+    """Of a message with a header, or of a record, which has the stamp alone."""
+    return in_ns(getattr(message, "header", message).stamp)
 
 
 def serialized_stamp_ns(data: bytes | memoryview) -> int:

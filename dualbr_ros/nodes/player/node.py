@@ -79,7 +79,7 @@ class Player(WorkerNode):
         self._replay: Replay | None = None
         if given.source == "sim":
             self._imu = self.create_publisher(Imu, "imu", topics.reliable(topics.IMU_DEPTH))
-        self._reporter = Reporter(self, self._status)
+        self._reporter = Reporter(self, self._status, figures="player/figures")
 
     def work(self) -> None:
         given, pairs = self._given, self._open()

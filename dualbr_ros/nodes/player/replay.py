@@ -17,7 +17,7 @@ OF_EVERY_GRAPH = ("/clock", "/diagnostics", "/parameter_events", "/rosout")
 # What the cameras and the reconstruction node publish, in the graph's namespace.
 OF_OURS = (
     "(gs|rs|sharp|mid|uniform)/(image_raw|camera_info|metadata)",
-    "velocity(/coarse)?|confidence|disparity|reconstruct/.*",
+    "velocity(/coarse)?|confidence|disparity|(reconstruct|player)/.*",
 )
 LATCHED = re.compile(r"durability: (1|transient_local)\b")  # in each version of rosbag2's YAML
 MAX_GYRO_LEAD_NS = 10**9  # by which a recorder may have stored a sample after its pair

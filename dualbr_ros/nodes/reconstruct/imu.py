@@ -1,5 +1,6 @@
 """The reconstruction node's gyro."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -24,6 +25,7 @@ class ImuInput:
         self, node: WorkerNode, rig: Rig, lockstep: bool, on_sample: Callable[[GyroSample], None]
     ) -> None:
         self.samples, self._heard_s = 0, -SILENT_S
+        self._latest_ns, self._offset_ns = -math.inf, rig.imu.time_offset_ns if rig.imu else 0
         self._node, self._on_sample, self._usable = node, on_sample, bool(rig.gs.lens)
         qos = (topics.reliable if lockstep else topics.best_effort)(topics.IMU_DEPTH)
         self._input = SensorInput(node, Imu, TOPIC, self._on_message, qos)
@@ -33,6 +35,12 @@ class ImuInput:
     @property
     def alive(self) -> bool:
         return time.monotonic() - self._heard_s < SILENT_S
+
+    def is_behind(self, stamp_ns: int) -> bool:
+        """Whether it is in use, and has yet to reach this time on the cameras' clock."""
+        if not self._usable or self._latest_ns + self._offset_ns >= stamp_ns:
+            return False
+        return bool(self._node.count_publishers(self._input.topic))
 
     def open(self) -> None:
         if self._usable:
@@ -59,3 +67,4 @@ class ImuInput:
             self.samples, self._heard_s = self.samples + 1, time.monotonic()
             rate = message.angular_velocity
             self._on_sample(GyroSample(header_stamp_ns(message), (rate.x, rate.y, rate.z)))
+            self._latest_ns = header_stamp_ns(message)

@@ -60,7 +60,9 @@ class Inputs:
         self._exposures = {view: ExposureJoin[_Image](rig.frame_period, 1) for view in VIEWS}
         self._stamps = StampWatch(rig, time.monotonic())
         self._videos = {view: PacketDecoder(bits) for view in VIEWS}
-        self._lens = self._info = _lens_info(rig)
+        self._lens = self.camera_info = _lens_info(rig)
+        self.on_frames: Callable[[str, str], None] = lambda *_: None  # each pair's two frame_ids
+        self._info_heard = False
         self._frame_id, self._missing = "gs_optical_frame", 0
         self._latest_ns = {view: deque[int](maxlen=SAME_STAMPS) for view in VIEWS}
         self._problems: dict[str, Trouble] = {}  # since the last report
@@ -76,7 +78,7 @@ class Inputs:
             )
             for view in VIEWS
         }
-        infos = SensorInput(node, msg.CameraInfo, "gs/camera_info", self._on_info, qos)
+        self._infos = SensorInput(node, msg.CameraInfo, "gs/camera_info", self._on_info, qos)
         self.topics = {view: each.topic for view, each in self._images.items()}
         self._metadata = [
             MetadataInput(
@@ -85,7 +87,19 @@ class Inputs:
             for view, topic in self.topics.items()
         ]
         self._all: list[SensorInput | ImuInput | MetadataInput]
-        self._all = [imu, infos, *self._metadata, *self._images.values()]
+        self._all = [imu, self._infos, *self._metadata, *self._images.values()]
+
+    @property
+    def heard(self) -> bool:
+        """Whether any image has come yet."""
+        return bool(self._stamps.images.total())
+
+    def has_all_for(self, trigger: Trigger) -> bool:
+        """Whether the calibration and the gyro's samples are in, as far as they are offered."""
+        if not self._info_heard and self._node.count_publishers(self._infos.topic):
+            return False
+        exposure_s = trigger.timing.get("gs_exposure") or self._rig.gs.exposure
+        return not self._imu.is_behind(trigger.stamp_ns + round(exposure_s * 1e9))
 
     def assume(self, gs_exposure: float, rs_exposure: float) -> None:
         """Read the stamps by these exposures where none is reported. 0 is the rig's."""
@@ -184,7 +198,8 @@ class Inputs:
 
     def _on_info(self, message: msg.CameraInfo) -> None:
         info = CameraInfo.from_message(message).for_topic(self.topics["gs"])
-        self._info = info if info.calibrated else self._lens
+        self.camera_info = info if info.calibrated else self._lens
+        self._info_heard = True
 
     def _on_message(self, view: View, message: Any) -> None:
         stamp_ns = self._stamp(view, message)
@@ -231,9 +246,11 @@ class Inputs:
     def _hand_on(self, triggers: list[Images[_Image]]) -> None:
         for found in triggers:
             self._frame_id = found.gs.header.frame_id if found.gs else self._frame_id
+            if found.gs and found.rs:
+                self.on_frames(self._frame_id, found.rs.header.frame_id)
             header_ns = header_stamp_ns(found.gs) if found.gs else found.stamp_ns
             gs, rs = (each and each.pixels for each in (found.gs, found.rs))
-            about = self._frame_id, self._info, header_ns, found.timing
+            about = self._frame_id, self.camera_info, header_ns, found.timing
             self._on_trigger(Trigger(gs, rs, found.stamp_ns, time.monotonic(), *about))
 
     def _note(self, trouble: Trouble) -> None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import importlib.util
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +20,7 @@ from dualbr_ros.imaging.timing import assuming
 from dualbr_ros.nodes.base.diagnostics import Reporter
 from dualbr_ros.nodes.base.lifecycle import ManagedNode
 from dualbr_ros.nodes.base.parameters import declare_parameters
-from dualbr_ros.nodes.base.process import POLL_S, TIMEOUT_S, RCLError
+from dualbr_ros.nodes.base.process import TIMEOUT_S
 from dualbr_ros.nodes.base.shared_memory import shortage
 from dualbr_ros.nodes.reconstruct.imu import ImuInput
 from dualbr_ros.nodes.reconstruct.inputs import Inputs
@@ -35,6 +38,8 @@ if TYPE_CHECKING:
 
 COMPILING_SHAPE = 120, 160, 3  # for the first warm-up, if the rig does not give the real size
 DISCOVERY_S = 10.0  # for a companion that the player has seen to show up here too
+OVERTAKEN_S = 1.0  # for what the player sent before a pair's images
+GLANCE_S = 0.01
 IDLE_GPU = Trouble(
     "GPU",
     WARN,
@@ -55,17 +60,16 @@ class Reconstruct(ManagedNode):
         self._settings = self._checked(given)
         self._loading = threading.Lock()  # one set of settings is loaded at a time
         self._paused = self._greeted = False
+        self._was_complete = True
         self._gpu_trouble: Trouble | None = None
 
         bits, lockstep = given.bits or None, given.lockstep
         self._outputs = Outputs(self, given.frames, lockstep)
-        self._pipeline = LivePipeline(
-            self._outputs, bits=bits, lockstep=lockstep, undelivered=(RCLError,)
-        )
+        self._pipeline = LivePipeline(self._outputs, bits=bits, lockstep=lockstep)
         if self._rig:
             self._connect(self._rig)
         self.create_service(SetBool, "reconstruct/pause", self._on_pause)
-        self._reporter = Reporter(self, self._status, Path(given.rig).stem)
+        self._reporter = Reporter(self, self._status, Path(given.rig).stem, "reconstruct/figures")
 
     def work(self) -> None:
         for worker in self._pipeline.workers:
@@ -79,7 +83,7 @@ class Reconstruct(ManagedNode):
         if not self._rig:
             self._connect(self._first_rig())
         with self._loading:
-            self._pipeline.reconstruction = loaded = self._load(self._settings)
+            loaded = self._load(self._settings)
         if self._given.device == "auto" and loaded.reconstructor.device.type == "cpu":
             self._gpu_trouble = _why_no_gpu()
 
@@ -133,19 +137,26 @@ class Reconstruct(ManagedNode):
         self._inputs = Inputs(
             self, rig, imu, self._on_trigger, slop=given.slop, bits=bits, lockstep=lockstep
         )
+        # Without a rig file, the mounting is from TF, or unknown.
+        if given.publish_tf and given.rig and importlib.util.find_spec("tf2_msgs"):
+            from dualbr_ros.nodes.reconstruct.rs_frame import RsFrame
+
+            self._inputs.on_frames = RsFrame(self, rig).place
 
     def _checked(self, given: ReconstructParameters) -> ReconstructSettings:
         if self._rig:
             assuming(self._rig, given.gs_exposure, given.rs_exposure)
         return given.settings
 
-    def _load(self, settings: ReconstructSettings) -> Reconstruction:
-        """Warmed up, at the size of the images if that is known."""
+    def _load(self, settings: ReconstructSettings, *, warm: bool = True) -> Reconstruction:
+        """Make it, and unless it is only tried, warm it up and put it to work."""
         from dualbr_ros.pipeline.reconstruction import Reconstruction
 
         assert self._rig
         assert self._inputs
         loaded, lens = Reconstruction(self._rig, settings), self._rig.gs.lens
+        if not warm:
+            return loaded
         reconstructor = loaded.reconstructor
         # OpenCV's idle threads spin, and the solver needs a core of its own while frames are drawn.
         cv2.setNumThreads(max(min(cv2.getNumThreads(), cv2.getNumberOfCPUs() - 1), 1))
@@ -153,27 +164,29 @@ class Reconstruct(ManagedNode):
         likely = (*lens.resolution[::-1], 3) if lens else COMPILING_SHAPE
         loaded.warm_up(self._pipeline.shape or likely)
         self._inputs.assume(settings.gs_exposure, settings.rs_exposure)
+        self._pipeline.reconstruction = loaded
         return loaded
 
     def _change(self, given: ReconstructParameters) -> None:
-        """Accept new settings. The old ones serve until these are warm."""
-        self._settings = self._checked(given)
-        self.spawn(self._reload)
+        """Accept new settings once they have been seen to work. The old ones serve until then."""
+        # As a job, a warm-up does not hold up the end of the process.
+        if refusal := self.spawn(self._try, self._checked(given)).result():
+            raise InputError(refusal)
 
-    def _reload(self) -> None:
+    def _try(self, settings: ReconstructSettings) -> str:
+        """Returns why the settings were not taken, if so."""
         with self._loading:
-            settings, in_use = self._settings, self._pipeline.reconstruction
-            if not in_use or in_use.settings == settings:
-                return
-            try:
-                self._pipeline.reconstruction = loaded = self._load(settings)
-            except Exception as error:
-                if not (isinstance(error, InputError) or is_out_of_memory(error)):
-                    raise
-                self.get_logger().error(f"keeping the earlier settings: {error}")
-                return
-        description = loaded.reconstructor.description
-        self.get_logger().info(f"changed to {description}, {settings.frames} frames")
+            if self._inputs and settings != self._settings:
+                try:
+                    loaded = self._load(settings, warm=bool(self._pipeline.reconstruction))
+                except Exception as error:
+                    if not (isinstance(error, InputError) or is_out_of_memory(error)):
+                        raise
+                    return str(error) or "out of memory"
+                description = loaded.reconstructor.description
+                self.get_logger().info(f"changed to {description}, {settings.frames} frames")
+            self._settings = settings
+        return ""
 
     def _on_pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         self._paused = request.data
@@ -183,23 +196,35 @@ class Reconstruct(ManagedNode):
         return response
 
     def _on_trigger(self, trigger: Trigger) -> None:
-        if self._paused and not self._given.lockstep:
+        if self._given.lockstep:
+            self.spawn(self._put_in_step, trigger)
+        elif self._paused:
             self._pipeline.solver.refuse(Outcome.PAUSED)
-        elif self._given.lockstep and not self._greeted:
-            self._greeted = True
-            self.spawn(self._put_once_connected, trigger)
         else:
             self._pipeline.put(trigger)
 
-    def _put_once_connected(self, trigger: Trigger) -> None:
-        """Discovery is not mutual at once, and a companion would never get the first frame."""
-        deadline_s, topic = time.monotonic() + DISCOVERY_S, self._outputs.mid.images.topic_name
-        while time.monotonic() < deadline_s and not self.stopping.is_set():
-            names = {each.node_name for each in self.get_subscriptions_info_by_topic(topic)}
-            if names.issuperset(self._given.companions.split()):
-                break
-            self.stopping.wait(POLL_S)
-        self._pipeline.put(trigger)
+    def _put_in_step(self, trigger: Trigger) -> None:
+        """In lockstep no result may depend on which message is faster, so wait for the slower."""
+        inputs = self._inputs
+        assert inputs
+        if not self._greeted:  # discovery is not mutual at once
+            self._greeted = True
+            self._wait(self._companions_listen, DISCOVERY_S)
+        # A gyro that has stopped is waited for only once.
+        limit_s = OVERTAKEN_S if self._was_complete else 0
+        self._was_complete = self._wait(partial(inputs.has_all_for, trigger), limit_s)
+        self._pipeline.put(replace(trigger, camera_info=inputs.camera_info))
+
+    def _companions_listen(self) -> bool:
+        listeners = self.get_subscriptions_info_by_topic(self._outputs.mid.images.topic_name)
+        return {each.node_name for each in listeners}.issuperset(self._given.companions.split())
+
+    def _wait(self, condition: Callable[[], bool], limit_s: float) -> bool:
+        deadline_s = time.monotonic() + limit_s
+        while not condition():
+            if time.monotonic() >= deadline_s or self.stopping.wait(GLANCE_S):
+                return False
+        return True
 
     def _status(self) -> Status:
         values, troubles = self._pipeline.report()
@@ -213,6 +238,8 @@ class Reconstruct(ManagedNode):
             values |= self._inputs.values()
             if not self._inputs.is_open:
                 return Status(WARN, self.state, values)
+            if self._given.played and not self._inputs.heard:
+                return self._reporter.judge(self._troubles(), "waiting for the player", values)
             troubles = [*self._inputs.troubles(), *troubles]
         state = "running" if self._outputs.wanted else "idle: no output has a subscriber"
         return self._reporter.judge(

@@ -30,6 +30,8 @@ class ReconstructParameters(ManagedParameters, _Settings):
         description="Seconds by which a pair's stamps may differ. 0 for a quarter frame period.",
     )
     lockstep: bool = Field(False, description="Take the player's pairs reliably, and skip none.")
+    played: bool = Field(False, description="The player is the source, and may be slow to start.")
+    publish_tf: bool = Field(True, description="Put the RS camera's frame on TF, if nobody has.")
     companions: str = Field("", description="The companions that run, space-separated.")
 
     @property
