@@ -61,7 +61,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     args.device = workers.own_device(args.device)
-    plan = _plan(args)
+    plan, descriptions = _plan(args)
     work, count = partial(evaluate_recording, plan), len(plan.recordings)
     if workers.rank():
         workers.share_out(count, work, None)
@@ -72,29 +72,29 @@ def run(args: argparse.Namespace) -> int:
             scenes = workers.share_out(count, work, rows)
         if all(scene.failure for scene in scenes):
             _raise_failure(scenes)
-        summary = write_report(draft, scenes, facts=_facts(args))
+        summary = write_report(draft, scenes, descriptions=descriptions, facts=_facts(args))
     print(as_text(summary), args.out / PAGE, sep="\n\n")
     _raise_failure(scenes)
     return 0 if args.fail_under is None else _judge(summary, args.fail_under)
 
 
-def _plan(args: argparse.Namespace) -> Plan:
-    """Check all that can be checked before the long work starts."""
+def _plan(args: argparse.Namespace) -> tuple[Plan, dict[str, str]]:
+    """Return the plan, checked before the long work starts, and each method's description."""
     rig = options.given_rig(args)
     recordings = _open(args, rig)
     with_truth = any(recording.has_truth for recording in recordings)
     if args.fail_under is not None and not with_truth:
         raise InputError("--fail-under needs true frames: give --truth or --truth-topic")
     methods = {name: _method(args, name) for name in args.method or ["physics"]}
-    devices = [make(recordings[0].rig).device for make in methods.values()]
+    made = {name: make(recordings[0].rig) for name, make in methods.items()}
     metrics, lpips = [name for name in METRICS if name not in args.skip], None
     if "lpips" in metrics and with_truth:
         try:
-            lpips = load_lpips(devices[0])
+            lpips = load_lpips(next(iter(made.values())).device)
         except InputError as error:
             log.warning("LPIPS and tLP are unavailable: %s", error)
     sweeps = list(SWEEPS) if "all" in args.sweep else args.sweep
-    return Plan(
+    plan = Plan(
         recordings,
         methods,
         metrics=metrics,
@@ -107,6 +107,7 @@ def _plan(args: argparse.Namespace) -> Plan:
         show=args.show,
         tasks=args.tasks,
     )
+    return plan, {name: each.description for name, each in made.items()}
 
 
 def _open(args: argparse.Namespace, rig: Rig | None) -> list[Recording]:
@@ -139,7 +140,6 @@ def _method(args: argparse.Namespace, name: str) -> Callable[[Rig], Reconstructo
 def _facts(args: argparse.Namespace) -> dict[str, str]:
     facts = {
         "Rig": args.rig or "from the bag",
-        "Preset": args.preset,
         "Frames a pair": str(args.frames),
     }
     chosen = {

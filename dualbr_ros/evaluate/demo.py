@@ -76,5 +76,10 @@ def write_demo(
         uniform.add(number, pair, {METHOD: frames})
     result = scene.result(uniform.result())
     result.health, result.simulated = recording.health, True
-    facts = {"Made by": "the ROS 2 nodes, one pair at a time", "Preset": preset}
-    return as_text(write_report(folder, [result], page=PAGE, title="dualbr_ros demo", facts=facts))
+    facts = {"Made by": "the ROS 2 nodes, one pair at a time"}
+    about = {METHOD: f"{METHOD}, preset {preset}"}
+    return as_text(
+        write_report(
+            folder, [result], page=PAGE, title="dualbr_ros demo", descriptions=about, facts=facts
+        )
+    )

@@ -82,6 +82,9 @@ def evaluate_recording(plan: Plan, position: int, rows: TextIO) -> SceneResult:
     result.health, result.failure = recording.health, failure
     result.simulated = isinstance(recording, SimulatedRecording)
     result.topics = {str(stream): name for stream, name in recording.topics.items()}
+    result.files = {str(stream): name for stream, name in recording.files.items()}
+    if failure and result.files:
+        result.failure = f"{failure} (in {result.views})"
     result.warnings[:0] = recording.warnings
     return result
 

@@ -37,6 +37,7 @@ class SceneResult:
     album: Album
     lpips_unavailable: bool
     methods: list[str] = field(default_factory=list)
+    every: int = 1  # one pair in this many is scored
     pairs: int = 0
     scored_pairs: int = 0
     pairs_with_truth: int = 0  # among the scored ones
@@ -48,8 +49,18 @@ class SceneResult:
     simulated: bool = False
     health: Health | None = None
     topics: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     failure: str | None = None  # why the recording could not be evaluated to its end
+
+    @property
+    def views(self) -> str:
+        """Where the two cameras' images were read, for a user who may have named a wrong one."""
+        if self.files:
+            return "the GS file {gs} and the RS file {rs}".format_map(self.files)
+        if {"gs", "rs"} <= self.topics.keys():
+            return "the GS topic {gs} and the RS topic {rs} of ".format_map(self.topics) + self.name
+        return f"the GS and the RS images of {self.name}"
 
 
 class SceneEvaluation:
@@ -75,7 +86,7 @@ class SceneEvaluation:
         self._rig, self._metrics, self._every = rig, set(metrics), every
         self._lpips, self._match_tone = lpips, match_tone
         self._result = SceneResult(
-            name, Album(picture_bytes, clip_start), "lpips" in metrics and not lpips
+            name, Album(picture_bytes, clip_start), "lpips" in metrics and not lpips, every=every
         )
         self._shot: Shot | None = None
 

@@ -7,7 +7,7 @@ from dualbr_ros.evaluate.scene import SceneResult
 from dualbr_ros.evaluate.scoring import TRUTH
 from dualbr_ros.evaluate.tally import Means
 from dualbr_ros.evaluate.tasks import mean_figures
-from dualbr_ros.evaluate.verdict import verdict
+from dualbr_ros.evaluate.verdict import MOST, verdict
 from dualbr_ros.recordings.health import Health, StreamHealth
 
 VERSION = 1
@@ -58,6 +58,11 @@ def _figures(scenes: Sequence[SceneResult], methods: Sequence[str]) -> dict[str,
             figures["results"],
             failures=failures,
             simulated=simulated,
+            suspects=[
+                scene.views
+                for scene in scenes
+                if scene.evidence.explained[method] < MOST * scene.pairs and not scene.simulated
+            ],
         )
         for method in methods
     }
@@ -73,6 +78,7 @@ def _recording(scene: SceneResult, methods: Sequence[str]) -> dict[str, Any]:
     return {
         "name": scene.name,
         "topics": scene.topics,
+        "files": scene.files,
         "failure": scene.failure,
         "warnings": scene.warnings,
         "health": _health(scene.health) if scene.health else None,

@@ -13,6 +13,7 @@ from dualbr_ros.reconstruct.findings import Cause
 from dualbr_ros.reconstruct.solution import Solution
 
 GOOD, DOUBTFUL, BAD = "good", "doubtful", "bad"
+MAX_SUSPECTS = 3  # recordings whose inputs are named
 ALMOST_ALL, MOST = 0.95, 0.5  # shares of the pairs
 MIN_BLUR_PX = 3.0  # over a tenth of the image; with less, a wrong timing would not show
 MIN_MOVING_PAIRS = 8  # explained ones, before the absence of a finding vouches for the rig file
@@ -65,21 +66,27 @@ def verdict(
     *,
     failures: int,
     simulated: bool,
+    suspects: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The verdict on one method over some recordings, of which `failures` ended early."""
+    """The verdict on one method over some recordings, of which `failures` ended early.
+
+    `suspects` names the inputs of those in which most pairs were not explained.
+    """
     explained = sum(each.explained[method] for each in evidence)
     moving = sum(each.moving[method] for each in evidence)
     causes = {cause for each in evidence for by, cause in each.findings if by == method}
     share = explained / max(pairs, 1)
     rig_fits, on_the_rig = _on_the_rig(causes, share, moving, simulated)
-    lines = [_on_the_pairs(explained, pairs), on_the_rig]
+    lines = [_on_the_pairs(explained, pairs), *_on_the_inputs(suspects), on_the_rig]
     ours, blurred = (results.get(name, {}).get("psnr") for name in (method, BLURRED))
     if harmful := ours is not None and blurred is not None and moving and ours < blurred:
         lines.append("The frames are further from the truth than the blurred input is.")
     if rig_fits is False or share < MOST or harmful:
         level = BAD
     else:
-        level = DOUBTFUL if share < ALMOST_ALL or failures or causes - {Cause.GPU} else GOOD
+        level = (
+            DOUBTFUL if share < ALMOST_ALL or failures or suspects or causes - {Cause.GPU} else GOOD
+        )
     return {
         "level": level,
         "explained_pairs": explained,
@@ -91,6 +98,15 @@ def verdict(
 def _on_the_pairs(explained: int, pairs: int) -> str:
     line = f"{explained} of {pairs} pairs were explained: one motion accounts for both images."
     return line + f" {OF_THE_OTHERS}" * (explained < pairs)
+
+
+def _on_the_inputs(suspects: Sequence[str]) -> list[str]:
+    lines = [
+        f"An input may be the wrong one. Check that {views} were recorded together."
+        for views in suspects[:MAX_SUSPECTS]
+    ]
+    more = len(suspects) - MAX_SUSPECTS
+    return lines + [f"So may one of {more} more, in the table of recordings."] * (more > 0)
 
 
 def _on_the_rig(

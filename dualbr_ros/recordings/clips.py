@@ -97,6 +97,7 @@ class ClipRecording(Recording):
         }
         self.expected_pairs = min(self._clips[view].count for view in VIEWS)
         self.inputs = [path for clip in self._clips.values() for path in clip.inputs]
+        self.files = {role: str(clip.path) for role, clip in self._clips.items()}
         self.has_truth = bool(truth)
         # When each exposure starts, and for the truth the instant shown. That goes by the rig.
         self._times_ns: dict[Role, Sequence[int]] = {}

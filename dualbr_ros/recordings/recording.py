@@ -86,6 +86,7 @@ class Recording(Source, ABC):
         self.expected_pairs = expected_pairs  # an estimate, for progress bars
         self.has_truth = False
         self.topics: dict[Role, str] = {}  # of a bag
+        self.files: dict[Role, str] = {}  # if each camera has its own
         self.health = Health()
 
     @abstractmethod

@@ -207,10 +207,24 @@ def test_a_name_stays_text_in_one_cell(name):
     assert {row["recording"] for row in rows()} == {"'" + name.replace("\udcff", "?")}
 
 
+def test_a_wrong_file_is_suspected_by_name_and_each_method_has_its_own_preset(pairs, capsys):
+    cv2.imwrite("left.png", pairs[0].gs)
+    cv2.imwrite("other.png", Simulator(RIG, size=(96, 64), seed=3).rs(150))
+    assert evaluate("left.png other.png run.mcap --method physics:quality") == 0
+    assert metrics()["verdicts"]["physics:quality"]["level"] == "doubtful"
+    (page,) = (each.read_text("utf-8") for each in Path().glob("*/report.html"))
+    for text in (capsys.readouterr().out, page):
+        assert "wrong one. Check that the GS file left.png and the RS file other.png" in text
+    assert "preset quality" in page
+    assert "realtime" not in page
+
+
 def test_a_recording_that_fails_is_reported_and_does_not_cost_the_others(psnr, capsys):
     cv2.imwrite("tiny.png", np.zeros((8, 8), np.uint8))
     assert evaluate("tiny.png tiny.png run.mcap") == 2
-    assert "tiny.png: the " in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "tiny.png: the " in said
+    assert "the RS file tiny.png" in said
     assert metrics()["psnr"] == pytest.approx(np.mean(psnr), abs=1e-3)
     assert [bool(each["failure"]) for each in metrics()["recordings"]] == [True, False]
 

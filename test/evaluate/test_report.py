@@ -136,7 +136,8 @@ def test_worst_pairs_plots_and_links_bring_their_frame_into_view(show, view):
 
 def test_a_pair_without_pictures_opens_the_nearest_and_says_so(show, view):
     with show(evaluate(view, "run", picture_bytes=1), link="#pair=3") as page:
-        page.locator("#missing", has_text="no pictures of pair 3").wait_for()
+        page.locator("#missing", has_text="no room for its pictures").wait_for()
+        assert "--show 3" in page.inner_text("#missing")
         shows(page, "pair 2")
 
 
@@ -236,3 +237,43 @@ def test_names_stay_text_and_a_failed_recording_is_named(show, view):
         assert HOSTILE in page.inner_text("#panels")
         assert page.locator(".verdict").count() == 2
         assert page.evaluate("window.ran") is None
+
+
+def test_by_keyboard_on_a_phone_a_worst_pair_keeps_the_method_and_the_address_follows(show, view):
+    scenes = [evaluate(view, name, methods=("first", "second")) for name in ("a", "b")]
+    with show(*scenes, **PHONE) as page:
+        assert page.locator(".whose").all_inner_texts() == ["first", "second"]
+        gains = page.locator(".headline:first-child strong").all_inner_texts()
+        assert float(gains[0].split()[0]) > float(gains[1].split()[0]) + 6
+        page.press("#method", "ArrowDown")
+        assert page.url.endswith("#recording=1&pair=0&frame=1&method=second")
+        worst = page.locator("#worst a", has_text="Pair 2").last
+        assert worst.inner_text().split("\n")[1:] == ["first", "b"]
+        worst.press("Enter")
+        page.wait_for_url("**#recording=2&pair=2&frame=2&method=second")
+        assert page.evaluate("document.activeElement.id") == "time"
+        assert page.locator("[data-name=second]").count() == 1
+        page.press("#reel", "Home")
+        page.wait_for_url("**#recording=1&pair=0&frame=1&method=second")
+        page.press("#play", "Enter")
+        assert page.url.endswith("#recording=1&method=second")
+
+
+def test_going_to_a_pair_works_twice_and_says_why_it_is_not_shown(show, view):
+    def go(pair):
+        page.fill("#pair", str(pair))
+        page.press("#pair", "Enter")
+
+    with show(evaluate(view, "run", every=2)) as page:
+        for _ in range(2):
+            go(2)
+            shows(page, "pair 2 · frame 2")
+            assert page.evaluate("document.activeElement.id") == "pair"
+            page.fill("#time", "0")
+        for pair, why in ((3, "not scored, as the run had --every 2"), (9, "run from 0 to 3")):
+            go(pair)
+            notice = page.locator("#missing", has_text=why).inner_text()
+            assert notice.endswith("This is pair 2, the nearest with pictures.")
+            assert page.url.endswith("#pair=2&frame=2")
+        page.press("#forward", "Enter")
+        assert page.is_hidden("#missing")

@@ -6,10 +6,6 @@ from dualbr_ros.evaluate.scoring import BLURRED, RS, TRUTH
 
 METHOD_COLOURS = 5  # as many as report.css has
 NOT_MEASURED = "–"
-METHODS = {
-    "physics": "solves for the motion that explains both images, with no trained weights",
-    "network": "a trained neural network",
-}
 
 
 class Metric(NamedTuple):

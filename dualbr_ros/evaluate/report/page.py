@@ -35,9 +35,13 @@ def write_report(
     *,
     page: str = PAGE,
     title: str | None = None,
+    descriptions: Mapping[str, str] | None = None,
     facts: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
-    """Write the page and `metrics.json` into a folder, and return the latter's content."""
+    """Write the page and `metrics.json` into a folder, and return the latter's content.
+
+    `descriptions` says by name what each method was run with.
+    """
     summary = summarise(scenes)
     (folder / METRICS_FILE).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
     environment = jinja2.Environment(
@@ -52,11 +56,16 @@ def write_report(
     films = (scene.uniform.film for scene in scenes if scene.uniform)
     html = environment.get_template("page.html.j2").render(
         title=title or (f"{len(scenes)} recordings" if scenes[1:] else Path(scenes[0].name).name),
+        descriptions=descriptions or {},
         facts=facts or {},
         summary=summary,
-        cards=_cards(summary),
+        cards={
+            source: _cards(summary, source.name)
+            for source in sources(summary)
+            if source.name in summary["methods"]
+        },
         film=next(filter(None, films), None),
-        viewer=_viewer(summary, scenes, sorted(pictured)),
+        viewer=_viewer(summary, scenes, sorted(pictured)) | {"of_evaluate": page == PAGE},
         timelines=_timelines(summary, scenes, pictured),
         names=names,
         tables=tables,
@@ -66,9 +75,9 @@ def write_report(
     return summary
 
 
-def _cards(summary: dict[str, Any]) -> list[Card]:
-    """What the first method gains over the blurred input. Each figure comes with its yardstick."""
-    ours, blurred = (summary["results"][name] for name in (summary["methods"][0], BLURRED))
+def _cards(summary: dict[str, Any], method: str) -> list[Card]:
+    """What a method gains over the blurred input. Each figure comes with its yardstick."""
+    ours, blurred = (summary["results"][name] for name in (method, BLURRED))
     cards = []
     if "psnr" in ours:
         detail = f"PSNR, from {blurred['psnr']:.1f} to {ours['psnr']:.1f} dB"
@@ -129,7 +138,10 @@ def _viewer(
         "sources": [source._asdict() for source in sources(summary)],
         "methods": summary["methods"],
         "frames": len(bad[0][1].frames),
-        "recordings": [{"name": scene.name, "paths": scene.tasks.paths()} for scene in scenes],
+        "recordings": [
+            {"name": it.name, "pairs": it.pairs, "every": it.every, "paths": it.tasks.paths()}
+            for it in scenes
+        ],
         "reels": reels,
         "images": list(images),
     }

@@ -129,12 +129,12 @@ def worst_first(summary: dict[str, Any]) -> list[int]:
 
 def health(recording: dict[str, Any]) -> Table:
     """Each camera's rate and losses."""
-    rows = []
+    rows, read = [], recording["topics"] or recording["files"]
     for name, stream in recording["health"]["streams"].items():
         causes = "; ".join(f"{count}: {cause}" for cause, count in stream["unpaired"].items())
         paired = name != TRUTH
         texts = [
-            *([recording["topics"][name]] if recording["topics"] else []),
+            *([read[name]] if read else []),
             str(stream["images"]),
             f"{stream['rate_hz']:.2f} Hz" if stream["rate_hz"] else NOT_MEASURED,
             str(stream["missing"]) if paired else NOT_MEASURED,
@@ -143,7 +143,8 @@ def health(recording: dict[str, Any]) -> Table:
         ]
         rows.append(Row(STREAMS[name], [Cell(text) for text in texts]))
     columns = ["Images", "Rate", "Missing", "Steps back", "Unpaired"]
-    return Table("Camera", ["Topic", *columns] if recording["topics"] else columns, rows)
+    where = "Topic" if recording["topics"] else "File"
+    return Table("Camera", [where, *columns] if read else columns, rows)
 
 
 def _by_source(

@@ -31,6 +31,7 @@ async function choose(next, position = 0) {
   reel = next;
   $("reel").value = data.reels.indexOf(reel);
   $("missing").hidden = true;
+  $("pair").placeholder = `0 to ${data.recordings[reel.recording].pairs - 1}`;
   $("time").max = reel.instants.length - 1;
   $("time").value = position;
   build();
@@ -72,7 +73,7 @@ function draw() {
   $("wipe").style.setProperty("--at", $("divider").value);
   const frame = data.frames > 1 ? ` · frame ${now.frame + 1} of ${data.frames} · ${now.shot.times_ms[now.index].toFixed(1)} ms` : "";
   $("clock").textContent = $("time").ariaValueText = `pair ${now.shot.pair}${frame}`;
-  $("clock").href = linkTo(reel, now);
+  $("clock").href = linkTo(reel, now, $("method").value);
   $("trouble").textContent = `Pair ${now.shot.pair}: ${now.shot.troubles[$("method").value] ?? "explained"}`;
   $("zoom").textContent = `Zoom ${view.zoom}×`;
   $("pan").hidden = view.zoom === 1;
@@ -84,11 +85,20 @@ function current() {
 
 // Links
 
-function linkTo({ recording }, { shot, frame }) {
-  const fields = { recording: recording + 1, pair: shot.pair, frame: frame + 1, method: $("method").value };
-  if (data.recordings.length < 2) delete fields.recording;
-  if (data.methods.length < 2) delete fields.method;
+// Whoever follows a link keeps what it leaves out.
+function linkTo({ recording }, at, method) {
+  const fields = {
+    ...(data.recordings.length > 1 && { recording: recording + 1 }),
+    ...(at && { pair: at.shot.pair, frame: at.frame + 1 }),
+    ...(data.methods.length > 1 && method && { method }),
+  };
   return `#${new URLSearchParams(fields)}`;
+}
+
+// Keep the address true to the view. While that plays, there is no instant to name.
+function remember() {
+  const link = linkTo(reel, !timer && current(), $("method").value);
+  history.replaceState(null, "", link === "#" ? "#viewer" : link);
 }
 
 function namesAnInstant(hash) {
@@ -114,17 +124,37 @@ async function follow(hash) {
   if (data.methods.includes(fields.get("method"))) $("right").value = $("method").value = fields.get("method");
   play(false);
   await choose(nearest.each, nearest.position);
-  const now = current();
-  const rerun = `dualbr evaluate --show ${pair} keeps them.`;
-  if (reel.recording !== recording) miss(`This page has no pictures of recording ${recording + 1}.`);
-  else if (fields.has("pair") && now.shot.pair !== pair) miss(`This page has no pictures of pair ${pair}, so this is the nearest. ${rerun}`);
-  else if (fields.has("frame") && now.frame !== frame) miss(`This page has no picture of frame ${frame + 1}, so this is the nearest.`);
+  const why = whyNotShown(recording, fields.has("pair") ? pair : null, fields.has("frame") ? frame : null);
+  Object.assign($("missing"), { textContent: why, hidden: !why });
+  remember();
   $("viewer").scrollIntoView();
-  $("time").focus({ preventScroll: true });
 }
 
-function miss(text) {
-  Object.assign($("missing"), { textContent: text, hidden: false });
+// Why the viewer is not at what was asked for, and where it is instead. Empty if it is there.
+function whyNotShown(recording, pair, frame) {
+  const [asked, now] = [data.recordings[recording], current()];
+  if (reel.recording !== recording) {
+    const why = asked ? `This page has no pictures of ${asked.name}.` : `There is no recording ${recording + 1}.`;
+    return `${why} This is ${data.recordings[reel.recording].name}.`;
+  }
+  const rerun = data.of_evaluate ? ` To get them, evaluate this recording with --show ${pair ?? now.shot.pair}.` : "";
+  if (pair !== null && pair !== now.shot.pair) {
+    const instead = `This is pair ${now.shot.pair}, the nearest with pictures.`;
+    if (pair >= asked.pairs) return `There is no pair ${pair}: they run from 0 to ${asked.pairs - 1}. ${instead}`;
+    if (pair % asked.every) return `Pair ${pair} was not scored, as the run had --every ${asked.every}. ${instead}`;
+    return `Pair ${pair} is in the figures, but the page had no room for its pictures. ${instead}${rerun}`;
+  }
+  if (frame === null || frame === now.frame) return "";
+  const instead = `This is frame ${now.frame + 1}.`;
+  if (frame < 0 || frame >= data.frames) return `There is no frame ${frame + 1}: they run from 1 to ${data.frames}. ${instead}`;
+  return `The page had no room for the other frames of pair ${now.shot.pair}. ${instead}${rerun}`;
+}
+
+// A link leads to the viewer, so the keyboard goes along.
+async function arrive(hash) {
+  if (!namesAnInstant(hash)) return;
+  await follow(hash);
+  $("time").focus({ preventScroll: true });
 }
 
 // Controls
@@ -136,19 +166,14 @@ function play(playing) {
 }
 
 function advance(frames) {
+  $("missing").hidden = true;
   $("time").value = ($("time").valueAsNumber + frames + reel.instants.length) % reel.instants.length;
   draw();
 }
 
 function step(frames) {
   play(false);
-  $("missing").hidden = true;
   advance(frames);
-}
-
-// Put the instant in the address bar.
-function remember() {
-  history.replaceState(null, "", $("clock").hash);
 }
 
 function lookAt({ offsetX, offsetY, target }) {
@@ -176,6 +201,7 @@ function thumbnail(worst) {
     { className: "card", href: linkTo(worst, at), title: name },
     element("img", { src: data.images[at.shot.pictures[data.methods[0]][at.index]], alt: "" }),
     element("span", {}, `Pair ${at.shot.pair} · ${at.shot.caption}`),
+    element("span", { hidden: data.methods.length < 2 }, data.methods[0]),
     element("span", { hidden: data.recordings.length < 2 }, name),
   );
 }
@@ -192,10 +218,11 @@ offer($("method"), data.methods.map((name) => [name, name]));
 $("worst").replaceChildren(...data.reels.filter(({ kind }) => kind === "worst").map(thumbnail));
 await choose(data.reels[0]);
 
-$("reel").onchange = () => choose(data.reels[$("reel").value]);
+$("reel").onchange = () => choose(data.reels[$("reel").value]).then(remember);
 $("method").onchange = () => {
   $("right").value = $("method").value;
   build();
+  remember();
 };
 $("play").onclick = () => play(!timer);
 $("back").onclick = () => step(-1);
@@ -203,7 +230,11 @@ $("forward").onclick = () => step(1);
 $("time").oninput = () => step(0);
 $("time").onchange = remember;
 for (const id of ["back", "play", "forward"]) $(id).addEventListener("click", remember);
-$("pair").onchange = () => follow(`#pair=${$("pair").value}`).then(remember);
+$("go").onsubmit = (event) => {
+  event.preventDefault();
+  follow(`#pair=${BigInt($("pair").valueAsNumber)}`);
+  $("go").reset();
+};
 $("zoom").onclick = () => {
   view.zoom = ZOOMS[(ZOOMS.indexOf(view.zoom) + 1) % ZOOMS.length];
   draw();
@@ -211,13 +242,13 @@ $("zoom").onclick = () => {
 for (const button of $("pan").children) button.onclick = () => pan(button.dataset);
 for (const id of ["panels", "maps"]) $(id).onclick = lookAt;
 for (const id of ["left", "right", "divider"]) $(id).oninput = draw;
-addEventListener("hashchange", () => namesAnInstant(location.hash) && follow(location.hash));
+addEventListener("hashchange", () => arrive(location.hash));
 // A link to the address that is already in the bar changes no hash.
 addEventListener("click", ({ target }) => {
   const hash = target.closest("a")?.getAttribute("href");
-  if (hash === location.hash && namesAnInstant(hash)) follow(hash);
+  if (hash === location.hash) arrive(hash);
 });
 
-if (namesAnInstant(location.hash)) await follow(location.hash);
+if (namesAnInstant(location.hash)) await arrive(location.hash);
 else play(!calm && data.frames > 1);
 if (!calm) document.querySelector("video")?.play().catch(() => {}); // its controls remain
