@@ -67,6 +67,7 @@ class Graph:
         return Node(
             package=process.package,
             executable=process.executable,
+            exec_name=process.executable,  # in the log, which would show the prefix
             name=process.name,
             namespace=process.namespace,
             arguments=list(process.arguments),

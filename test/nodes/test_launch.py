@@ -95,7 +95,7 @@ def test_a_graph_that_fails_alone_ends_with_status_1(start, ros2_launch, clip, t
     (tmp_path / "notes.mp4").write_text("not a video")
     graph = start(ros2_launch, **clip | {"gs_path": tmp_path / "notes.mp4"})
     assert graph.end() == 1
-    assert "notes.mp4: not a video" in graph.log
+    assert re.search(r"\[player_node-\d\] .*notes.mp4: not a video", graph.log)
 
 
 def test_of_the_manuals_two_rigs_one_fails_and_the_other_goes_on(
