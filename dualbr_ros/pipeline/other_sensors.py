@@ -13,7 +13,7 @@ from dualbr_ros.recordings.camera import CameraImage
 from dualbr_ros.recordings.source import Source
 
 WRONG_MOUNTING = (
-    "the IMU is left out, as it tells of other turns than the images: check its frame on TF, or "
+    "the IMU is left out, as it tells of another motion than the images: check its frame on TF, or "
     "imu.rotation and imu.time_offset in the rig file"
 )
 NO_MOUNTING = (

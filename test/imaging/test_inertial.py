@@ -105,9 +105,10 @@ def test_forces_come_in_metres_in_the_cameras_axes_and_on_its_clock(unit):
     assert imu.forces(*SPAN).at(START, [0.51])[0] == pytest.approx([0, 9.8, 0.5])
 
 
-def test_an_accelerometer_without_gravity_is_none():
+@pytest.mark.parametrize("forces", [SHAKE / 100, np.tile([0, 0, 9.81], (1000, 1))])
+def test_an_accelerometer_without_gravity_or_a_made_up_one_is_none(forces):
     imu = ImuBuffer()
-    for sample in zip(STAMPS, SHAKE / 100, strict=True):
+    for sample in zip(STAMPS, forces, strict=True):
         imu.add_accel(*sample)
     assert imu.forces(*SPAN) is None
 

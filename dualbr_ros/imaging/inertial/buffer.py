@@ -34,6 +34,7 @@ class ImuBuffer:
         self.mounting = mounting or Imu()
         self._gyro, self._accel = _Samples("a gyro", 0), _Samples("an accelerometer", MIN_FORCE)
         self._has_turned = False
+        self._sizes: set[float] = set()  # a driver without an accelerometer may send one constant
         self._votes = {1.0: 0, GRAVITY: 0}  # for what the accelerometer reads at rest
 
     def add_gyro(self, stamp_ns: int, rate: Iterable[float]) -> None:
@@ -44,6 +45,8 @@ class ImuBuffer:
     def add_accel(self, stamp_ns: int, force: Iterable[float]) -> None:
         """Take m/s² or g, with gravity. A value that no sensor measures is skipped."""
         size = self._accel.add(stamp_ns, force)
+        if size and len(self._sizes) < 2:
+            self._sizes.add(size)
         for at_rest in self._votes:
             self._votes[at_rest] += at_rest / 2 < size < 2 * at_rest
 
@@ -57,9 +60,9 @@ class ImuBuffer:
         return self._signal(self._gyro, start_ns, end_ns, 1.0, MIN_RATE_SPIKE)
 
     def forces(self, start_ns: int, end_ns: int) -> Signal | None:
-        """The accelerometer's m/s², likewise. None too if its samples do not show gravity."""
+        """The accelerometer's m/s², likewise. None too if they lack gravity, or never vary."""
         at_rest = max(self._votes, key=self._votes.__getitem__)
-        if not self._votes[at_rest]:
+        if not self._votes[at_rest] or len(self._sizes) < 2:
             return None
         unit, spike = GRAVITY / at_rest, MIN_FORCE_SPIKE * at_rest
         return self._signal(self._accel, start_ns, end_ns, unit, spike)

@@ -57,14 +57,16 @@ class Backend:
     def adjust(self, view: View, stamp_ns: int, focal_px: float, inertial: bool) -> None:
         """Around the latest view: with the IMU if it can be, or else at keyframes alone."""
         map_, is_keyframe = self.map, isinstance(view, Keyframe)
+        found = None
         if inertial and self.add(view, stamp_ns, focal_px) and self.smoother.active:
             near = bundle.window_round(map_, len(map_.keyframes) - 1) if is_keyframe else []
-            self._note(self.smoother.adjust(map_, bundle.movable(near), focal_px, self._given))
-        elif is_keyframe:
+            found = self.smoother.adjust(map_, bundle.movable(near), focal_px, self._given)
+        if found and self.smoother.proven:
+            self._note(found)
+        elif is_keyframe and not found:
             bundle.adjust_round(map_, len(map_.keyframes) - 1, focal_px)
-        else:
-            return
-        self._update_gauge()
+        if found or is_keyframe:
+            self._update_gauge()
 
     def close_loop(self, keyframe: Keyframe, tracker: Tracker) -> None:
         """If the newest keyframe shows an old place."""

@@ -79,11 +79,17 @@ def adjust(
     iterations: int,
     terms: Terms | None = None,
     unknowns: np.ndarray | None = None,
-) -> Adjusted:
-    """Refine some views and their landmarks, and drop the sightings that then disagree."""
+    max_cost: float = np.inf,
+) -> Adjusted | None:
+    """Refine some views and their landmarks, and drop the sightings that then disagree.
+
+    If the other terms cost more than `max_cost`, nothing is changed.
+    """
     views = [*free, *fixed]
     poses, landmarks, points, seen = Problem.of(map_, views, len(free))
     found = bundle_adjust(poses, points, seen, len(free), focal_px, iterations, terms, unknowns)
+    if not found.cost <= max_cost:
+        return None
     map_.positions[landmarks] = found.points
     for view, pose in zip(free, found.poses, strict=False):
         view.world_from_camera = pose.copy()

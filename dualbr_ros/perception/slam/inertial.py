@@ -10,23 +10,25 @@ from typing import NamedTuple
 import gtsam
 import numpy as np
 
-from dualbr_ros.imaging.inertial import ImuBuffer
+from dualbr_ros.imaging.inertial import GRAVITY, ImuBuffer
 from dualbr_ros.perception.slam import geometry
 
 # Of a consumer MEMS part on a robot that vibrates.
 GYRO_NOISE = 5e-4  # rad/s/√Hz
 ACCEL_NOISE = 1e-2  # m/s²/√Hz
-GYRO_GAIN_ERROR = 0.005
+GYRO_SKEW = 0.005  # of the rate about one axis, that shows about another
 INTEGRATION_NOISE = 1e-4  # m/s/√Hz
 MAX_SPAN_S = 3.0
 
 # The calibration: the unknowns that all states share.
+# Its metres are the accelerometer's, whose gain shows in the size of gravity.
 SCALE = 0  # metres a unit of the map
 DOWN = slice(1, 4)  # gravity in m/s², along the map's axes
 BIAS, ACCEL_BIAS, GYRO_BIAS = slice(4, 10), slice(4, 7), slice(7, 10)
 DELAY = 10  # seconds by which the IMU's stamps are still later than the images'
 MOUNT = slice(11, 14)  # the rotation vector by which its mounting is off
-SHARED = 14
+GYRO_GAIN = slice(14, 17)  # the share by which each rate is too large
+SHARED = 17
 # A state's own: the six of its pose, and then its velocity in m/s along the map's axes.
 OWN = 9
 
@@ -45,6 +47,7 @@ class Preintegration:
     measured: gtsam.PreintegratedImuMeasurements
     delay_s: float  # that was assumed
     rates: np.ndarray  # 2×3 rad/s, at both ends
+    mean_rate: np.ndarray
     lever_m: np.ndarray  # where the IMU lies in the optical frame
 
     @classmethod
@@ -65,15 +68,16 @@ class Preintegration:
         forces += np.cross(rates, forces) * step_s / 2  # GTSAM turns each by the step's start
 
         noise = gtsam.PreintegrationParams(np.zeros(3))  # gravity is an unknown of ours
-        gain_noise = GYRO_GAIN_ERROR**2 * np.mean(rates**2) * span_s
-        noise.setGyroscopeCovariance((GYRO_NOISE**2 + gain_noise) * np.eye(3))
+        skew_noise = GYRO_SKEW**2 * np.mean(rates**2) * span_s
+        noise.setGyroscopeCovariance((GYRO_NOISE**2 + skew_noise) * np.eye(3))
         noise.setAccelerometerCovariance(ACCEL_NOISE**2 * np.eye(3))
         noise.setIntegrationCovariance(INTEGRATION_NOISE**2 * np.eye(3))
-        measured = gtsam.PreintegratedImuMeasurements(noise, _bias(shared))
+        mean_rate = rates.mean(axis=0)
+        measured = gtsam.PreintegratedImuMeasurements(noise, _bias(shared, mean_rate))
         for force, rate in zip(forces, rates, strict=True):
             measured.integrateMeasurement(force, rate, step_s)
         at_ends = gyro.at(span[0], np.array([0, span_s])) - shared[GYRO_BIAS]
-        return cls(measured, delay_s, at_ends, np.array(imu.mounting.translation))
+        return cls(measured, delay_s, at_ends, mean_rate, np.array(imu.mounting.translation))
 
     @property
     def span_s(self) -> float:
@@ -118,7 +122,7 @@ class Preintegration:
             place = places[k] + cameras[k] @ self.lever_m + early_s * motion.velocity
             values.insert(2 * k, gtsam.Pose3(gtsam.Rot3(cameras[k] @ mounts[k]), place))
             values.insert(2 * k + 1, motion.velocity - k * fall)
-        values.insert(4, _bias(shared))
+        values.insert(4, _bias(shared, self.mean_rate))
         factor = gtsam.ImuFactor(0, 1, 2, 3, 4, self.measured)
         theirs, wanted = factor.linearize(values).jacobian()
 
@@ -137,8 +141,18 @@ class Preintegration:
         by_shared[:, SCALE] = by_place @ travel
         by_shared[:, DOWN] = -(by_place * self.span_s / 2 + by_velocity) * self.span_s
         by_shared[:, BIAS] = theirs[:, 2 * OWN :]
+        by_shared[:, GYRO_GAIN] = by_shared[:, GYRO_BIAS] * self.mean_rate
         return -wanted, jacobian
 
 
-def _bias(shared: np.ndarray) -> gtsam.imuBias.ConstantBias:
-    return gtsam.imuBias.ConstantBias(shared[ACCEL_BIAS], shared[GYRO_BIAS])
+def metres_per_unit(shared: np.ndarray) -> tuple[float, np.ndarray]:
+    """The true scale, and the gradient of its logarithm by the calibration."""
+    down, gradient = shared[DOWN], np.zeros(SHARED)
+    gradient[SCALE], gradient[DOWN] = 1 / shared[SCALE], -down / (down @ down)
+    return float(shared[SCALE] * GRAVITY / np.linalg.norm(down)), gradient
+
+
+def _bias(shared: np.ndarray, mean_rate: np.ndarray) -> gtsam.imuBias.ConstantBias:
+    """Over one short span, an error of gain acts as a bias."""
+    gyro_bias = shared[GYRO_BIAS] + shared[GYRO_GAIN] * mean_rate
+    return gtsam.imuBias.ConstantBias(shared[ACCEL_BIAS], gyro_bias)

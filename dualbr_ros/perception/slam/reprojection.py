@@ -66,6 +66,7 @@ class Adjusted(NamedTuple):
     points: np.ndarray
     unknowns: np.ndarray
     hessian: np.ndarray  # of the free poses and the unknowns, whatever the points are
+    cost: float  # of the images and the other terms, less that of the images at the start
 
 
 def linearise(
@@ -108,6 +109,7 @@ def bundle_adjust(
     size, unknowns = 6 * free, np.empty(0) if unknowns is None else unknowns
     terms = terms or (lambda *_: Normal(0.0, np.zeros((size, size)), np.zeros(size)))
     at, others, damping = linearise(poses, points, seen, focal_px), terms(poses, unknowns), DAMPING
+    first_cost = at.cost
     for _ in range(iterations):
         step, shifts, hessian = _step(at, seen, len(points), free, damping, others)
         moved, shifted, changed = poses.copy(), points + shifts, unknowns + step[size:]
@@ -121,7 +123,7 @@ def bundle_adjust(
             damping = max(damping, DAMPING) * 30
     if len(unknowns):  # damping would pass for knowledge
         hessian = _step(at, seen, len(points), free, MIN_DAMPING, others)[2]
-    return Adjusted(poses, points, unknowns, hessian)
+    return Adjusted(poses, points, unknowns, hessian, at.cost + others.cost - first_cost)
 
 
 def marginalise(

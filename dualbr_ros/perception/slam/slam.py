@@ -140,7 +140,7 @@ class Slam:
 
     @property
     def imu_disagrees(self) -> bool:
-        """Whether the IMU is left out, as its turns are not those of the images."""
+        """Whether the IMU is left out, as its motion is not that of the images."""
         return self._backend.smoother.disagrees
 
     def trajectory(self) -> Trajectory:

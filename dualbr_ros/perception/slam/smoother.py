@@ -6,7 +6,6 @@ What leaves the window is marginalised into a prior on the oldest state and the 
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,26 +19,31 @@ from dualbr_ros.perception.slam.inertial import (
     SHARED,
     Motion,
     Preintegration,
+    metres_per_unit,
 )
 from dualbr_ros.perception.slam.map import Map, View
+from dualbr_ros.perception.slam.prior import ANY, Prior
 from dualbr_ros.perception.slam.reprojection import Normal
 from dualbr_ros.perception.slam.scale import Scale
 
 STATES = 12
 PERIOD_NS = 240_000_000  # from one state to the next, unless a keyframe comes sooner
 ITERATIONS, FIRST_ITERATIONS = 2, 8
-ANY = 1e3  # the σ of what nothing is known of
 USUAL_DEPTH_M, USUAL_DEPTH_SIGMA = 3.0, 2.0  # of a scene, and of its logarithm
-GRAVITY_SIGMA = 0.02  # m/s², over the Earth
+GRAVITY_SIGMA = 0.2  # m/s², as the accelerometer's gain is not exact
 # σ of the calibration, in the order of `inertial`: at the start, and its random walk in a second.
-SIGMAS = np.repeat([ANY, ANY, 0.2, 0.05, 0.005, 0.01], [1, 3, 3, 3, 1, 3])
-WALKS = np.repeat([0, 2e-3, 2e-3, 1e-4, 1e-5, 1e-5], [1, 3, 3, 3, 1, 3])
+SIGMAS = np.repeat([ANY, ANY, 0.2, 0.05, 0.005, 0.01, 0.01], [1, 3, 3, 3, 1, 3, 3])
+WALKS = np.repeat([0, 2e-3, 2e-3, 1e-4, 1e-5, 1e-5, 1e-5], [1, 3, 3, 3, 1, 3, 3])
 SCALE_WALK = 0.005  # as a share, while the camera travels by the depth of its scene
 MAP_DOUBT = 4.0  # by which landmarks that are not exact widen the variance of a pose or the scale
 ROBUST_SIGMAS = 6.0  # of Cauchy's loss on all nine errors of a link
 STILL_PX = 1.0  # a smaller step may be noise, which says nothing of the scale
 MAX_TURN_ERROR, MAX_TURN_SHARE = 0.03, 0.2  # rad, and of the turn, between the gyro and the images
 DOUBT_MEMORY, MAX_DOUBT = 0.9, 0.25  # of the share of links that are refused for that
+MAX_MISFIT = 3.0  # the mean squared error in σ of a link, with what it adds to the images'
+PROOF_S = 1.0  # that the IMU has to fit before its gravity is believed
+# From then on, it is more likely the images that err.
+MAX_PROVEN_MISFIT, PROVEN_ROBUST_SIGMAS = 20.0, 100.0
 STIFF = 1e10
 
 
@@ -55,40 +59,29 @@ class _State:
         return Motion(self.view.world_from_camera, self.velocity)
 
 
-class _Prior(NamedTuple):
-    """A Gaussian on the oldest state and the calibration, about the values that they once had."""
-
-    world_from_camera: np.ndarray
-    values: np.ndarray  # the velocity, and then the calibration
-    hessian: np.ndarray
-    gradient: np.ndarray
-
-    def at(self, motion: Motion, shared: np.ndarray) -> Normal:
-        moved = np.linalg.solve(self.world_from_camera, motion.world_from_camera)
-        others = np.append(motion.velocity, shared) - self.values
-        change = np.concatenate([moved[:3, 3], geometry.rotation_vector(moved), others])
-        gradient = self.gradient + self.hessian @ change
-        return Normal(change @ (self.gradient + gradient), self.hessian, gradient)
-
-
 class Smoother:
     """Follows one camera through one submap. The IMU's own calibration outlasts a `restart`."""
 
     def __init__(self, imu: ImuBuffer) -> None:
-        self._imu, self._doubt = imu, 0.0
+        self._imu, self._doubt, self._misfits = imu, 0.0, 0
         self._shared, self._covariance = np.zeros(SHARED), np.diag(SIGMAS**2)
         self._states: list[_State] = []
-        self._prior: _Prior | None = None
+        self._prior: Prior | None = None
         self.scale: Scale | None = None  # of the map around the camera
 
     @property
     def disagrees(self) -> bool:
-        """Whether the gyro has lately told of other turns than the images."""
-        return self._doubt > MAX_DOUBT
+        """Whether the IMU has lately told of another motion than the images."""
+        return self._doubt > MAX_DOUBT or self._misfits > STATES
 
     @property
     def active(self) -> bool:
-        return not self.disagrees and any(state.link for state in self._states[1:])
+        return self._doubt <= MAX_DOUBT and any(state.link for state in self._states[1:])
+
+    @property
+    def proven(self) -> bool:
+        spans_s = (state.link.span_s for state in self._states[1:] if state.link)
+        return bool(self.scale and (self.scale.metric or sum(spans_s) >= PROOF_S))
 
     @property
     def views(self) -> list[View]:
@@ -132,49 +125,89 @@ class Smoother:
 
     def add(self, map_: Map, view: View, stamp_ns: int, focal_px: float) -> None:
         """Make a view the newest state."""
-        state, shared = _State(view, stamp_ns, np.zeros(3), None), self._shared
-        if not shared[SCALE]:
-            shared[SCALE] = USUAL_DEPTH_M / map_.depth(view)
-        if self._states and (link := self._link(last := self._states[-1], state)):
-            if not shared[DOWN].any():
-                shared[DOWN] = -last.view.world_from_camera[:3, :3] @ link.mean_force
-            if not last.link:
-                last.velocity = shared[SCALE] * (view.centre - last.view.centre) / link.span_s
-            state.link, state.velocity = link, link.predict(last.motion, shared).velocity
+        state = _State(view, stamp_ns, np.zeros(3), None)
+        if self._states:
+            state.link = self._link(last := self._states[-1], state)
+            if state.link and self.scale:
+                if not last.link:
+                    travel_m = self._shared[SCALE] * (view.centre - last.view.centre)
+                    last.velocity = travel_m / state.link.span_s
+                state.velocity = state.link.predict(last.motion, self._shared).velocity
         self._states.append(state)
         if not self.active:
             self._states, self._prior, self.scale = [state], None, None
-        while len(self._states) > STATES and self.scale:
-            self._marginalise(map_, focal_px)
+        while len(self._states) > STATES:
+            if self.scale:
+                self._marginalise(map_, focal_px)
+            del self._states[0]
 
-    def adjust(self, map_: Map, others: list[View], focal_px: float, given: Scale | None) -> Scale:
-        """Refine the states, `others` and their landmarks. `given` is by any other sensor."""
-        states, views = self._states, self.views
+    def adjust(
+        self, map_: Map, others: list[View], focal_px: float, given: Scale | None
+    ) -> Scale | None:
+        """Refine the states, `others` and their landmarks. `given` is by any other sensor.
+
+        If the IMU does not fit the images, it changes nothing, and starts afresh the next time.
+        """
+        views, depth = self.views, map_.depth(self.views[-1])
         moved = views + [each for each in others if not any(each is view for view in views)]
-        fixed = bundle.around(map_, moved)
-        usual = Scale(USUAL_DEPTH_M / map_.depth(views[-1]), USUAL_DEPTH_SIGMA)
-        still = STILL_PX / focal_px * map_.depth(views[-1])
-        terms = partial(self._terms, len(moved), len(fixed) < 2, given or usual, still)
-        unknowns = np.concatenate([*(state.velocity for state in states), self._shared])
-        iterations = ITERATIONS if self.scale and self.scale.metric else FIRST_ITERATIONS
-        found = bundle.adjust(map_, moved, fixed, focal_px, iterations, terms, unknowns)
-        for state, velocity in zip(states, found.unknowns[:-SHARED].reshape(-1, 3), strict=True):
-            state.velocity = velocity
-        self._shared = found.unknowns[-SHARED:]
-
-        links = [(a, b) for a, b in pairwise(states) if b.link]
-        errors = [b.link.linearise(a.motion, b.motion, self._shared)[0] for a, b in links if b.link]
-        covariance = np.linalg.inv(found.hessian) * max(np.median(np.square(errors).mean(1)), 1)
-        self._covariance = covariance[-SHARED:, -SHARED:]
-        # What counts is the length of the window's path in metres, however the map's unit gives.
-        growth = np.zeros(len(covariance))
-        stretch = _stretch(np.array([view.world_from_camera for view in views]))
-        growth[: len(stretch)] = stretch / (stretch @ stretch + (still / SCALE_WALK) ** 2)
-        growth[SCALE - SHARED] = 1 / self._shared[SCALE]
-        self.scale = Scale(
-            self._shared[SCALE], float(np.sqrt(MAP_DOUBT * growth @ covariance @ growth))
+        fixed, still = bundle.around(map_, moved), STILL_PX / focal_px * depth
+        given = given or Scale(USUAL_DEPTH_M / depth, USUAL_DEPTH_SIGMA)
+        if not self.scale:
+            self._guess(given, still)
+        terms = partial(
+            self._terms,
+            len(moved),
+            len(fixed) < 2,
+            given,
+            still,
+            PROVEN_ROBUST_SIGMAS if self.proven else ROBUST_SIGMAS,
         )
+        iterations = ITERATIONS if self.scale and self.scale.metric else FIRST_ITERATIONS
+        most = (
+            (MAX_PROVEN_MISFIT if self.proven else MAX_MISFIT)
+            * OWN
+            * sum(bool(state.link) for state in self._states[1:])
+        )
+        found = bundle.adjust(map_, moved, fixed, focal_px, iterations, terms, self._unknowns, most)
+        if found is None:
+            self._shared, self._covariance = np.zeros(SHARED), np.diag(SIGMAS**2)
+            self._prior, self.scale, self._misfits = None, None, self._misfits + 1
+            return None
+        self._unknowns, covariance = found.unknowns, np.linalg.inv(found.hessian)
+        self._covariance, self._misfits = covariance[-SHARED:, -SHARED:], 0
+        # What counts is the length of the window's path in metres, however the map's unit gives.
+        growth, stretch = np.zeros(len(covariance)), _stretch(found.poses[: len(views)])
+        growth[: len(stretch)] = stretch / (stretch @ stretch + (still / SCALE_WALK) ** 2)
+        value, growth[-SHARED:] = metres_per_unit(self._shared)
+        self.scale = Scale(value, float(np.sqrt(MAP_DOUBT * growth @ covariance @ growth)))
         return self.scale
+
+    @property
+    def _unknowns(self) -> np.ndarray:
+        return np.concatenate([*(state.velocity for state in self._states), self._shared])
+
+    @_unknowns.setter
+    def _unknowns(self, values: np.ndarray) -> None:
+        for state, velocity in zip(self._states, values[:-SHARED].reshape(-1, 3), strict=True):
+            state.velocity = velocity
+        self._shared = values[-SHARED:]
+
+    def _guess(self, given: Scale, still: float) -> None:
+        """With the poses held, the rest is nearly linear."""
+        if not self._shared[SCALE]:
+            linked = ((a.view, b.link) for a, b in pairwise(self._states) if b.link)
+            up = sum(view.world_from_camera[:3, :3] @ link.mean_force for view, link in linked)
+            self._shared[SCALE], self._shared[DOWN] = (
+                given.value,
+                -GRAVITY * up / np.linalg.norm(up),
+            )
+        poses = np.array([view.world_from_camera for view in self.views])
+        scale, rest = self._shared[SCALE], slice(6 * len(poses), None)
+        for _ in range(ITERATIONS):
+            at = self._terms(len(poses), False, given, still, ANY**2, poses, self._unknowns)
+            step = np.linalg.solve(at.hessian[rest, rest], at.gradient[rest])
+            self._unknowns = self._unknowns - step
+            self._shared[SCALE] = max(self._shared[SCALE], scale / 2)
 
     def _link(self, last: _State, state: _State) -> Preintegration | None:
         if not (link := Preintegration.of(self._imu, last.stamp_ns, state.stamp_ns, self._shared)):
@@ -191,6 +224,7 @@ class Smoother:
         loose: bool,
         given: Scale,
         still: float,
+        robust: float,
         poses: np.ndarray,
         unknowns: np.ndarray,
     ) -> Normal:
@@ -209,7 +243,7 @@ class Smoother:
         ]
         for k, state in enumerate(self._states):
             if k and state.link:
-                term = _inertial(state.link, motions[k - 1], motions[k], shared, still)
+                term = _inertial(state.link, motions[k - 1], motions[k], shared, still, robust)
                 parts.append((np.append(own[k - 1 : k + 1], both), term))
         for at, term in parts:
             hessian[at[:, None], at] += term.hessian
@@ -221,58 +255,48 @@ class Smoother:
             hessian[:6, :6] += STIFF * np.eye(6)
         return Normal(sum(term.cost for _, term in parts), hessian, gradient)
 
-    def _oldest(self) -> _Prior:
+    def _oldest(self) -> Prior:
         if self._prior is None:
-            hessian = np.zeros((OWN + SHARED,) * 2)
-            hessian[OWN:, OWN:] = np.linalg.inv(self._covariance)
-            pose, velocity = self._states[0].motion
-            self._prior = _Prior(pose, np.append(velocity, self._shared), hessian, 0 * hessian[0])
+            self._prior = Prior.of_calibration(
+                self._states[0].motion, self._shared, self._covariance
+            )
         return self._prior
 
     def _marginalise(self, map_: Map, focal_px: float) -> None:
-        """Let the oldest state go. Its view counts as a measurement of its pose."""
-        (old, new), shared, size = self._states[:2], self._shared, 2 * OWN + SHARED
-        hessian, gradient, depth = np.eye(size) / ANY**2, np.zeros(size), map_.depth(old.view)
+        """Put what the oldest state knows into the prior. Its view is a measurement of its pose."""
+        (old, new), shared, link = self._states[:2], self._shared, None
+        depth, seen = map_.depth(old.view), tracking.normal(map_, old.view, focal_px)
         if new.link:
-            term = _inertial(new.link, old.motion, new.motion, shared, STILL_PX / focal_px * depth)
-            hessian, gradient = hessian + term.hessian, term.gradient
-        at, prior = np.r_[:OWN, 2 * OWN : size], self._oldest().at(old.motion, shared)
-        hessian[at[:, None], at] += prior.hessian
-        gradient[at] += prior.gradient
-        seen = tracking.normal(map_, old.view, focal_px)
-        hessian[:6, :6] += seen.hessian / MAP_DOUBT
-        gradient[:6] += seen.gradient / MAP_DOUBT
-        gain = np.linalg.solve(hessian[:OWN, :OWN], hessian[:OWN, OWN:]).T
-        hessian = hessian[OWN:, OWN:] - gain @ hessian[:OWN, OWN:]
-        gradient = gradient[OWN:] - gain @ gradient[:OWN]
-
-        walks = np.append(np.zeros(OWN), WALKS**2 * abs(new.stamp_ns - old.stamp_ns) / 1e9)
+            link = _inertial(new.link, old.motion, new.motion, shared, STILL_PX / focal_px * depth)
+        doubted = Normal(0.0, seen.hessian / MAP_DOUBT, seen.gradient / MAP_DOUBT)
+        walks = WALKS**2 * abs(new.stamp_ns - old.stamp_ns) / 1e9
         travel = np.linalg.norm(new.view.centre - old.view.centre) / depth
-        walks[OWN + SCALE] = (SCALE_WALK * shared[SCALE]) ** 2 * travel
-        fading = np.linalg.inv(np.eye(len(walks)) + hessian * walks)
-        hessian, values = fading @ hessian, np.append(new.velocity, shared)
-        hessian = (hessian + hessian.T) / 2
-        self._prior = _Prior(new.view.world_from_camera, values, hessian, fading @ gradient)
-        del self._states[0]
+        walks[SCALE] = (SCALE_WALK * shared[SCALE]) ** 2 * travel
+        prior = self._oldest().passed_on(old.motion, new.motion, shared, doubted, link)
+        self._prior = prior.widened(walks)
 
 
 def _inertial(
-    link: Preintegration, start: Motion, end: Motion, shared: np.ndarray, still: float
+    link: Preintegration,
+    start: Motion,
+    end: Motion,
+    shared: np.ndarray,
+    still: float,
+    robust: float = ROBUST_SIGMAS,
 ) -> Normal:
     errors, jacobian = link.linearise(start, end, shared)
     if np.linalg.norm((end.world_from_camera - start.world_from_camera)[:3, 3]) < still:
         jacobian[:, 2 * OWN + SCALE] = 0
-    return Normal.robust(errors, jacobian, ROBUST_SIGMAS)
+    return Normal.robust(errors, jacobian, robust)
 
 
 def _known(shared: np.ndarray, given: Scale) -> Normal:
     """What holds anew each time, and so is never marginalised: gravity's size, and a scale."""
     size, jacobian = np.linalg.norm(shared[DOWN]), np.zeros((2, SHARED))
     jacobian[0, DOWN] = shared[DOWN] / size / GRAVITY_SIGMA
-    jacobian[1, SCALE] = 1 / shared[SCALE] / given.sigma
-    errors = np.array(
-        [(size - GRAVITY) / GRAVITY_SIGMA, np.log(shared[SCALE] / given.value) / given.sigma]
-    )
+    value, slope = metres_per_unit(shared)
+    jacobian[1] = slope / given.sigma
+    errors = np.array([(size - GRAVITY) / GRAVITY_SIGMA, np.log(value / given.value) / given.sigma])
     return Normal(errors @ errors, jacobian.T @ jacobian, jacobian.T @ errors)
 
 

@@ -43,11 +43,11 @@ def samples(path, seconds, noise=1.0):
         yield round(time_s * 1e9), rate + errors[0], force + errors[1]
 
 
-def fly(aisle, path, seconds, slam=None, covered=(), late_ns=0, unit=1.0):
+def fly(aisle, path, seconds, slam=None, covered=(), late_ns=0, gains=(1, 1)):
     slam, times_s = slam or Slam(aisle.lens, imu=MOUNT), np.arange(0, seconds, PERIOD_S)
     for stamp_ns, rate, force in samples(path, seconds):
-        slam.add_gyro(stamp_ns + late_ns, rate)
-        slam.add_accel(stamp_ns + late_ns, force / unit)
+        slam.add_gyro(stamp_ns + late_ns, rate * gains[0])
+        slam.add_accel(stamp_ns + late_ns, force * gains[1])
     estimates = [
         slam.track(aisle.shoot(path(time_s)) * (index not in covered), round(time_s * 1e9))
         for index, time_s in enumerate(times_s)
@@ -74,14 +74,14 @@ def aisle(stage):
 
 @pytest.fixture(scope="module")
 def flown(aisle):
-    """Its accelerometer reads in g, and its stamps are 4 ms late."""
-    return fly(aisle, pose_at, 5, late_ns=4_000_000, unit=9.80665)
+    """Its accelerometer reads 1.04 g at rest, its gyro 2% too much, and its stamps are late."""
+    return fly(aisle, pose_at, 5, late_ns=4_000_000, gains=(1.02, 1.04 / 9.81))
 
 
 def test_a_start_in_motion_gives_metres_and_z_up(flown):
     scale, degrees = errors(flown)
     assert flown.slam.trajectory().metric
-    assert scale < 0.02
+    assert scale < 0.03
     assert degrees < 1
     assert tilt(flown.estimates[-1].odom_from_camera, pose_at(4.9)) < 1.5
 
@@ -133,9 +133,12 @@ def test_it_goes_on_after_the_lens_was_covered(aisle):
     assert errors(run)[0] < 0.02
 
 
-def test_a_mounting_that_is_a_quarter_turn_off_is_found_out(aisle):
-    wrong = Imu(rotation=(Rotation.from_euler("x", 90, degrees=True).as_matrix() @ AXES).tolist())
-    run = fly(aisle, pose_at, 4, Slam(aisle.lens, imu=wrong))
+@pytest.mark.parametrize(("degrees", "sign"), [(90, 1), (0, -1)], ids=["turned", "inverted"])
+def test_an_imu_that_is_wrong_is_found_out_and_does_no_harm(aisle, degrees, sign):
+    axes = Rotation.from_euler("x", degrees, degrees=True).as_matrix() @ AXES
+    run = fly(
+        aisle, pose_at, 4.5, Slam(aisle.lens, imu=Imu(rotation=axes.tolist())), gains=(1, sign)
+    )
     assert run.slam.imu_disagrees
     assert not any(it.metric or it.level for it in run.estimates)
     ours = run.slam.trajectory()
@@ -162,10 +165,10 @@ def test_the_factor_vanishes_at_the_truth_and_has_the_right_jacobian():
     def at(change):
         return link.linearise(motion(0.3, change), motion(0.55, change[9:]), shared + change[18:])
 
-    none = np.zeros(32)
+    none = np.zeros(35)
     found, jacobian = at(none)
     assert abs(found).max() < 0.1
-    numeric = np.transpose([(at(step)[0] - at(-step)[0]) / 2e-6 for step in 1e-6 * np.eye(32)])
+    numeric = np.transpose([(at(step)[0] - at(-step)[0]) / 2e-6 for step in 1e-6 * np.eye(35)])
     assert jacobian == pytest.approx(numeric, rel=0.01, abs=0.5)
     predicted = link.predict(motion(0.3, none), shared).world_from_camera
     assert predicted == pytest.approx(motion(0.55, none).world_from_camera, abs=1e-4)
