@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dualbr_ros.evaluate.film import FILM_PAIRS
+from dualbr_ros.evaluate.floor_plan import floor_plan
 from dualbr_ros.evaluate.perceive import Perception
 from dualbr_ros.evaluate.report import as_text, write_report
 from dualbr_ros.evaluate.scene import SceneEvaluation, lead_in
@@ -78,8 +79,6 @@ def write_demo(
     result.health, result.simulated = recording.health, True
     facts = {"Made by": "the ROS 2 nodes, one pair at a time"}
     about = {METHOD: f"{METHOD}, preset {preset}"}
-    return as_text(
-        write_report(
-            folder, [result], page=PAGE, title="dualbr_ros demo", descriptions=about, facts=facts
-        )
-    )
+    plan = floor_plan(simulator, [got.frames[count // 2] for got in delivered])
+    page = {"page": PAGE, "title": "dualbr_ros demo", "floor_plan": plan}
+    return as_text(write_report(folder, [result], descriptions=about, facts=facts, **page))

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.imu import GyroSample
+from dualbr_ros.imaging.imu import AccelSample, GyroSample
 from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Imu, LensModel, Rig
 from dualbr_ros.simulate import sensor
-from dualbr_ros.simulate.gyro import read_gyro
+from dualbr_ros.simulate.imu import read_accel, read_gyro
 from dualbr_ros.simulate.raycast import GAMMA
 from dualbr_ros.simulate.scenarios import SCENARIOS, Scenario
 from dualbr_ros.simulate.sensor import Exposure
@@ -76,9 +76,16 @@ class Simulator:
 
     def gyro(self, index: int) -> tuple[GyroSample, ...]:
         """What the IMU delivers after the last pair's shutters closed, until this pair's have."""
+        return read_gyro(self._world.motion, self.rig, self.scenario, self._span(index), self.seed)
+
+    def accel(self, index: int) -> tuple[AccelSample, ...]:
+        """Its accelerometer's samples, likewise."""
+        return read_accel(self._world.motion, self.rig, self.scenario, self._span(index), self.seed)
+
+    def _span(self, index: int) -> tuple[float, float]:
         closing = max(Exposure.of_rs(self.rig, 0, self.size[1]).span[1], self.rig.gs.exposure)
         last, this = (sensor.time_s(self.rig, each, 0) + closing for each in (index - 1, index))
-        return read_gyro(self._world.motion, self.rig, self.scenario, (last, this), self.seed)
+        return last, this
 
     def truth(self, index: int, frames: int = 9) -> np.ndarray:
         """The N×H×W×3 sharp frames at (k + ½)/N of a pair's GS exposure."""

@@ -1,7 +1,12 @@
+import base64
 import json
+
+import cv2
+import numpy as np
 
 from dualbr_ros import Rig
 from dualbr_ros.evaluate.demo import PAGE, Delivered, filmed, write_demo
+from dualbr_ros.evaluate.floor_plan import floor_plan
 from dualbr_ros.evaluate.metrics.image import MAX_PSNR_DB
 from dualbr_ros.evaluate.tasks import Percept
 from dualbr_ros.simulate import Simulator
@@ -30,3 +35,13 @@ def test_true_frames_score_in_full_beside_the_other_sources(tmp_path):
     assert found["tasks"]["physics"]["iou"] == 1 > found["tasks"]["blurred"]["iou"]
     assert "3 of 3 pairs were explained" in said
     assert "<b>simulated</b>" in (tmp_path / PAGE).read_text()
+
+
+def test_the_floor_plan_needs_a_drive_that_gives_metres():
+    sim = Simulator(Rig.load("sim"), size=(320, 240))
+    middles = [sim.instant(index).image for index in range(36)]
+    assert not floor_plan(sim, middles[:2])
+    file = base64.b64decode(floor_plan(sim, middles).partition(",")[2])
+    picture = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_GRAYSCALE)
+    assert (picture > 240).mean() > 0.1  # free
+    assert (picture < 30).any()  # occupied

@@ -33,3 +33,18 @@ def test_a_still_gyro_shows_its_bias_and_noise():
     assert rates.std(axis=0) == pytest.approx(0.01, rel=0.1)
     assert np.linalg.norm(rates.mean(axis=0)) > 0.01
     assert sim.gyro(3) == sim.gyro(3)
+
+
+def test_the_accelerometer_adds_up_to_the_true_path():
+    sim = Simulator(Rig.load("sim").changed(imu=MOUNTED), size=(64, 48))
+    stamps, forces = zip(*(each for index in range(3) for each in sim.accel(index)), strict=True)
+    times = (np.array(stamps) + sim.rig.imu.time_offset_ns) / 1e9
+    poses = np.array(
+        [sim.instant(0, time / sim.rig.gs.exposure).world_from_camera for time in times]
+    )
+    in_world = np.einsum("nij,nj->ni", poses[:, :3, :3] @ sim.rig.imu.camera_from_imu, forces)
+    speeds = np.diff(poses[:, :3, 3], axis=0) / 1e-3
+    assert (in_world[1:-1] - (0, 0, 9.81)).sum(axis=0) * 1e-3 == pytest.approx(
+        speeds[-1] - speeds[0], abs=0.03
+    )
+    assert np.linalg.norm(speeds[-1] - speeds[0]) > 0.2

@@ -37,10 +37,11 @@ def write_report(
     title: str | None = None,
     descriptions: Mapping[str, str] | None = None,
     facts: Mapping[str, str] | None = None,
+    floor_plan: str = "",
 ) -> dict[str, Any]:
     """Write the page and `metrics.json` into a folder, and return the latter's content.
 
-    `descriptions` says by name what each method was run with.
+    `descriptions` says by name what each method was run with. `floor_plan` is a picture's URI.
     """
     summary = summarise(scenes)
     (folder / METRICS_FILE).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
@@ -58,6 +59,7 @@ def write_report(
         title=title or (f"{len(scenes)} recordings" if scenes[1:] else Path(scenes[0].name).name),
         descriptions=descriptions or {},
         facts=facts or {},
+        floor_plan=floor_plan,
         summary=summary,
         cards={
             source: _cards(summary, source.name)

@@ -40,7 +40,7 @@ ROBUST_SIGMAS = 6.0  # of Cauchy's loss on all nine errors of a link
 STILL_PX = 1.0  # a smaller step may be noise, which says nothing of the scale
 MAX_TURN_ERROR, MAX_TURN_SHARE = 0.03, 0.2  # rad, and of the turn, between the gyro and the images
 DOUBT_MEMORY, MAX_DOUBT = 0.9, 0.25  # of the share of links that are refused for that
-MAX_MISFIT = 3.0  # the mean squared error in σ of a link, with what it adds to the images'
+MAX_MISFIT = 10.0  # the mean squared error in σ of a link, with what it adds to the images'
 PROOF_S = 1.0  # that the IMU has to fit before its gravity is believed
 # From then on, it is more likely the images that err.
 MAX_PROVEN_MISFIT, PROVEN_ROBUST_SIGMAS = 20.0, 100.0
