@@ -80,5 +80,15 @@ def write_demo(
     facts = {"Made by": "the ROS 2 nodes, one pair at a time"}
     about = {METHOD: f"{METHOD}, preset {preset}"}
     plan = floor_plan(simulator, [got.frames[count // 2] for got in delivered])
-    page = {"page": PAGE, "title": "dualbr_ros demo", "floor_plan": plan}
-    return as_text(write_report(folder, [result], descriptions=about, facts=facts, **page))
+    title = "dualbr_ros demo"
+    return as_text(
+        write_report(
+            folder,
+            [result],
+            page=PAGE,
+            title=title,
+            descriptions=about,
+            facts=facts,
+            floor_plan=plan,
+        )
+    )

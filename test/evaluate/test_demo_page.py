@@ -38,8 +38,8 @@ def test_true_frames_score_in_full_beside_the_other_sources(tmp_path):
 
 
 def test_the_floor_plan_needs_a_drive_that_gives_metres():
-    sim = Simulator(Rig.load("sim"), size=(320, 240))
-    middles = [sim.instant(index).image for index in range(36)]
+    sim = Simulator(Rig.load("sim"), size=(400, 300))
+    middles = [sim.instant(index).image for index in range(60)]
     assert not floor_plan(sim, middles[:2])
     file = base64.b64decode(floor_plan(sim, middles).partition(",")[2])
     picture = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_GRAYSCALE)

@@ -41,6 +41,14 @@ def test_no_frame_gets_a_second_parent(parents, complaint):
     assert complaint in problem
 
 
+def test_without_a_base_a_camera_module_is_moved_by_its_root():
+    parents = {"camera": "infra", "infra": "module"}
+    tree = SimpleNamespace(parents=parents, fixed=set(parents), lookup=lambda *_: shift(0.5))
+    placed = Frames("map", "odom", "", np.eye(4)).metric("camera", shift(5), shift(4), tree, 0)
+    found = {link[:2]: link.parent_from_child[0, 3] for link in placed.links}
+    assert (found, placed.problem) == ({("map", "odom"): 1, ("odom", "module"): 3.5}, "")
+
+
 def test_a_map_with_gravity_is_not_tilted_by_the_cameras_mount():
     mount = rigid(np.array([0.1, 0.3, 1.0]), (0.5, 0, 1))
     tree = SimpleNamespace(parents={"camera": "base"}, lookup=lambda *_: mount)

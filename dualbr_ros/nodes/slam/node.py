@@ -71,6 +71,7 @@ class _NoTree:
     """What is known of the robot where `tf2_ros` is not installed."""
 
     parents: Mapping[str, str] = {}
+    fixed: frozenset[str] = frozenset()
 
     def lookup(self, target: str, source: str, stamp_ns: int) -> None:
         return None

@@ -3,7 +3,7 @@
 No frame gets a second parent, and poses with no scale keep to a tree of their own.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -27,6 +27,10 @@ class Tree(Protocol):
     @property
     def parents(self) -> Mapping[str, str]: ...
 
+    @property
+    def fixed(self) -> Set[str]:
+        """The frames whose link to their parent is static."""
+
     def lookup(self, target: str, source: str, stamp_ns: int) -> np.ndarray | None:
         """The 4×4 target_from_source, if it is known."""
 
@@ -45,7 +49,7 @@ class Placement:
 
 @dataclass
 class Frames:
-    """The frames that the user has named. With no `base`, the camera is the whole robot."""
+    """The frames that the user has named. With no `base`, the robot is what holds the camera."""
 
     map: str
     odom: str
@@ -76,8 +80,8 @@ class Frames:
 
         The map begins where the base did. Unless it is `upright` already, it takes on its tilt too.
         """
-        body, parents = self.base or camera, tree.parents
-        body_from_camera = tree.lookup(body, camera, stamp_ns) if self.base else np.eye(4)
+        body, parents = self.base or _root(camera, tree, (self.map, self.odom)), tree.parents
+        body_from_camera = tree.lookup(body, camera, stamp_ns) if body != camera else np.eye(4)
         if self.base and self._frame_from_slam is None and body_from_camera is not None:
             self._frame_from_slam = body_from_camera @ np.linalg.inv(self.slam_from_first_camera)
         level = np.eye(4) if self._frame_from_slam is None else self._frame_from_slam
@@ -106,6 +110,14 @@ class Frames:
             )
         correction = map_from_camera @ np.linalg.inv(robot_from_camera)
         return beside_the_robot(Link(self.map, self.odom, correction))
+
+
+def _root(frame: str, tree: Tree, worlds: tuple[str, ...]) -> str:
+    """The topmost frame that this one is fixed to, below those of the world."""
+    passed = {frame, *worlds}
+    while frame in tree.fixed and tree.parents[frame] not in passed:
+        passed.add(frame := tree.parents[frame])
+    return frame
 
 
 def _without_tilt(pose: np.ndarray) -> np.ndarray:

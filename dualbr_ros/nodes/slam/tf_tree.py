@@ -26,6 +26,7 @@ class RobotTree:
 
     def __init__(self, node: Node) -> None:
         self.parents: dict[str, str] = {}
+        self.fixed: set[str] = set()
         self._buffer, self._broadcaster = Buffer(), TransformBroadcaster(node)
         self._sent: deque[Hashable] = deque(maxlen=ECHOES)
         latched = QoSProfile(depth=DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -57,7 +58,9 @@ class RobotTree:
         keep = self._buffer.set_transform_static if static else self._buffer.set_transform
         for each in message.transforms:
             if _identity(each) not in self._sent:
-                self.parents[each.child_frame_id.lstrip("/")] = each.header.frame_id.lstrip("/")
+                child = each.child_frame_id.lstrip("/")
+                self.parents[child] = each.header.frame_id.lstrip("/")
+                (self.fixed.add if static else self.fixed.discard)(child)
                 keep(each, "another node")
 
 
