@@ -28,8 +28,10 @@ MATCH_ERROR_PX = 0.18  # of optical flow and the poses together, where all is we
 PLAIN_SLOPE = 0.5  # levels a px, at which a match is a pixel off. Sky has less
 MAX_PLAINNESS = 2.0  # times less than that, at which any remembered depth would seem to fit
 RELIEF_WINDOW = (21, 21)  # over which optical flow carries a match into plain surroundings
-RELIEF_DOUBT = 2.5  # σ of a depth there, over its relief
+RELIEF_DOUBT = 2.3  # σ of a depth there, over its relief
 AMPLE_SLOPE = 6.0  # levels a px, beyond which a match stands ever more on its own
+FAR = 0.55  # of the mean inverse depth; what lies beyond is no obstacle, and is doubted less
+EDGE_PX = 4.0  # σ of where a step in depth lies; what is blurred across it hangs in the air
 MEMORY = 0.25  # the weight of what an earlier view knew, as its evidence overlaps with ours
 CONFIRM_PX = 1.0  # and that counts only where it predicts the match this well
 GUESS_BLUR_PX = 2.5  # steps in a guess would tear the image that optical flow starts from
@@ -173,11 +175,16 @@ class GeometricDepth:
 
 
 def _doubted(belief: Belief, filled: np.ndarray, plainness: np.ndarray) -> Belief:
-    """Where the image is plain, a bump in depth is an edge's halo or a reflection, not a thing."""
+    """Where the image is plain, a bump in depth is an edge's halo or a reflection, not a thing.
+
+    And on any steep slope, a pixel may belong to either side.
+    """
     relief = cv2.blur(np.square(filled - cv2.blur(filled, RELIEF_WINDOW)), flow.WINDOW)
     variance = relief * np.square(
         RELIEF_DOUBT * np.minimum(AMPLE_SLOPE / PLAIN_SLOPE * plainness, 1)
     )
+    variance += np.square(EDGE_PX * cv2.magnitude(*flow.gradient(filled)))
+    variance *= np.square(np.minimum(filled / (FAR * filled.mean() + flow.TINY), 1))
     return Belief(belief.inverse, belief.weight / (1 + belief.weight * variance))
 
 
