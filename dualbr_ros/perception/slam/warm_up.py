@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dualbr_ros.imaging.inertial import Signal
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception.slam import geometry
 from dualbr_ros.perception.slam.features import Detector
@@ -19,3 +20,4 @@ def warm_up() -> None:
     match_nearby(descriptors, rays, descriptors, rays, 1)
     seen = Observations.of_one_camera(rays)
     bundle_adjust(np.eye(4)[None], geometry.bearings(rays), seen, 1, SIDE, 1)
+    Signal(np.arange(2), np.zeros((2, 3))).rotations(0, np.zeros(1))
