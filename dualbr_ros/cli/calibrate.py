@@ -50,9 +50,10 @@ def _by_key(content: dict[str, Any]) -> dict[str, Any]:
 
 def _errors(fit: Calibration) -> dict[str, str]:
     """The standard error of each key that has one."""
+    errors = {key: f", ±{error:.1g}" for key, error in fit.errors.items()}
     if not fit.imu:
-        return {}
-    return {
+        return errors
+    return errors | {
         "imu.rotation": f", ±{math.degrees(fit.imu.rotation_error):.1f}°",
         "imu.time_offset": f", ±{fit.imu.time_error:.1g}",
     }

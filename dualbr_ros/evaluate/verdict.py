@@ -8,16 +8,22 @@ from typing import Any
 import numpy as np
 
 from dualbr_ros.evaluate.scoring import BLURRED, Outcome
-from dualbr_ros.reconstruct.checks.monitor import MAX_TRAVEL_S
 from dualbr_ros.reconstruct.findings import Cause
 from dualbr_ros.reconstruct.solution import Solution
+from dualbr_ros.reconstruct.state.evidence import MAX_TRACE_S
 
 GOOD, DOUBTFUL, BAD = "good", "doubtful", "bad"
 MAX_SUSPECTS = 3  # recordings whose inputs are named
 ALMOST_ALL, MOST = 0.95, 0.5  # shares of the pairs
 MIN_BLUR_PX = 3.0  # over a tenth of the image; with less, a wrong timing would not show
 MIN_MOVING_PAIRS = 8  # explained ones, before the absence of a finding vouches for the rig file
-OF_THE_RIG_FILE = (Cause.SCAN, Cause.LINE_DELAY, Cause.STAMP_OFFSET)
+OF_THE_RIG_FILE = (
+    Cause.SCAN,
+    Cause.LINE_DELAY,
+    Cause.START_DELAY,
+    Cause.STAMP_OFFSET,
+    Cause.LAYOUT,
+)
 HEADLINES = {
     GOOD: "Reconstruction worked.",
     DOUBTFUL: "Reconstruction worked, but something needs a look.",
@@ -55,7 +61,7 @@ def shows_timing(solution: Solution) -> bool:
     """Whether it has blur enough, and neighbours near enough, for the checks of the rig."""
     speeds = np.linalg.norm(solution.velocity[::8, ::8], axis=2)
     blurred = np.percentile(speeds, 90) * solution.exposure >= MIN_BLUR_PX
-    return bool(blurred) and solution.measurement.rig.frame_period <= MAX_TRAVEL_S
+    return bool(blurred) and solution.measurement.rig.frame_period <= MAX_TRACE_S
 
 
 def verdict(
@@ -122,7 +128,7 @@ def _on_the_rig(
     if moving < MIN_MOVING_PAIRS:
         return None, (
             f"Whether the rig file fits is not known, as that takes {MIN_MOVING_PAIRS} blurred "
-            f"pairs at most {MAX_TRAVEL_S:g} s apart, and there are {moving}. "
+            f"pairs at most {MAX_TRACE_S:g} s apart, and there are {moving}. "
             "Record the rig swinging to and fro."
         )
     return True, "The rig file fits: nothing in the moving pairs contradicts its timing."

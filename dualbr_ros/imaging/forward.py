@@ -1,14 +1,17 @@
-"""The forward model: how a moving scene becomes an RS image and a GS image.
+"""The forward model: how a moving scene becomes an image, through any shutter.
 
-Time is in GS exposures and position in image sizes, so both run from 0 to 1. Row y of the RS view R
-is exposed at τ(y). If the point at x moves with velocity v(x), the sharp frame at time t is
+Time is in seconds, and position in image sizes. Row y of an image R is exposed around τ(y). If the
+point at x moves with velocity v(x), the frame at time t, with one row's blur, is
 
     S(t, x) = R(x + u·(τ(y) − t)),    u = v / (1 − sweep·v_y),
 
-and the GS view is the mean of S over t, in linear light. u is the point's *RS flow*: its velocity
-as the scan meets it. Unlike v, it enters linearly and has no pole. `Warp` adds an offset between
-the two views, and a shake of the whole image that no constant velocity describes.
+and a longer exposure is the mean of S over t, in linear light. u is the point's *flow*: its
+velocity as the scan meets it. Unlike v, it enters linearly and has no pole. Without a sweep the two
+are the same. `Warp` adds an offset between two cameras, and a shake of the whole image that no
+constant velocity describes.
 """
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -18,22 +21,28 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dualbr_ros.imaging.rig import Scan
+from dualbr_ros.imaging.shutter import Shutter, Span
 
 Image = TypeVar("Image", Tensor, np.ndarray)
 
-# 1 + sweep·u_y is the scene's height in the RS view. At 0 the scene outruns the scan infinitely.
+# 1 + sweep·u_y is the scene's height in the image. At 0 the scene outruns the scan infinitely.
 MIN_STRETCH = 0.2
 
 
 @dataclass(frozen=True)
 class Warp:
-    """Where each GS pixel is found in the RS view, at each instant. Leading axes are a batch."""
+    """Where each pixel of a frame is found in an image, at any time. Leading axes are a batch."""
 
-    scan: Scan
-    rs_flow: Tensor  # …×2×H×W, x then y, in image sizes per exposure
-    offset: Tensor  # …×2×H×W: where the pixel lies in the RS view when nothing moves
+    shutter: Shutter  # the image's
+    flow: Tensor  # …×2×H×W, x then y, in image sizes a second
+    offset: Tensor  # …×2×H×W: where the pixel lies in the image when nothing moves
     shake: Tensor  # 2×P: a polynomial in `phase`, constant term first, in image sizes
+    span: Span  # of the shake, which rests before and after
+
+    @classmethod
+    def steady(cls, shutter: Shutter, flow: Tensor) -> Warp:
+        """A warp with no offset and no shake."""
+        return cls(shutter, flow, torch.zeros_like(flow), flow.new_zeros(2, 1), (0.0, 1.0))
 
 
 def to_linear(image: Image) -> Image:
@@ -58,39 +67,39 @@ def pixel_centres(height: int, width: int, device: torch.device | None = None) -
     )
 
 
-def phase(scan: Scan, time: Tensor) -> Tensor:
-    """Time, rescaled to run from −1 to 1 while either shutter is open."""
-    first, last = scan.span
+def phase(span: Span, time: Tensor) -> Tensor:
+    """Time, rescaled to run from −1 to 1 during a span."""
+    first, last = span
     return ((time - first) * (2 / (last - first)) - 1).clamp(-1, 1)
 
 
-def shake_at(scan: Scan, shake: Tensor, time: Tensor) -> Tensor:
+def shake_at(warp: Warp, time: Tensor) -> Tensor:
     """How far the shake has moved the image at these times: …×1×H×W in, …×2×H×W out."""
-    variable = phase(scan, time)
+    variable = phase(warp.span, time)
     total = torch.zeros_like(variable)
-    for coefficient in shake.flip(1).T:
+    for coefficient in warp.shake.flip(1).T:
         total = total * variable + coefficient[:, None, None]
     return total
 
 
-def velocity_of(scan: Scan, rs_flow: Tensor) -> Tensor:
-    """The velocity, 2×H×W, of points with this RS flow."""
-    return rs_flow / (1 + scan.sweep * rs_flow[1]).clamp(min=MIN_STRETCH)
+def velocity_of(shutter: Shutter, flow: Tensor) -> Tensor:
+    """The velocity, …×2×H×W, of points with this flow."""
+    return flow / (1 + shutter.sweep * flow[..., 1:, :, :]).clamp(min=MIN_STRETCH)
 
 
-def rs_flow_of(scan: Scan, velocity: Tensor) -> Tensor:
+def flow_of(shutter: Shutter, velocity: Tensor) -> Tensor:
     """The inverse of `velocity_of`."""
-    return velocity / (1 - scan.sweep * velocity[1]).clamp(min=MIN_STRETCH)
+    return velocity / (1 - shutter.sweep * velocity[..., 1:, :, :]).clamp(min=MIN_STRETCH)
 
 
 def positions(warp: Warp, times: Tensor) -> Tensor:
-    """Where to read the RS view to draw the frames at these times: …×T×2×H×W."""
-    scan, times = warp.scan, times[:, None, None, None]
-    height, width = warp.rs_flow.shape[-2:]
+    """Where to read the image to draw the frames at these times: …×T×2×H×W."""
+    top, sweep, times = warp.shutter.top, warp.shutter.sweep, times[:, None, None, None]
+    height, width = warp.flow.shape[-2:]
     at_rest = (pixel_centres(height, width, times.device) + warp.offset).unsqueeze(-4)
-    wait = scan.top + scan.sweep * at_rest[..., 1:, :, :] - times
-    moved = at_rest + warp.rs_flow.unsqueeze(-4) * wait - shake_at(scan, warp.shake, times)
-    return moved + shake_at(scan, warp.shake, scan.top + scan.sweep * moved[..., 1:, :, :])
+    wait = top + sweep * at_rest[..., 1:, :, :] - times
+    moved = at_rest + warp.flow.unsqueeze(-4) * wait - shake_at(warp, times)
+    return moved + shake_at(warp, top + sweep * moved[..., 1:, :, :])
 
 
 def sample(image: Tensor, where: Tensor) -> Tensor:
@@ -106,9 +115,9 @@ def in_view(where: Tensor) -> Tensor:
     return ((where >= 0) & (where <= 1)).all(dim=-3, keepdim=True)
 
 
-def sharp_frames(rs: Tensor, warp: Warp, times: Tensor) -> Tensor:
-    """The frames, T×C×H×W, behind a C×H×W RS image."""
-    return sample(rs, positions(warp, times))
+def sharp_frames(image: Tensor, warp: Warp, times: Tensor) -> Tensor:
+    """The frames, T×C×H×W, behind a C×H×W image."""
+    return sample(image, positions(warp, times))
 
 
 def global_shutter(frames: Tensor) -> Tensor:

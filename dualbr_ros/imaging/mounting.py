@@ -49,14 +49,14 @@ class Mounting:
         return _maps(self, size, device)[0]
 
     def in_gs(self, movement: Tensor) -> Tensor:
-        """A 2×H×W field of small movements in the RS view, as the GS camera sees them."""
-        gs_from_rs = _maps(self, (movement.shape[1], movement.shape[2]), movement.device)[1]
-        return (gs_from_rs * movement).sum(dim=1)
+        """…×2×H×W fields of small movements in the RS view, as the GS camera sees them."""
+        gs_from_rs = _maps(self, (movement.shape[-2], movement.shape[-1]), movement.device)[1]
+        return (gs_from_rs * movement.unsqueeze(-4)).sum(dim=-3)
 
     def movement_in_rs(self, movement: Tensor) -> Tensor:
         """The inverse of `in_gs`."""
-        rs_from_gs = _maps(self, (movement.shape[1], movement.shape[2]), movement.device)[2]
-        return (rs_from_gs * movement).sum(dim=1)
+        rs_from_gs = _maps(self, (movement.shape[-2], movement.shape[-1]), movement.device)[2]
+        return (rs_from_gs * movement.unsqueeze(-4)).sum(dim=-3)
 
     def rs_span(self) -> tuple[float, float]:
         """The RS view's height and width, in those of the GS view, going by the focal lengths."""

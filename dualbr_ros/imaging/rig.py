@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,6 +13,7 @@ from dualbr_ros.config import config_path
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings, load_settings, validated
 from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.imaging.shutter import Shutter
 from dualbr_ros.output import written_whole
 
 MIN_SIDE = 32
@@ -172,25 +172,6 @@ def mounted(imu: Imu | None, camera_from_imu: np.ndarray | None) -> Imu | None:
     return Imu.model_construct(**{"rotation": rows, "translation": shift} | told)
 
 
-@dataclass(frozen=True)
-class Scan:
-    """When each RS row is exposed: τ(y) = top + sweep·y.
-
-    τ is the middle of the row's exposure, in GS exposures since the GS shutter opened.
-    y runs from 0 at the image's top edge to 1 at its bottom edge.
-    """
-
-    top: float
-    sweep: float  # negative for a bottom-up scan
-    row_exposure: float
-
-    @property
-    def span(self) -> tuple[float, float]:
-        """The first and the last instant that either view shows."""
-        bottom = self.top + self.sweep
-        return min(0.0, self.top, bottom), max(1.0, self.top, bottom)
-
-
 class Rig(Settings):
     """A GS camera and an RS camera that watch the same moment. All times are in seconds."""
 
@@ -232,8 +213,8 @@ class Rig(Settings):
         """The time from one pair to the next."""
         return round(self.frame_period * 1e9)
 
-    def scan(self, height: int) -> Scan:
-        """The timing of the rows in an RS image of this height."""
+    def shutters(self, height: int) -> tuple[Shutter, Shutter]:
+        """The GS shutter, and that of an RS image of this height, since the former opened."""
         readout = self.rs.line_delay * (self.rs.rows or height)
         if readout > self.frame_period * 1.05:
             raise InputError(
@@ -241,12 +222,11 @@ class Rig(Settings):
                 f"take {readout:g} s, longer than frame_period ({self.frame_period:g} s): "
                 "all times are in seconds"
             )
-        first = (self.rs.start_delay + self.rs.exposure / 2) / self.gs.exposure
-        sweep = readout / self.gs.exposure
-        row_exposure = self.rs.exposure / self.gs.exposure
+        gs = Shutter(self.gs.exposure / 2, 0.0, self.gs.exposure)
+        first = self.rs.start_delay + self.rs.exposure / 2
         if self.rs.scan == "bottom_up":
-            return Scan(first + sweep, -sweep, row_exposure)
-        return Scan(first, sweep, row_exposure)
+            return gs, Shutter(first + readout, -readout, self.rs.exposure)
+        return gs, Shutter(first, readout, self.rs.exposure)
 
     def frame_times_ns(self, stamp_ns: int, frames: int) -> list[int]:
         """The stamps at (k + ½)/N of the exposure that starts at `stamp_ns`."""
@@ -266,7 +246,7 @@ class Rig(Settings):
                     f"({self.frame_period:g} s): all times are in seconds"
                 )
         if self.rs.rows:
-            self.scan(self.rs.rows)
+            self.shutters(self.rs.rows)
         return self
 
     @model_validator(mode="after")

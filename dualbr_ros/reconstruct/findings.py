@@ -9,11 +9,11 @@ class Cause(Enum):
 
     FROZEN = "frozen"
     DEFOCUS = "defocus"
-    DIRT = "dirt"
-    STRIPES = "stripes"
     SHADING = "shading"
     SCAN = "scan"
     LINE_DELAY = "line delay"
+    START_DELAY = "start delay"
+    LAYOUT = "layout"
     STAMP_OFFSET = "stamp offset"
     EXPOSURE = "exposure"
     IMU_MISSING = "IMU missing"

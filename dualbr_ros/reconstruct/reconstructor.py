@@ -13,10 +13,16 @@ import numpy as np
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.devices import choose_device, gpu_findings, limit_threads
-from dualbr_ros.reconstruct.measurement import check_image, check_pair, describe
-from dualbr_ros.reconstruct.method import Method
+from dualbr_ros.reconstruct.measurement import (
+    Measurement,
+    check_image,
+    check_pair,
+    describe,
+)
 from dualbr_ros.reconstruct.moment import Moment
-from dualbr_ros.reconstruct.physics.method import PhysicsMethod
+from dualbr_ros.reconstruct.physics.estimate import PhysicsEstimate
+from dualbr_ros.reconstruct.physics.estimator import Estimator
+from dualbr_ros.reconstruct.physics.presets import PRESETS
 from dualbr_ros.reconstruct.practice import practice_pairs
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.reconstruct.solution import Solution
@@ -44,6 +50,8 @@ class Reconstructor:
         threads: int | None = None,
         **options: Any,
     ) -> None:
+        if not isinstance(rig, Rig):
+            raise InputError(f"rig should be a Rig, as Rig.load gives it, not {rig!r}")
         if threads is not None:
             limit_threads(threads)
         self.settings = settings = ReconstructSettings(
@@ -53,14 +61,13 @@ class Reconstructor:
         if given := {view: {"exposure": seconds} for view, seconds in exposures.items() if seconds}:
             rig = rig.changed(**given)
         self.rig, self.frames, self.device = rig, int(frames), choose_device(settings.device)
-        self._method: Method
-        if method == "physics":
-            self._method = PhysicsMethod(settings, self.device)
-        else:
+        self._network = None
+        if method == "network":
             from dualbr_ros.reconstruct.network import NetworkMethod
 
-            self._method = NetworkMethod(rig, self.frames, self.device, weights)
-        self._tracker = Tracker(rig, settings, self._method)
+            self._network = NetworkMethod(rig, self.frames, self.device, weights)
+        effort = PRESETS["realtime" if self._network else settings.preset]
+        self._tracker = Tracker(rig, Estimator(effort, settings, self.device))
         self._findings = gpu_findings(settings.device, self.device, method)
 
     @classmethod
@@ -71,12 +78,27 @@ class Reconstructor:
     @property
     def description(self) -> str:
         """The method and its settings, in a line."""
-        return self._method.description
+        physics = f"physics, preset {self.settings.preset}"
+        return self._network.description if self._network else physics
 
-    def __call__(self, gs: np.ndarray, rs: np.ndarray, stamp_ns: int = 0, **timing: Any) -> Moment:
-        """Reconstruct uint8 images, H×W×3 BGR or H×W. The GS exposure starts at `stamp_ns`."""
+    def __call__(
+        self,
+        gs: np.ndarray,
+        rs: np.ndarray,
+        stamp_ns: int = 0,
+        *,
+        gs_exposure: float | None = None,
+        rs_exposure: float | None = None,
+        rs_stamp_ns: int | None = None,
+    ) -> Moment:
+        """Reconstruct uint8 images, H×W×3 BGR or H×W. The GS exposure starts at `stamp_ns`.
+
+        The pair's own exposures, in seconds, win over the rig's and the settings'. The first RS
+        row opens `rs.start_delay` after `rs_stamp_ns`, which is by default `stamp_ns`.
+        """
         check_pair(gs, rs, self.rig)
-        return self.moment(self.estimate(gs, rs, stamp_ns, **timing))
+        exposures = {"gs_exposure": gs_exposure, "rs_exposure": rs_exposure}
+        return self.moment(self.estimate(gs, rs, stamp_ns, rs_stamp_ns=rs_stamp_ns, **exposures))
 
     def estimate(
         self,
@@ -88,22 +110,29 @@ class Reconstructor:
         rs_exposure: float | None = None,
         rs_stamp_ns: int | None = None,
     ) -> Solution:
-        """Solve one trigger, and draw nothing yet. A camera that gave no image is None."""
-        lag = 0.0 if rs_stamp_ns is None else (rs_stamp_ns - stamp_ns) / 1e9
-        timing = gs_exposure, rs_exposure, lag
-        solution = self._tracker.estimate(*self._own(gs, rs), int(stamp_ns), *timing)
-        return replace(solution, findings=solution.findings + self._findings)
+        """Solve one pair, and draw nothing yet. A camera that gave no image is None."""
+        stated = self._measurement(gs, rs, stamp_ns, gs_exposure, rs_exposure, rs_stamp_ns)
+        return self._solve(stated, self.settings.fallback)
+
+    @property
+    def learnt_rig(self) -> Rig:
+        """The rig with the timing and the alignment that the images have shown so far."""
+        return self._tracker.learnt_rig
+
+    def doubt_rig(self) -> None:
+        """Take the rig's scan for a guess from now on, and follow what the images show of it."""
+        self._tracker.doubt_rig()
 
     def add_gyro(self, stamp_ns: int, rate: Iterable[float]) -> None:
         """Take rad/s about the IMU's axes, before the pair that they cover. Any thread may call."""
-        self._tracker.gyro.samples.add(stamp_ns, rate)
+        self._tracker.gyro.samples.add_gyro(stamp_ns, rate)
 
     def skip(self, gs: np.ndarray, rs: np.ndarray, stamp_ns: int) -> None:
         """Show it the pair just before the next that it solves, if that one is left out.
 
-        The checks of the rig compare pairs that are close in time.
+        The rig's timing shows only in pairs that are close in time.
         """
-        self._tracker.monitor.skip(*self._own(gs, rs), int(stamp_ns))
+        self._tracker.skip(self._measurement(gs, rs, stamp_ns))
 
     def moment(self, solution: Solution) -> Moment:
         """Draw a solution's frames."""
@@ -128,27 +157,51 @@ class Reconstructor:
     def warm_up(self, shape: tuple[int, ...]) -> None:
         """Compile and allocate for GS images of this shape, so that the first pair is not slow."""
         for pair in practice_pairs(self.rig, shape):
-            if estimate := self.estimate(*pair).estimate:  # explained or not
-                estimate.render([0.5])
+            if estimate := self._solve(self._measurement(*pair), fallback=False).estimate:
+                estimate.render([0.0])
                 estimate.velocity((shape[0], shape[1]))
                 estimate.confidence()
         self.reset()
 
-    def _own(
-        self, gs: np.ndarray | None, rs: np.ndarray | None
-    ) -> tuple[np.ndarray | None, np.ndarray | None]:
-        """Checked copies, since a caller may reuse its buffers, with the RS view unmirrored."""
+    def _solve(self, stated: Measurement, fallback: bool) -> Solution:
+        if self._network:
+            self._network.check(stated)
+        solution = self._tracker.estimate(stated)
+        estimate, shape = solution.estimate, solution.shape
+        if fallback and not solution.explained and stated.gs is not None:
+            estimate = None
+        elif self._network and isinstance(estimate, PhysicsEstimate):
+            estimate = self._network.estimate(solution.measurement, estimate, fallback)
+        return replace(
+            solution,
+            estimate=estimate,
+            shape=(*shape[:2], 3) if self.settings.colour_from_rs else shape,
+            findings=solution.findings + self._findings,
+        )
+
+    def _measurement(
+        self,
+        gs: np.ndarray | None,
+        rs: np.ndarray | None,
+        stamp_ns: int,
+        gs_exposure: float | None = None,
+        rs_exposure: float | None = None,
+        rs_stamp_ns: int | None = None,
+    ) -> Measurement:
+        """Checked, and with copies of the images, since a caller may reuse its buffers."""
         self._check(gs, rs)
         if rs is not None:
             rs = cv2.flip(rs, 1) if self.rig.rs.mirrored else rs.copy()
-        return None if gs is None else gs.copy(), rs
+        gs_exposure = (self.settings.gs_exposure or None) if gs_exposure is None else gs_exposure
+        timing = stamp_ns, gs_exposure, rs_exposure, rs_stamp_ns
+        return Measurement.of(self.rig, None if gs is None else gs.copy(), rs, *timing)
 
     def _check(self, gs: np.ndarray | None, rs: np.ndarray | None) -> None:
         image: Any = rs if gs is None else gs
         if gs is not None and rs is not None:
             check_pair(gs, rs, self.rig)
         else:
-            check_image("RS" if gs is None else "GS", image)
+            check_image("rs" if gs is None else "gs", image)
         if image.size * self.frames > MAX_RESULT_BYTES:
             raise InputError(
                 f"{self.frames} frames of {describe(image)} are more than the limit of "

@@ -1,6 +1,7 @@
 """Resizing and smoothing of small images as two matrix products, which is fast on any device."""
 
-from functools import cache
+import math
+from functools import cache, lru_cache
 
 import torch
 from torch import Tensor
@@ -37,6 +38,21 @@ def smooth(image: Tensor, reach: float) -> Tensor:
     """Keep what varies over more than about twice `reach` pixels."""
     size = size_of(image)
     return resize(resize(image, scaled(size, 1 / reach)), size)
+
+
+def gaussian(image: Tensor, variance: float) -> Tensor:
+    """Blur a …×H×W image by a Gaussian with this variance, in square pixels."""
+    rows, columns = (_diffusion(side, round(variance, 1), image.device) for side in size_of(image))
+    return rows @ image @ columns
+
+
+@lru_cache(maxsize=64)
+def _diffusion(side: int, variance: float, device: torch.device) -> Tensor:
+    """Unlike a sampled Gaussian, it has the right variance below a pixel too."""
+    waves = torch.arange(side, device=device) * (math.pi / side)
+    basis = (instants(side, device)[:, None] * side * waves).cos()
+    basis = basis / basis.norm(dim=0)
+    return basis * (variance * (waves.cos() - 1)).exp() @ basis.T
 
 
 @cache  # never evicted, because a captured CUDA graph goes on reading the result

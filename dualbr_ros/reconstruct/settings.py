@@ -50,6 +50,9 @@ class ReconstructSettings:
     output_rate: float = _option(
         0.0, "Evenly spaced frames a second. 0 for none.", limits=(0, MAX_OUTPUT_RATE), live=True
     )
+    fallback: bool = _option(
+        True, "Give the GS image where the views disagree, and not the method's frames.", live=True
+    )
     skip_unexplained: bool = _option(
         False, "Withhold frames that only repeat the GS image.", live=True
     )

@@ -1,55 +1,76 @@
-"""What is known of the scene at one trigger, to be drawn when and where someone asks."""
+"""What is known of the scene at one pair, to be drawn when and where someone asks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from dualbr_ros.reconstruct.findings import Finding
 from dualbr_ros.reconstruct.measurement import Measurement
-from dualbr_ros.reconstruct.method import Estimate
+from dualbr_ros.reconstruct.physics.motion import Motion
+
+
+class Estimate(Protocol):
+    """A method's answer for one pair. It never changes, and any thread may draw it."""
+
+    @property
+    def motion(self) -> Motion: ...
+
+    def render(self, times: Sequence[float]) -> np.ndarray:
+        """N×H×W×C uint8 frames, at these seconds since the middle of the GS exposure."""
+
+    def velocity(self, size: tuple[int, int]) -> np.ndarray:
+        """h×w×2 float32 on a grid of this size: the frames' pixels a second, at mid-exposure."""
+
+    def confidence(self) -> np.ndarray:
+        """H×W float32, 0 to 1."""
+
+    def disparity(self) -> np.ndarray:
+        """H×W float32 pixels. Asked for on a stereo rig only."""
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     """A value that later pairs leave alone, so one thread can draw it while another solves."""
 
-    measurement: Measurement
-    estimate: Estimate | None  # None without an RS image
+    measurement: Measurement  # with the timing that the images show
+    published: Measurement  # whose exposure the frames' stamps go by: one that was given wins
+    estimate: Estimate | None  # None where the frames only repeat the GS image
+    explained: bool  # whether one motion accounts for what the sensors gave
     shape: tuple[int, ...]  # of a frame
     findings: tuple[Finding, ...] = ()
 
     @property
     def stamp_ns(self) -> int:
         """The start of the GS exposure."""
-        return self.measurement.stamp_ns
+        return self.published.stamp_ns
 
     @property
     def exposure(self) -> float:
         """The GS exposure, in seconds."""
-        return self.measurement.rig.gs.exposure
-
-    @property
-    def explained(self) -> bool:
-        """False if the frames only repeat the GS image."""
-        return self.estimate is not None and self.estimate.explained
+        return self.published.rig.gs.exposure
 
     @property
     def sensors(self) -> tuple[str, ...]:
         """Which of `gs`, `rs` and `gyro` went in."""
-        names = "gs", "rs", "gyro"
-        return tuple(name for name in names if getattr(self.measurement, name) is not None)
+        given = {
+            "gs": self.measurement.gs,
+            "rs": self.measurement.rs,
+            "gyro": self.measurement.rates,
+        }
+        return tuple(name for name, data in given.items() if data is not None)
 
     def frame_times_ns(self, frames: int) -> list[int]:
         """The stamps at (k + ½)/N of the exposure."""
-        return self.measurement.rig.frame_times_ns(self.stamp_ns, frames)
+        return self.published.rig.frame_times_ns(self.stamp_ns, frames)
 
     def render(self, times_ns: Sequence[int]) -> np.ndarray:
         """New uint8 frames at these stamps. Outside the exposure, they are extrapolated."""
         frames_shape = len(times_ns), *self.shape
-        if self.estimate and self.explained:
-            times = [(ns - self.stamp_ns) / 1e9 / self.exposure for ns in times_ns]
+        if self.estimate:
+            times = [(ns - self.measurement.middle_ns) / 1e9 for ns in times_ns]
             return self.estimate.render(times).reshape(frames_shape)
         blurred = np.atleast_3d(np.asarray(self.measurement.gs))
         frames = np.empty((len(times_ns), *self.shape[:2], *(self.shape[2:] or (1,))), np.uint8)
@@ -63,7 +84,7 @@ class Solution:
 
     def sampled_velocity(self, rows: int, columns: int) -> np.ndarray:
         """The same values on a grid of this size."""
-        if self.estimate and self.explained:
+        if self.estimate:
             return self.estimate.velocity((rows, columns))
         return np.zeros((rows, columns, 2), np.float32)
 
@@ -77,7 +98,7 @@ class Solution:
         """H×W float32 pixels, on a stereo rig."""
         if not self.measurement.rig.stereo:
             return None
-        return self.estimate.disparity() if self.estimate and self.explained else self._zeros()
+        return self.estimate.disparity() if self.estimate else self._zeros()
 
     def _zeros(self) -> np.ndarray:
         return np.zeros(self.shape[:2], np.float32)

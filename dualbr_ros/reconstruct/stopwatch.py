@@ -29,12 +29,15 @@ def running() -> bool:
 
 @contextmanager
 def timed(stage: str) -> Iterator[None]:
-    """Count a block towards a stage. Stages do not nest."""
+    """Count a block towards a stage. That includes any stage within it."""
     if (totals := _totals.get()) is None:
         yield
         return
-    start = _now()
-    yield
+    token, start = _totals.set(defaultdict(float)), _now()
+    try:
+        yield
+    finally:
+        _totals.reset(token)
     totals[stage] += _now() - start
 
 

@@ -16,6 +16,7 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.forward import to_display, to_linear
 from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.imaging.rig import Rig
+from dualbr_ros.imaging.shutter import span_of
 from dualbr_ros.simulate import sensor
 from dualbr_ros.simulate.sensor import Exposure
 
@@ -54,7 +55,7 @@ def reshoot(
     if first is None:
         raise InputError("there are no frames")
     height, width = first[0].shape[:2]
-    opens_s, closes_s = (phase * rig.gs.exposure for phase in rig.scan(height).span)
+    opens_s, closes_s = span_of(*rig.shutters(height))
     if (closes_s - opens_s) * fps * height * width > MAX_HELD_PIXELS:
         raise InputError(
             f"one pair spans {(closes_s - opens_s) * fps:.0f} frames of {width}×{height}, over the "

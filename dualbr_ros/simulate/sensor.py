@@ -22,9 +22,9 @@ class Exposure(NamedTuple):
 
     @classmethod
     def of_rs(cls, rig: Rig, index: int, height: int) -> "Exposure":
-        scan = rig.scan(height)
-        phases = scan.top + scan.sweep * (np.arange(height) + 0.5) / height
-        return cls(time_s(rig, index, 0) + phases * rig.gs.exposure, rig.rs.exposure)
+        _, shutter = rig.shutters(height)
+        middles = shutter.top + shutter.sweep * (np.arange(height) + 0.5) / height
+        return cls(time_s(rig, index, 0) + middles, shutter.exposure)
 
     @property
     def span(self) -> tuple[float, float]:

@@ -46,7 +46,7 @@ class Simulator:
         if seed < 0:
             raise InputError(f"the seed should be 0 or more, not {seed}")
         self.rig, self.scenario, self.size, self.seed = scenario.adapt(rig), scenario, size, seed
-        self.rig.scan(height)  # refuses a height that the RS camera cannot read out in time
+        self.rig.shutters(height)  # refuses a height that the RS camera cannot read out in time
         self.intrinsics = _lens(size).as_lens().matrix
         self._world = World(scenario, seed)
         self._gs = Camera(self.intrinsics, size)

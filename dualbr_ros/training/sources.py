@@ -51,7 +51,7 @@ class SimulatedSources:
 
     def __init__(self, plan: Simulated, rig: Rig, frames: int) -> None:
         self._plan, self._rig, self._frames = plan, rig, frames
-        rig.scan(plan.size[1])  # refuses a height that the RS camera cannot read out in time
+        rig.shutters(plan.size[1])  # refuses a height that the RS camera cannot read out in time
         images = (plan.scenes + VALIDATION_SCENES) * plan.pairs * (2 + frames)
         if images * plan.size[0] * plan.size[1] * 3 > MAX_SIMULATED_BYTES:
             raise InputError(

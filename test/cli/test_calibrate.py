@@ -42,9 +42,7 @@ def test_everything_is_found_from_a_guess_that_has_it_all_wrong(tmp_path):
     assert main(["calibrate", str(bag), "--rig", "sim", "--out", str(tmp_path / "rig.yaml")]) == 0
 
     found = Rig.load(tmp_path / "rig.yaml")
-    ours, theirs = found.scan(180), true.scan(180)
-    assert ours.top == pytest.approx(theirs.top, abs=0.02)
-    assert ours.top + ours.sweep == pytest.approx(theirs.top + theirs.sweep, abs=0.02)
+    assert found.shutters(180)[1].window == pytest.approx(true.shutters(180)[1].window, abs=3.6e-4)
     assert (found.rs.scan, found.rs.mirrored) == ("bottom_up", True)
     assert np.array(found.rs.alignment) == pytest.approx(np.array(true.rs.alignment), abs=0.002)
     for curve in found.rs.tone:
@@ -75,7 +73,7 @@ def test_a_bag_needs_no_guess_and_an_imu_frame_that_is_turned_is_named(tmp_path,
 
     found, said = Rig.load(tmp_path / "rig.yaml"), capsys.readouterr().out
     assert (found.frame_period, found.gs.exposure, found.triggered) == (0.05, 0.018, True)
-    assert found.scan(180).sweep == pytest.approx(true.scan(180).sweep, abs=0.05)
+    assert found.shutters(180)[1].sweep == pytest.approx(true.shutters(180)[1].sweep, abs=9e-4)
     assert found.imu.camera_from_imu == pytest.approx(true.imu.camera_from_imu, abs=0.05)
     assert re.search(r"gs.exposure: 0.018 \(metadata.*rs.line_delay: \S+ \(the footage", said, re.S)
     assert re.search(r"axes are (8[7-9]|9[0-3])° from its frame in /tf_static", caplog.text)
@@ -86,8 +84,8 @@ def test_a_camera_that_turns_from_colour_to_mono_gives_the_same_timing(tmp_path)
     pairs = [(sim.gs(i), sim.rs(i)) for i in range(1, 11)]
     pairs[5:] = [(gs, cv2.cvtColor(rs, cv2.COLOR_BGR2GRAY)) for gs, rs in pairs[5:]]
     assert calibrate(tmp_path, pairs) == 0
-    found = Rig.load(tmp_path / "rig.yaml").scan(120)
-    assert found.sweep == pytest.approx(GUESS.scan(120).sweep, abs=0.1)
+    found = Rig.load(tmp_path / "rig.yaml").shutters(120)[1]
+    assert found.sweep == pytest.approx(GUESS.shutters(120)[1].sweep, abs=1.8e-3)
 
 
 @pytest.mark.parametrize("fault", ["too still", "featureless", "too short", "no rig explains"])

@@ -68,10 +68,12 @@ def test_a_camera_module_survives_saving_and_changing(load, tmp_path):
 
 def test_rows_are_timed_as_the_format_says(load):
     rig = load(CLEAN + "  start_delay: 0.0008\n")
-    down, up = rig.scan(100), rig.changed(rs={"scan": "bottom_up"}).scan(100)
-    assert (down.top, down.sweep) == pytest.approx((1.8 / 18, 16 / 18))
-    assert (up.top, up.sweep) == pytest.approx((17.8 / 18, -16 / 18))
-    assert rig.changed(rs={"rows": None}).scan(100).sweep == pytest.approx(2 / 18)
+    (gs, down), (_, up) = rig.shutters(100), rig.changed(rs={"scan": "bottom_up"}).shutters(100)
+    assert (*gs.window, gs.sweep) == pytest.approx((0, 0.018, 0))
+    assert (down.top, down.sweep, down.exposure) == pytest.approx((0.0018, 0.016, 0.002))
+    assert (up.top, up.sweep) == pytest.approx((0.0178, -0.016))
+    assert up.window == pytest.approx((0.0008, 0.0188)) == down.window
+    assert rig.changed(rs={"rows": None}).shutters(100)[1].sweep == pytest.approx(0.002)
     assert rig.frame_times_ns(10**18, 3) == [10**18 + ms * 10**6 for ms in (3, 9, 15)]
 
 

@@ -10,17 +10,16 @@ from hypothesis import strategies as st
 from dualbr_ros import Reconstructor, Rig
 from dualbr_ros.config import config_path
 from dualbr_ros.imaging.forward import Warp
-from dualbr_ros.imaging.rig import Scan
-from dualbr_ros.reconstruct.deconvolve import View, deconvolve
+from dualbr_ros.imaging.shutter import Shutter
+from dualbr_ros.reconstruct.deconvolve import Noisy, deconvolve
 from dualbr_ros.reconstruct.deconvolve.blur import Blur
-from dualbr_ros.reconstruct.physics.averaging import RsView, averaged
-from dualbr_ros.reconstruct.physics.photometry import Photometry
+from dualbr_ros.reconstruct.physics.low_light import averaged
 from dualbr_ros.simulate import Simulator
 
 RIG = Rig.load(config_path("rigs/sim.yaml"))
 SIZE = (150, 100)  # not whole blocks
 INNER = np.s_[20:-20, 20:-20]
-ROW_EXPOSURE = 1 / 9
+GS_EXPOSURE, ROW_EXPOSURE = 0.018, 0.002
 
 
 def tiles(seed=0):
@@ -41,16 +40,16 @@ def photo(wall, travel=(0, 0), shift=(0, 0), noise=0.0, seed=0):
 
 
 def view(image, noise):
-    return View(torch.from_numpy(image[..., None]), noise)
+    return Noisy(torch.from_numpy(image[..., None]), noise)
 
 
-def restored(rs, streak, gs=None, trust=1.0, offset=(0, 0)):
+def restored(rs, streak, gs=None, offset=(0, 0)):
     flow, offset = (
         torch.tensor(np.divide(each, SIZE)).float()[:, None, None].repeat(1, 2, 2)
         for each in (np.divide(streak, ROW_EXPOSURE), offset)
     )
-    warp = Warp(Scan(0.5, 0.0, ROW_EXPOSURE), flow, offset, torch.zeros(2, 1))
-    return deconvolve(rs, gs, warp, torch.full((2, 2), trust), steps=14).numpy()[..., 0]
+    warp = Warp(Shutter(0, 0, ROW_EXPOSURE), flow, offset, torch.zeros(2, 1), (-1, 1))
+    return deconvolve(rs, gs, warp, GS_EXPOSURE, steps=14).numpy()[..., 0]
 
 
 def gain_db(after, before, truth):
@@ -90,12 +89,10 @@ def test_a_dark_wall_beside_a_bright_pole_hardly_rings(error):
     assert np.abs(sharp[50, np.r_[10:53, 97:140]] - 30.0).max() < 10
 
 
-@pytest.mark.parametrize(
-    ("streak", "trust"), [((0, 0), 1.0), ((8, 0), 0.0), ((1e4, 0), 1.0)], ids=str
-)
-def test_a_blur_that_is_absent_doubted_or_too_long_leaves_the_image_alone(streak, trust):
+@pytest.mark.parametrize("streak", [(0, 0), (1e4, 0)], ids=str)
+def test_a_blur_that_is_absent_or_too_long_leaves_the_image_alone(streak):
     rs = photo(tiles())
-    assert cv2.PSNR(restored(view(rs, 0), streak, trust=trust), rs) > 48
+    assert cv2.PSNR(restored(view(rs, 0), streak), rs) > 48
 
 
 def test_in_dim_light_the_gs_view_adds_what_it_knows():
@@ -116,22 +113,20 @@ def test_the_option_sharpens_simulated_frames(preset):
 
 
 def mean_of(walls):
-    """Four noisy images of a pan, newest first, with a velocity that is a fifth too low."""
-    plain = Photometry.of(RIG, 1, torch.device("cpu"))
-    flow = torch.tensor([0.8 * 100 / SIZE[0], 0])[:, None, None].repeat(1, 2, 2)
+    """The mean of four noisy images of a pan, its noise, and the newest of them."""
+    flow = torch.tensor([-5 / SIZE[0], 0])[:, None, None].repeat(1, 25, 37)
     images = [photo(wall, shift=(-5 * k, 0), noise=15, seed=k) for k, wall in enumerate(walls)]
-    views = [
-        RsView(view(im, 15).image, -k * 50_000_000, plain, flow) for k, im in enumerate(images)
-    ]
-    return averaged(view(images[0], 15), views), images[0]
+    newest, *earlier = (torch.from_numpy(image[..., None]) for image in images)
+    mean, noise = averaged(newest, 15, [(image, flow) for image in earlier])
+    return mean.numpy()[..., 0], noise, images[0]
 
 
 def test_four_images_halve_the_noise():
-    mean, newest = mean_of([tiles()] * 4)
-    assert gain_db(mean.image.numpy()[..., 0], newest, photo(tiles())) > 4.5
-    assert mean.noise == pytest.approx(15 / 2, rel=0.15)
+    mean, noise, newest = mean_of([tiles()] * 4)
+    assert gain_db(mean, newest, photo(tiles())) > 4.5
+    assert noise == pytest.approx(15 / 2, rel=0.15)
 
 
 def test_images_of_something_else_leave_no_ghost():
-    mean, newest = mean_of([tiles(seed) for seed in range(4)])
-    assert gain_db(mean.image.numpy()[..., 0], newest, photo(tiles())) > -0.2
+    mean, _, newest = mean_of([tiles(seed) for seed in range(4)])
+    assert gain_db(mean, newest, photo(tiles())) > -0.2

@@ -11,8 +11,11 @@ import torch
 
 from dualbr_ros import InputError, Reconstructor, Rig
 from dualbr_ros.config import config_path
+from dualbr_ros.imaging.forward import Warp
 from dualbr_ros.imaging.mounting import Mounting
-from dualbr_ros.reconstruct.physics.level import Views
+from dualbr_ros.imaging.shutter import Shutter
+from dualbr_ros.reconstruct.measurement import Measurement
+from dualbr_ros.reconstruct.physics.level import Views, residual
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.photometry import Photometry
 from dualbr_ros.reconstruct.physics.presets import PRESETS
@@ -135,6 +138,57 @@ def test_views_that_disagree_give_the_gs_image_and_no_confidence(fault):
     assert moment.confidence.max() < 0.1
 
 
+def test_without_the_fallback_the_frames_are_the_methods_own():
+    sim, gs, _, _ = shot()
+    moment = Reconstructor(RIG, preset="realtime", fallback=False)(gs, sim.rs(100))
+    assert not moment.explained
+    assert (moment.frames != gs).any()
+
+
+def test_confidence_is_lower_where_the_rs_camera_does_not_look(footage):
+    scene = footage(speed=4, rs_zoom=1.5)
+    confidence = Reconstructor(scene.rig, preset="realtime")(*scene.pair(0)).confidence
+    assert confidence[:, :24].mean() < 0.8 * confidence[64:-64, 80:-80].mean()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_exchanging_the_two_images_only_turns_the_residual_round(seed):
+    random = np.random.default_rng(seed)
+    lights = [torch.from_numpy(x[::4, ::4, 1] / np.float32(255)) ** 2 for x in shot()[1:3]]
+    flow = torch.tensor(random.normal(0, 1, (1, 2, 1, 1)), dtype=torch.float32).repeat(1, 1, 4, 4)
+    warps = [Warp.steady(Shutter(*random.uniform(0, 0.02, 3)), flow) for _ in lights]
+    forth, seen = residual(lights, warps, (60, 80), 8)
+    back, seen_back = residual(lights[::-1], warps[::-1], (60, 80), 8)
+    assert forth.abs().max() > 0.01
+    assert torch.allclose(forth, -back, atol=1e-5)
+    assert torch.allclose(seen, seen_back)
+
+
+def test_a_rig_that_is_slower_in_every_way_gives_the_same_frames():
+    _, gs, rs, _ = shot()
+    slow = RIG.model_copy(update={"frame_period": 4 * RIG.frame_period}).changed(
+        gs={"exposure": 4 * RIG.gs.exposure},
+        rs={key: 4 * getattr(RIG.rs, key) for key in ("exposure", "line_delay", "start_delay")},
+    )
+    ours, theirs = (Reconstructor(rig, preset="realtime")(gs, rs) for rig in (RIG, slow))
+    assert cv2.PSNR(ours.frames[0], theirs.frames[0]) > 50
+    assert ours.velocity == pytest.approx(4 * theirs.velocity, abs=5)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("stamp_ns", 1.5), ("stamp_ns", None), ("gs_exposure", -1.0), ("rs_exposure", "2 ms")],
+)
+def test_bad_timing_is_named(name, value):
+    with pytest.raises(InputError, match=name):
+        Reconstructor(RIG)(*shot()[1:3], **{name: value})
+
+
+def test_a_rigs_name_is_no_rig():
+    with pytest.raises(InputError, match=r"Rig\.load"):
+        Reconstructor("realbr")
+
+
 @pytest.mark.parametrize("stamp_ns", [-1, 0, 10**9])
 def test_a_long_gap_or_a_step_back_forgets_the_earlier_pair(stamp_ns):
     sim, gs, rs, _ = shot()
@@ -182,15 +236,16 @@ def test_bad_options_are_named(option):
 @pytest.mark.parametrize("stereo", [False, True])
 def test_the_gpu_path_never_reads_a_value(stereo):
     """Tensors on the meta device have none, so whatever would wait for a GPU raises here."""
-    gs = rs = torch.empty(96, 128, 3, dtype=torch.uint8, device="meta")
-    rest = Motion.at_rest(RIG.scan(96), Mounting(), torch.zeros(2, 3, device="meta"), stereo)
-    views, rough = Views.of(gs, rs, Mounting(), 64, True), Photometry.of(RIG, 3, gs.device)
+    gs = rs = torch.empty(3, 96, 128, device="meta")
+    shutters = Measurement.of(RIG, *[np.zeros((96, 128), np.uint8)] * 2, 0).shutters
+    rest = Motion.at_rest(shutters, Mounting(), torch.zeros(2, 3, device="meta"), stereo)
+    views, rough = Views(gs, rs), Photometry.of(RIG, 3, gs.device)
     problem = Problem(views, PRESETS["realtime"], rest, rough, aligned=False)
     guess = acquire(problem)
     for phase in (track, catch_up):
         guess = phase(problem, guess, views.grey())
     guess = acquire(problem, rival=guess)
-    assert polish(problem, guess, moving=False).verdict.trust.is_meta
+    assert polish(problem, guess).misfit.is_meta
 
 
 @needs_cuda

@@ -35,8 +35,9 @@ def test_low_light_darkens_and_adds_the_noise_of_that_many_photons(peak):
 
 
 def test_a_delay_makes_every_row_late(rig_with):
-    on_time, late = rig_with().scan(480), Degradation(delay_s=0.0018).delayed(rig_with()).scan(480)
-    assert (late.top, late.sweep) == pytest.approx((on_time.top + 0.1, on_time.sweep))
+    rigs = rig_with(), Degradation(delay_s=0.0018).delayed(rig_with())
+    on_time, late = (rig.shutters(480)[1] for rig in rigs)
+    assert (late.top, late.sweep) == pytest.approx((on_time.top + 0.0018, on_time.sweep))
 
 
 @pytest.mark.parametrize("bad", [{"shift_px": -1}, {"delay_s": float("nan")}, {"peak": 0}])

@@ -92,9 +92,10 @@ def test_each_rs_row_is_that_row_of_its_own_instant(rig_with, scan):
 
 def test_an_rs_row_is_blurred_over_its_own_exposure(rig_with):
     sim = clean(rig_with(), "blurred_rs")
-    scan, row = sim.rig.scan(HEIGHT), 60
-    assert scan.top == pytest.approx(rig_with().scan(HEIGHT).top)
-    phases = scan.top + scan.sweep * (row + 0.5) / HEIGHT + ((np.arange(15) + 0.5) / 15 - 0.5) / 3
+    scan, row = sim.rig.shutters(HEIGHT)[1], 60
+    assert scan.top == pytest.approx(rig_with().shutters(HEIGHT)[1].top)
+    middle = (scan.top + scan.sweep * (row + 0.5) / HEIGHT) / sim.rig.gs.exposure
+    phases = middle + ((np.arange(15) + 0.5) / 15 - 0.5) / 3
     rows = np.array([sim.instant(1, phase).image[row] for phase in phases], float)
     assert (
         error(sim.rs(1)[row], (rows**2.2).mean(axis=0) ** (1 / 2.2))

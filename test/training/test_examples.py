@@ -40,9 +40,10 @@ def test_a_crop_keeps_its_rows_true_times():
 def test_augmented_pairs_still_obey_their_encoding(scan):
     """In a scene whose level is the time, RS minus a frame is that row's delay."""
     rig = RIG.model_copy(update={"rs": RIG.rs.model_copy(update={"scan": scan})})
-    timing, pair = rig.scan(48), np.empty((5, 48, 40, 3), np.uint8)
+    timing, pair = rig.shutters(48)[1], np.empty((5, 48, 40, 3), np.uint8)
     pair[0], pair[2:] = 120, np.array([40, 120, 200]).reshape(3, 1, 1, 1)
-    pair[1] = 240 * (timing.top + timing.sweep * (np.arange(48) + 0.5) / 48)[:, None, None]
+    row_times = timing.top + timing.sweep * (np.arange(48) + 0.5) / 48
+    pair[1] = 240 * row_times[:, None, None] / rig.gs.exposure
     augment, directions = ("mirror", "channel_reversal", "time_reversal"), set()
     for number in range(12):
         images, encoding = examples([pair], "tiny", rig, crop=32, augment=augment).draw(number)

@@ -32,9 +32,9 @@ class FlowCorrection:
         before, self._last = now if self._last is None else self._last, now
         back_px = self._flow.calc(now, before, None)  # type: ignore[call-overload]
         # From scan to scan, a point moves by its drift times the period, whatever its row does.
-        per_px = -rig.gs.exposure / rig.frame_period / np.array(now.shape[::-1], np.float32)
+        per_px = -1 / rig.frame_period / np.array(now.shape[::-1], np.float32)
         drift = torch.from_numpy(back_px * per_px).permute(2, 0, 1).float()
-        warp = forward.Warp(rig.scan(len(rs)), drift, torch.zeros_like(drift), torch.zeros(2, 1))
+        warp = forward.Warp.steady(rig.shutters(len(rs))[1], drift)
         image = torch.from_numpy(rs).permute(2, 0, 1).float()
-        frames = forward.sharp_frames(image, warp, forward.instants(self._frames))
+        frames = forward.sharp_frames(image, warp, forward.instants(self._frames) * rig.gs.exposure)
         return frames.round().byte().permute(0, 2, 3, 1).contiguous().numpy()

@@ -1,28 +1,36 @@
 """The IMU's rotation and time offset, from the turns that the gyro feels and the GS camera sees."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.imu import GyroSample
+from dualbr_ros.imaging.inertial import ImuBuffer, Signal
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.rig import Imu, Rig
 from dualbr_ros.reconstruct.calibration.mount import Mount, best_mount
-from dualbr_ros.reconstruct.calibration.turns import SeenTurn, seen_turn
-from dualbr_ros.reconstruct.checks.glimpse import Glimpse
-from dualbr_ros.reconstruct.checks.wobble import Wobble
-from dualbr_ros.reconstruct.gyro.buffer import GyroBuffer
-from dualbr_ros.reconstruct.gyro.prior import prior_of
-from dualbr_ros.reconstruct.gyro.turn import Turn
+from dualbr_ros.reconstruct.calibration.turns import PRESET, SeenTurn, seen_turn
+from dualbr_ros.reconstruct.devices import as_tensor
 from dualbr_ros.reconstruct.measurement import Measurement, follows
+from dualbr_ros.reconstruct.physics.estimate import PhysicsEstimate
+from dualbr_ros.reconstruct.physics.estimator import turned
+from dualbr_ros.reconstruct.physics.kernels import cpu
+from dualbr_ros.reconstruct.physics.level import Level, fitted
+from dualbr_ros.reconstruct.physics.search import cost
+from dualbr_ros.reconstruct.state.evidence import INDEPENDENT, LOOK
+from dualbr_ros.reconstruct.state.filter import SIGMAS
 
-MAX_TURNS, LEAST_TURNS = 150, 8
+MAX_TURNS, LEAST_TURNS = 100, 8
+SHAKEN_PAIRS = 12
 LEAST_TURN = 0.01  # rad
 REACH_S = 0.15  # of the search, on each side of the guessed time offset
 ROUGH_STEP_S, FINE_REACH_S, FINE_STEP_S = 3e-3, 8e-3, 2e-4
-WOBBLE_WEIGHT = 0.5  # since neighbouring patches err alike
+MOUNTING = np.radians(2)  # by which a turn that is seen errs, besides its standard error
 MAX_UNEXPLAINED = 0.3  # of the turns' variation
 
 
@@ -37,38 +45,42 @@ class ImuFootage:
     """Gathers what the fit needs while the pairs go by, and keeps no images."""
 
     def __init__(self, rig: Rig, lens: Lens | None) -> None:
-        self._rig, self._lens, self._samples = rig, lens, GyroBuffer()
-        self._guess_ns = (rig.imu or Imu()).time_offset_ns
+        self._rig, self._lens, self._guess = rig, lens, rig.imu or Imu()
+        self._samples = ImuBuffer(Imu(time_offset=self._guess.time_offset))  # in its own axes
         self.has_samples = False
-        self._last: Glimpse | None = None
+        self._last: tuple[torch.Tensor, tuple[int, int]] | None = None
         self._waiting: list[SeenTurn] = []
-        self._turns: list[tuple[SeenTurn, Turn]] = []
+        self._turns: list[tuple[SeenTurn, Signal]] = []
 
-    def add(self, gs: np.ndarray, stamp_ns: int, gyro: Iterable[GyroSample]) -> None:
+    @torch.inference_mode()
+    def add(self, pair: Measurement, gyro: Iterable[GyroSample]) -> None:
         if len(self._turns) >= MAX_TURNS:
             return
         for sample in gyro:
-            self._samples.add(*sample)
+            self._samples.add_gyro(*sample)
             self.has_samples = True
         if not (self.has_samples and self._lens):
             return
-        last, self._last = self._last, Glimpse(Measurement(gs.copy(), None, stamp_ns, self._rig))
-        if last and last.shape == self._last.shape and follows(self._rig, last.stamp_ns, stamp_ns):
-            seen = seen_turn(self._lens, last, self._last)
+        gs, stamp_ns = as_tensor(np.asarray(pair.gs)), pair.stamp_ns
+        light = cpu.shrink(gs, fitted((len(gs), gs.shape[1]), PRESET.flow[-1].side)).mean(0, True)
+        last, self._last = self._last, (light, (stamp_ns, 2 * pair.middle_ns - stamp_ns))
+        if last and last[0].shape == light.shape and follows(self._rig, last[1][0], stamp_ns):
+            seen = seen_turn(self._lens, last[0], light, np.array([last[1], self._last[1]]))
             if seen and np.linalg.norm(seen.rotation) > LEAST_TURN:
                 self._waiting.append(seen)
-        while self._waiting and abs(stamp_ns - self._waiting[0].end_ns) > 2e9 * REACH_S:
+        while self._waiting and abs(stamp_ns - self._waiting[0].exposures_ns[1, 1]) > 2e9 * REACH_S:
             self._take(self._waiting.pop(0))
 
-    def fit(self, pairs: Iterable[Measurement]) -> ImuFit:
+    @torch.inference_mode()
+    def fit(self, solved: list[tuple[Measurement, PhysicsEstimate]]) -> ImuFit:
         """Search for the time offset, with the best rotation and bias at each one.
 
         In an even swing, a delay looks much like a twist about the lens. The shake in the RS images
-        of some `pairs`, whose rig is calibrated, tells the two apart.
+        of some `solved` pairs tells the two apart. What was guessed stays, unless it is refuted.
         """
         if not self.has_samples:
             raise InputError("the footage has no gyro samples: record its topic too")
-        if not (lens := self._lens):
+        if not self._lens:
             raise InputError(
                 "the GS lens is not known: give --camera-info, or gs.lens in the guess"
             )
@@ -88,39 +100,51 @@ class ImuFootage:
             )
         tried = self._tried(rough.offset, FINE_REACH_S, FINE_STEP_S)
         costs = np.array([each.cost for each in tried])
-        for pair in pairs:
-            costs += WOBBLE_WEIGHT * self._wobble_costs(pair, lens, rough, tried)
+        for pair, estimate in solved[:: max(len(solved) // SHAKEN_PAIRS, 1)]:
+            costs += self._shake_costs(pair, estimate, tried)
         best, shares = tried[costs.argmin()], np.exp(costs.min() - costs)
         shares /= shares.sum()
         delays = np.array([each.offset - best.offset for each in tried])
         twists = np.array([np.square(each.rotation - best.rotation).sum() / 2 for each in tried])
-        imu = Imu(
-            rotation=(best.rotation.round(5) + 0.0).tolist(),
-            time_offset=round(self._guess_ns / 1e9 + best.offset, 5) + 0.0,
-        )
         rotation_error = float(np.sqrt(best.rotation_variance + shares @ twists))
         time_error = float(np.sqrt(shares @ delays**2 + FINE_STEP_S**2))
+        guess, keys = self._guess, dict[str, Any]()
+        miss = Rotation.from_matrix(best.rotation @ guess.camera_from_imu.T).magnitude()
+        if not guess.rotation or miss > SIGMAS * rotation_error + MOUNTING:
+            keys["rotation"] = (best.rotation.round(5) + 0.0).tolist()
+        offset = best.offset if abs(best.offset) > 2 * time_error else 0.0
+        keys["time_offset"] = round(guess.time_offset + offset, 5) + 0.0
+        imu = Imu(**guess.model_dump(exclude_unset=True) | keys)
         return ImuFit(imu, rotation_error, time_error)
 
     def _tried(self, middle: float, reach: float, step: float) -> list[Mount]:
         offsets = middle + np.arange(-reach, reach + step / 2, step)
-        return [best_mount(self._turns, self._rig.gs.exposure, each) for each in offsets.tolist()]
+        return [best_mount(self._turns, each) for each in offsets.tolist()]
 
-    def _wobble_costs(
-        self, pair: Measurement, lens: Lens, rough: Mount, tried: list[Mount]
+    def _shake_costs(
+        self, pair: Measurement, estimate: PhysicsEstimate, tried: list[Mount]
     ) -> np.ndarray:
-        felt = next((felt for seen, felt in self._turns if seen.end_ns == pair.stamp_ns), None)
-        if felt and (wobble := Wobble.of(Glimpse(pair), prior_of(rough.apply(felt), lens, pair))):
-            priors = (prior_of(each.apply(felt), lens, pair) for each in tried)
-            return np.array([wobble.cost_of(prior) for prior in priors])
-        return np.zeros(len(tried))
+        """The negative log-likelihood of the shake that each mount gives a pair."""
+        felt = next(
+            (
+                x
+                for seen, x in self._turns
+                if seen.exposures_ns[1, 0] <= pair.middle_ns <= seen.exposures_ns[1, 1]
+            ),
+            None,
+        )
+        if felt is None:
+            return np.zeros(len(tried))
+        level = Level.of(estimate.problem.grey(estimate.fit.photometry, LOOK.side), LOOK)
+        motion = replace(estimate.motion, shake=torch.zeros_like(estimate.motion.shake))
+        shakes = (turned(motion, replace(pair, rates=x.apply(felt))).gyro_shake for x in tried)
+        costs = [float(cost(level, replace(motion, gyro_shake=shake))) for shake in shakes]
+        return INDEPENDENT * np.log(costs)
 
     def _take(self, seen: SeenTurn) -> None:
         """Keep the samples around a turn, in the IMU's axes and on the guessed clock."""
-        margin_ns = round((REACH_S + self._rig.gs.exposure) * 1e9)
-        start_ns, end_ns = seen.start_ns - self._guess_ns, seen.end_ns - self._guess_ns
-        stamps, rates = self._samples.around(start_ns - margin_ns, end_ns + margin_ns)
-        if len(stamps) > 1:
-            felt = Turn(stamps + self._guess_ns, rates)
-            if felt.covers(seen.start_ns, seen.end_ns):
-                self._turns.append((seen, felt))
+        (start_ns, _), (_, end_ns) = seen.exposures_ns.tolist()
+        margin_ns = round((REACH_S + self._rig.frame_period) * 1e9)
+        felt = self._samples.rates(start_ns - margin_ns, end_ns + margin_ns)
+        if felt and not felt.fault(start_ns, end_ns):
+            self._turns.append((seen, felt))

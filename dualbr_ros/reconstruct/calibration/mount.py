@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from dualbr_ros.imaging.inertial import Signal
 from dualbr_ros.reconstruct.calibration.turns import SeenTurn
 from dualbr_ros.reconstruct.gyro.gyro import BIAS_AT_START
 from dualbr_ros.reconstruct.gyro.optics import best_rotation
-from dualbr_ros.reconstruct.gyro.turn import Turn
 
 ROUNDS = 4
+INSTANTS = (np.arange(16) + 0.5) / 16  # that stand for an exposure
 HELD = np.diag([0.1] * 3 + [BIAS_AT_START**-2] * 3)  # the prior's information: rad, and rad/s
 
 
@@ -24,22 +25,16 @@ class Mount:
     unexplained: float  # the typical miss, as a share of the turns' variation
     rotation_variance: float  # rad², about the worst axis
 
-    def apply(self, felt: Turn) -> Turn:
+    def apply(self, felt: Signal) -> Signal:
         stamps_ns = felt.stamps_ns + round(self.offset * 1e9)
-        return Turn(stamps_ns, felt.rates @ self.rotation.T - self.bias)
+        return Signal(stamps_ns, felt.values @ self.rotation.T - self.bias)
 
 
-def best_mount(turns: Sequence[tuple[SeenTurn, Turn]], exposure: float, offset: float) -> Mount:
+def best_mount(turns: Sequence[tuple[SeenTurn, Signal]], offset: float) -> Mount:
     """Gauss-Newton with Cauchy's weights, over turns as seen and the samples around each."""
-    open_ns, close_ns = round(-offset * 1e9), round((exposure - offset) * 1e9)
-    felt = np.array(
-        [
-            samples.between(*((ns + open_ns, ns + close_ns) for ns in (each.start_ns, each.end_ns)))
-            for each, samples in turns
-        ]
-    )
+    felt = np.array([_felt(each, samples, offset) for each, samples in turns])
     seen = np.array([each.rotation for each, _ in turns])
-    seconds = np.array([[(each.end_ns - each.start_ns) / 1e9] for each, _ in turns])
+    seconds = np.array([np.diff(each.exposures_ns[:, 0]) / 1e9 for each, _ in turns])
     information = np.linalg.inv(np.array([each.covariance for each, _ in turns]))
     varying = seen - seen.mean(axis=0)
     rotation, bias = best_rotation(varying, felt), np.zeros(3)
@@ -63,3 +58,12 @@ def best_mount(turns: Sequence[tuple[SeenTurn, Turn]], exposure: float, offset: 
         unexplained=float(typical_miss / (typical_turn + 1e-9)),
         rotation_variance=float(np.linalg.eigvalsh(covariance[:3, :3])[-1]),
     )
+
+
+def _felt(seen: SeenTurn, samples: Signal, offset: float) -> np.ndarray:
+    """The rotation vector from the mean orientation during one exposure to that in the next."""
+    origin_ns = int(seen.exposures_ns[0].sum() // 2)
+    spans = (seen.exposures_ns - origin_ns) / 1e9
+    seconds = spans[:, :1] + np.diff(spans) * INSTANTS
+    turned = samples.rotations(origin_ns - round(offset * 1e9), seconds.ravel())
+    return np.diff(turned.reshape(2, -1, 3).mean(axis=1), axis=0)[0]

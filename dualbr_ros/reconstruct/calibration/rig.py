@@ -11,10 +11,11 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.rig import LensModel, Rig
 from dualbr_ros.reconstruct.calibration.cameras import fit_cameras
+from dualbr_ros.reconstruct.calibration.footage import choose
 from dualbr_ros.reconstruct.calibration.imu import ImuFit, ImuFootage
-from dualbr_ros.reconstruct.measurement import check_pair
+from dualbr_ros.reconstruct.measurement import Measurement, check_pair
 
-DOUBTFUL_TIMING = 0.025  # of the exposure; twice this starts to show in the frames
+DOUBTFUL_TIMING = 0.04  # of the readout; twice this starts to show in the frames
 DOUBTFUL_ROTATION, DOUBTFUL_TIME = np.radians(3), 1e-3  # the latter is 45° of a shake at 120 Hz
 
 
@@ -22,13 +23,14 @@ DOUBTFUL_ROTATION, DOUBTFUL_TIME = np.radians(3), 1e-3  # the latter is 45° of 
 class Calibration:
     rig: Rig
     pairs: int  # that it rests on
-    timing_error: float  # in GS exposures: the jackknife's standard error, at the worse edge
+    timing_error: float  # in GS exposures: the standard error of a row's time, at the worse edge
+    errors: dict[str, float]  # the standard error of some keys of the rig
     imu: ImuFit | None  # None if the rig's `imu` keys are still the guess's
     warnings: tuple[str, ...]  # one line each, with a remedy
 
 
 def calibrate(pairs: Iterable[Any], guess: Rig) -> Calibration:
-    """Fit a rig to moving footage, given a guess with the true frame period and exposures.
+    """Fit a rig to moving footage, given a guess with the true frame period.
 
     `pairs` is what `open_recording` gives, or tuples of GS image, RS image, stamp in ns and
     optionally the gyro's (stamp, rate) samples since the pair before.
@@ -39,38 +41,45 @@ def calibrate(pairs: Iterable[Any], guess: Rig) -> Calibration:
     gs, rs, *_ = _parts(first)
     check_pair(gs, rs, guess)
     lens = guess.gs.lens or _recorded_lens(first)
+    seeing = guess.changed(gs={"lens": lens.model_dump()}) if lens else guess
     imu = ImuFootage(guess, lens.as_lens() if lens else None)
-    cameras = fit_cameras(_views(chain([first], stream), guess, imu), guess, len(rs))
+    cameras = fit_cameras(choose(_measurements(chain([first], stream), seeing, imu)), guess)
 
     rig, imu_fit, warnings = cameras.rig, None, []
     if cameras.one_way:
         warnings.append("all motion goes one way, so a delay looks like a shift: swing back too")
-    if cameras.timing_error > DOUBTFUL_TIMING:
-        warnings.append("the pairs disagree on the timing: record faster motion, or more of it")
+    if cameras.timing_error * rig.gs.exposure > DOUBTFUL_TIMING * cameras.solved[0][0].readout:
+        warnings.append(
+            "the footage shows the timing only roughly: record faster motion, or more of it"
+        )
     if imu.has_samples or guess.imu:
         try:
-            imu_fit = imu.fit(cameras.pairs)
+            imu_fit = imu.fit(cameras.solved)
         except InputError as error:
             warnings.append(f"the IMU is not calibrated, as {error}")
     if imu_fit and lens:
-        rig = rig.changed(gs={"lens": lens.model_dump()}, imu=imu_fit.imu.model_dump())
+        rig = rig.changed(
+            gs={"lens": lens.model_dump()}, imu=imu_fit.imu.model_dump(exclude_unset=True)
+        )
         if imu_fit.rotation_error > DOUBTFUL_ROTATION or imu_fit.time_error > DOUBTFUL_TIME:
             warnings.append("the IMU's fit is rough: turn about each axis in turn, for longer")
-    return Calibration(rig, len(cameras.pairs), cameras.timing_error, imu_fit, tuple(warnings))
+    return Calibration(
+        rig, len(cameras.solved), cameras.timing_error, cameras.errors, imu_fit, tuple(warnings)
+    )
 
 
 def _parts(pair: Any) -> tuple[Any, ...]:
     return pair if isinstance(pair, tuple) else (pair.gs, pair.rs, pair.stamp_ns, pair.gyro)
 
 
-def _views(
-    pairs: Iterable[Any], guess: Rig, imu: ImuFootage
-) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
-    """The images and stamps, which the IMU's fit sees on their way."""
-    for gs, rs, stamp_ns, *gyro in map(_parts, pairs):
+def _measurements(pairs: Iterable[Any], guess: Rig, imu: ImuFootage) -> Iterator[Measurement]:
+    """The pairs, which the IMU's fit sees on their way."""
+    for pair in pairs:
+        gs, rs, stamp_ns, *gyro = _parts(pair)
         check_pair(gs, rs, guess)
-        imu.add(gs, int(stamp_ns), chain(*gyro))
-        yield gs, rs, int(stamp_ns)
+        measurement = Measurement.of(guess, gs, rs, stamp_ns, **getattr(pair, "timing", {}))
+        imu.add(measurement, chain(*gyro))
+        yield measurement
 
 
 def _recorded_lens(pair: Any) -> LensModel | None:

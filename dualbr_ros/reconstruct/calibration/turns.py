@@ -5,14 +5,18 @@ from functools import cache
 
 import cv2
 import numpy as np
+from torch import Tensor
 
+from dualbr_ros.imaging.forward import pixel_centres
 from dualbr_ros.imaging.lens import Lens
-from dualbr_ros.reconstruct.checks.glimpse import Glimpse
-from dualbr_ros.reconstruct.checks.travel import Travel
-from dualbr_ros.reconstruct.gyro.optics import after_turn, bearings, turn_between
+from dualbr_ros.reconstruct.gyro.optics import bearings, rotation_between
+from dualbr_ros.reconstruct.physics.flow import flow
+from dualbr_ros.reconstruct.physics.level import Views
+from dualbr_ros.reconstruct.physics.motion import REST_GRID
+from dualbr_ros.reconstruct.physics.presets import PRESETS
 
-FINE_SIDE = 280  # of the images in which points are tracked a second time, as `Glimpse` takes it
-GRID, LEAST_POINTS = 24, 40
+PRESET = PRESETS["quality"]
+STRIDE, LEAST_POINTS = 4, 40  # cells of the flow from one point to the next
 HEADINGS = 120  # directions of travel that are tried, on a half sphere
 ROBUST_ROUNDS = 4
 TRACKING = 2e-4  # rad; the least σ of a point
@@ -20,30 +24,29 @@ TRACKING = 2e-4  # rad; the least σ of a point
 
 @dataclass(frozen=True)
 class SeenTurn:
-    start_ns: int  # of the earlier exposure
-    end_ns: int  # the start of the later one
+    exposures_ns: np.ndarray  # 2×2: when the earlier and the later one opened and closed
     rotation: np.ndarray  # a rotation vector that takes later rays to earlier ones
     covariance: np.ndarray  # 3×3
 
 
-def seen_turn(lens: Lens, earlier: Glimpse, later: Glimpse) -> SeenTurn | None:
-    """None if too little of the scene is found in both images."""
-    if not (travel := Travel.between(earlier, later)):
+def seen_turn(
+    lens: Lens, earlier: Tensor, later: Tensor, exposures_ns: np.ndarray
+) -> SeenTurn | None:
+    """From two 1×h×w images of light. None if too little of the scene is found in both."""
+    field = flow(Views(later, earlier), later.new_zeros(2, *REST_GRID), PRESET)
+    some = slice(None), *[slice(STRIDE // 2, None, STRIDE)] * 2
+    cells, found = (
+        x[some].flatten(1).T.double().numpy() for x in (pixel_centres(*field.shape[1:]), field)
+    )
+    new, old = bearings(lens, cells), bearings(lens, cells + found[:, :2])
+    sure = (found[:, 2] > 0.8) & np.isfinite(new + old).all(axis=1)
+    if sure.sum() < LEAST_POINTS:
         return None
-    rough, _ = travel.turn(lens)
-    before, now = (Glimpse(each.measurement, FINE_SIDE) for each in (earlier, later))
-    points = (np.indices((GRID, GRID)).reshape(2, -1).T + 1) / (GRID + 1)
-    guess = np.nan_to_num(after_turn(lens, points, -rough) - points)
-    back, found = now.gs.track(before.gs, points * now.size, guess * now.size)
-    if found.sum() < LEAST_POINTS:
-        return None
-    new, old = points[found], (points + back / now.size)[found]
-    rotation = cv2.Rodrigues(turn_between(lens, old, new)[0])[0]
-    rays, wanted = bearings(lens, new) @ rotation.T, bearings(lens, old)
-    known = np.isfinite(rays + wanted).all(axis=1)
-    correction, covariance = _without_parallax(rays[known], (wanted - rays)[known])
+    rotation = cv2.Rodrigues(rotation_between(old[sure], new[sure])[0])[0]
+    rays = new[sure] @ rotation.T
+    correction, covariance = _without_parallax(rays, old[sure] - rays)
     exact = cv2.Rodrigues(cv2.Rodrigues(correction)[0] @ rotation)[0].ravel()
-    return SeenTurn(earlier.stamp_ns, later.stamp_ns, exact, covariance)
+    return SeenTurn(exposures_ns, exact, covariance)
 
 
 def _without_parallax(rays: np.ndarray, misses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

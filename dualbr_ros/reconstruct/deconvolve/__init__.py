@@ -1,5 +1,5 @@
 """Removing the blur of an RS row's own exposure."""
 
-from dualbr_ros.reconstruct.deconvolve.descent import View, deconvolve
+from dualbr_ros.reconstruct.deconvolve.descent import Noisy, deconvolve
 
-__all__ = ["View", "deconvolve"]
+__all__ = ["Noisy", "deconvolve"]

@@ -27,10 +27,9 @@ FIRST_BLUR = 0.03  # pixels for each level of noise, in the first guess
 
 
 @dataclass(frozen=True)
-class View:
+class Noisy:
     image: Tensor  # H×W×C uint8
     noise: float  # σ, in levels
-    weight: np.ndarray | None = None  # h×w, up to 1: the inverse variance, where it is not even
 
 
 @dataclass(frozen=True)
@@ -48,13 +47,13 @@ class Evidence:
         return self.blur.adjoint(residual)
 
 
-def deconvolve(rs: View, gs: View | None, warp: Warp, trust: Tensor, steps: int) -> Tensor:
+def deconvolve(rs: Noisy, gs: Noisy | None, warp: Warp, gs_exposure: float, steps: int) -> Tensor:
     """The RS image without its rows' blur, and with less noise. The views have the same tone.
 
     It runs on the CPU, and gives the result on the RS image's device.
     """
     height, width, channels = rs.image.shape
-    geometry = Geometry(warp, trust, (height, width))
+    geometry = Geometry(warp, gs_exposure, (height, width))
     gs_weight = min(rs.noise**2 / (gs.noise**2 + GS_ERROR**2), MOST_GS_WEIGHT) if gs else 0.0
     gs_weight *= gs_weight >= LEAST_GS_WEIGHT
     step = STEP / (1 + gs_weight)
@@ -62,7 +61,7 @@ def deconvolve(rs: View, gs: View | None, warp: Warp, trust: Tensor, steps: int)
     below, beside = geometry.size[0] - height, geometry.size[1] - width
     padded = cv2.copyMakeBorder(rs.image.cpu().numpy(), 0, below, 0, beside, cv2.BORDER_REPLICATE)
     weight = np.zeros(geometry.size, np.float32)
-    weight[:height, :width] = 1 if rs.weight is None else cv2.resize(rs.weight, (width, height))
+    weight[:height, :width] = 1
     streaks = geometry.row_streaks()
     views = [Evidence(_planes(padded), Blur.straight(streaks), weight * step)]
     if gs and gs_weight:

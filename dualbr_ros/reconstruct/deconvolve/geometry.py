@@ -23,53 +23,51 @@ from dualbr_ros.reconstruct.resample import Size, resize, size_of
 INVERSE_STEPS = 5
 MAX_ROW_BLUR = 64.0  # pixels. Cost grows with it, so ever less is removed from here to twice it
 MAX_GS_TAPS = 128
-FULL_TRUST = 0.5  # from here up, the whole blur is removed
 
 
 class Geometry:
-    def __init__(self, warp: Warp, trust: Tensor, rs_size: Size) -> None:
+    def __init__(self, warp: Warp, gs_exposure: float, rs_size: Size) -> None:
+        self._gs_exposure = gs_exposure
         self._grid = grid = blocks(*rs_size)
         self.size = grid[0] * BLOCK_HEIGHT, grid[1] * BLOCK_WIDTH  # the RS image in whole blocks
         self._pixels = torch.tensor(rs_size[::-1])[:, None, None]
         self._centres = pixel_centres(*grid) * torch.tensor(self.size[::-1])[:, None, None]
         self._centres /= self._pixels
-        flow, offset = (
-            resize(f.cpu(), grid, extrapolate=True) for f in (warp.rs_flow, warp.offset)
-        )
-        self._warp = Warp(warp.scan, flow, offset, warp.shake.cpu())
-        self._mean_position = positions(self._warp, instants(8)).mean(dim=0)
+        flow, offset = (resize(f.cpu(), grid, extrapolate=True) for f in (warp.flow, warp.offset))
+        self._warp = Warp(warp.shutter, flow, offset, warp.shake.cpu(), warp.span)
+        self._mean_position = self._path(8).mean(dim=0)
         self._in_gs = _inverse(self._mean_position, self._centres)
-        self._trust = sample(trust.cpu()[None], self._in_gs)
 
     def row_streaks(self) -> np.ndarray:
-        """Each block's own blur, in pixels. Too short a one does not ring, so doubt shortens it."""
-        scan, shake = self._warp.scan, self._warp.shake
-        flow, time = (
-            sample(self._warp.rs_flow, self._in_gs),
-            scan.top + scan.sweep * self._centres[1:],
-        )
-        half = scan.row_exposure / 2
-        shaken = shake_at(scan, shake, time + half) - shake_at(scan, shake, time - half)
-        travel = (flow * (scan.row_exposure + scan.sweep * shaken[1]) + shaken) * self._pixels
+        """Each block's own blur, in pixels."""
+        warp, shutter = self._warp, self._warp.shutter
+        flow, time = sample(warp.flow, self._in_gs), shutter.top + shutter.sweep * self._centres[1:]
+        half = shutter.exposure / 2
+        shaken = shake_at(warp, time + half) - shake_at(warp, time - half)
+        travel = (flow * (shutter.exposure + shutter.sweep * shaken[1]) + shaken) * self._pixels
         too_long = (travel.norm(dim=0) / MAX_ROW_BLUR - 1).clamp(0, 1)
-        travel = travel * (1 - too_long) * (self._trust / FULL_TRUST).clamp(0, 1)
+        travel = travel * (1 - too_long)
         return travel.permute(1, 2, 0).numpy()
 
     def gs_blur(self) -> Blur:
         """The blur of the GS image, once that is `aligned`."""
-        travel = float((self._warp.rs_flow * self._pixels).norm(dim=0).max())
+        travel = float((self._warp.flow * self._pixels).norm(dim=0).max()) * self._gs_exposure
         taps = min(FUSED * (1 + int(travel / FUSED)), MAX_GS_TAPS)
-        path = (positions(self._warp, instants(taps)) - self._mean_position) * self._pixels
+        path = (self._path(taps) - self._mean_position) * self._pixels
         path = sample(path.flatten(0, 1), self._in_gs).unflatten(0, (taps, 2))
         return Blur.along(path.permute(2, 3, 0, 1).numpy())
 
     def aligned(self, gs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """An H×W×C GS image on the RS image's pixels, and how far to believe each, from 0 to 1."""
+        """An H×W×C GS image on the RS image's pixels, and which of them it shows."""
         where = resize(self._in_gs, self.size, extrapolate=True)
-        believed = resize(self._trust, self.size)[0].clamp(0, 1) * in_view(where)[0]
+        believed = in_view(where)[0].float()
         x, y = (where * torch.tensor(gs.shape[1::-1])[:, None, None] - 0.5).numpy()
         image = cv2.remap(gs, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         return np.atleast_3d(image), believed.numpy()
+
+    def _path(self, count: int) -> Tensor:
+        """Where each block's GS pixel is read, at instants all through the GS exposure."""
+        return positions(self._warp, (instants(count) - 0.5) * self._gs_exposure)
 
 
 def _inverse(mapping: Tensor, targets: Tensor) -> Tensor:

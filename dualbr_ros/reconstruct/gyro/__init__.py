@@ -1,1 +1,1 @@
-"""From a gyro's samples to the camera's turn. `checks` decides whether that is believed."""
+"""A rig's gyro: what it does to the image, and how it compares with the images."""

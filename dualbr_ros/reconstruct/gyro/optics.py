@@ -8,6 +8,7 @@ import numpy as np
 from dualbr_ros.imaging.lens import Lens
 
 GRID = (12, 16)  # rows and columns; a turn's flow is smooth, even through a fisheye
+CELLS = (np.indices(GRID)[::-1].reshape(2, -1).T + 0.5) / GRID[::-1]  # their middles
 NUDGE = 1e-4  # rad
 ROBUST_ROUNDS = 3
 
@@ -27,9 +28,8 @@ def after_turn(lens: Lens, points: np.ndarray, rotation: np.ndarray) -> np.ndarr
 @lru_cache(4)
 def flow_per_radian(lens: Lens) -> np.ndarray:
     """The flow of a small turn about each axis, at the middles of a grid's cells: 2×h×w×3."""
-    points = (np.indices(GRID)[::-1].reshape(2, -1).T + 0.5) / GRID[::-1]
     forth, back = (
-        np.dstack([after_turn(lens, points, axis) for axis in nudge * np.eye(3)])
+        np.dstack([after_turn(lens, CELLS, axis) for axis in nudge * np.eye(3)])
         for nudge in (NUDGE, -NUDGE)
     )
     flow = (forth - back) / (2 * NUDGE)
@@ -38,13 +38,12 @@ def flow_per_radian(lens: Lens) -> np.ndarray:
     return flow.swapaxes(0, 1).reshape(2, *GRID, 3)
 
 
-def turn_between(lens: Lens, before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, float]:
-    """The inverse of `after_turn` for most of N×2 points, and the median angle that it leaves."""
-    old, new = np.nan_to_num(bearings(lens, np.r_[before, after])).reshape(2, -1, 3)
-    weights = np.ones(len(old))
+def rotation_between(wanted: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, float]:
+    """The rotation vector that takes most of N×3 rays to others, and the median angle left."""
+    weights = np.ones(len(given))
     for _ in range(ROBUST_ROUNDS):
-        rotation = best_rotation(old * weights[:, None], new)
-        misses = np.linalg.norm(new @ rotation.T - old, axis=1)
+        rotation = best_rotation(wanted * weights[:, None], given)
+        misses = np.linalg.norm(given @ rotation.T - wanted, axis=1)
         typical = np.sort(misses)[len(misses) // 2]
         weights = 1 / (1 + (misses / (typical + NUDGE)) ** 2)
     return cv2.Rodrigues(rotation)[0].ravel(), float(typical)
@@ -55,9 +54,3 @@ def best_rotation(wanted: np.ndarray, given: np.ndarray) -> np.ndarray:
     left, _, right = np.linalg.svd(wanted.T @ given)
     left[:, 2] *= np.linalg.det(left @ right)
     return np.asarray(left @ right)
-
-
-def at_points(field: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The N×2 vectors of a 2×h×w field, in the cells that hold N×2 positions."""
-    columns, rows = (points * field.shape[:0:-1]).astype(int).T
-    return field[:, rows, columns].T

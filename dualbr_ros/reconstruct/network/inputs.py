@@ -49,9 +49,9 @@ def upright(rig: Rig, stack: Tensor) -> Tensor:
 
 def row_delays(rig: Rig, frames: int, height: int) -> Tensor:
     """Each upright RS row's time minus each frame's, N×H×1, in exposures."""
-    scan = rig.scan(height)
-    rows = upright(rig, scan.top + scan.sweep * instants(height).view(-1, 1))
-    return rows - instants(frames).view(-1, 1, 1)
+    _, shutter = rig.shutters(height)
+    rows = upright(rig, shutter.top + shutter.sweep * instants(height).view(-1, 1))
+    return rows / rig.gs.exposure - instants(frames).view(-1, 1, 1)
 
 
 def encode_rows(config: NetworkConfig, rig: Rig, height: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""The network as a method of the tracker."""
+"""The network as a method: its frames, for a pair that the estimator has checked."""
 
 import math
 from collections.abc import Sequence
@@ -13,17 +13,17 @@ from torch import Tensor
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.forward import velocity_of
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.reconstruct.confidence import confidence, sampled
+from dualbr_ros.reconstruct.confidence import Survey
 from dualbr_ros.reconstruct.devices import download, upload
-from dualbr_ros.reconstruct.findings import Finding
 from dualbr_ros.reconstruct.measurement import Measurement
-from dualbr_ros.reconstruct.method import Estimate
 from dualbr_ros.reconstruct.network import inputs
 from dualbr_ros.reconstruct.network.weights import SHIPPED, load_weights
 from dualbr_ros.reconstruct.physics.estimate import PhysicsEstimate
-from dualbr_ros.reconstruct.physics.method import PhysicsMethod
-from dualbr_ros.reconstruct.settings import ReconstructSettings
+from dualbr_ros.reconstruct.physics.motion import Motion
+from dualbr_ros.reconstruct.solution import Estimate
 
+SURVEY_SIDE = 256  # pixels; errors come in patches, so more would add little
+LEAST_STREAK = 2.0  # pixels; with less blur, the GS image is better than what a network draws
 MAX_PIXELS = 4096 * 2160
 
 
@@ -35,19 +35,13 @@ class NetworkEstimate:
     gs: Tensor
     frames: Tensor  # N×H×W×C uint8
     to_rs: Tensor  # 2N×H×W flows
-    check: PhysicsEstimate
-
-    @property
-    def explained(self) -> bool:
-        return self.check.explained
-
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        return self.check.findings
+    motion: Motion  # the estimator's
 
     def render(self, times: Sequence[float]) -> np.ndarray:
         count = len(self.frames)
-        places = np.clip(np.multiply(times, count) - 0.5, 0, count - 1).round(3)
+        places = np.clip(
+            (np.divide(times, self.rig.gs.exposure) + 0.5) * count - 0.5, 0, count - 1
+        ).round(3)
         frames = self.frames.new_empty(len(times), *self.gs.shape)
         for frame, place in zip(frames, places.tolist(), strict=True):
             before, after = (self.frames[near(place)].float() for near in (math.floor, math.ceil))
@@ -62,15 +56,14 @@ class NetworkEstimate:
 
     def confidence(self) -> np.ndarray:
         size = self.gs.shape[0], self.gs.shape[1]
-        return download(confidence(sampled(self.gs), sampled(self.frames), size))
+        stride = max(round(math.prod(size) ** 0.5 / SURVEY_SIDE), 1)
+        gs, frames = self.gs[::stride, ::stride], self.frames[:, ::stride, ::stride]
+        survey = Survey.of(gs, frames[[len(frames) // 2, -1, 0]], frames, self.rig.gs.gamma)
+        return download(survey.confidence(size, torch.ones_like(survey.frames[0])))
 
 
 class NetworkMethod:
-    """Runs trained weights on each pair by itself. Without `weights`, it runs the shipped ones.
-
-    A network draws something for any input, so the physics solver checks each pair first. Views
-    that disagree, or that show no motion, give the GS image.
-    """
+    """Runs trained weights on each pair by itself. Without `weights`, the shipped ones."""
 
     def __init__(
         self, rig: Rig, frames: int, device: torch.device, weights: str | Path | None = None
@@ -84,26 +77,32 @@ class NetworkMethod:
         inputs.check_rig(network.config, rig)
         _check_count(frames, network.config.frames)
         self._network, self._device = network.to(device), device
-        self._checker = PhysicsMethod(ReconstructSettings(preset="realtime"), device)
         millions = sum(tensor.numel() for tensor in network.parameters()) / 1e6
         source = path if weights else "the shipped tiny weights"
         self.description = f"network with {source} ({millions:.1f} M parameters): {origin}"
 
-    @torch.inference_mode()
-    def estimate(self, measurement: Measurement, last: Estimate | None) -> Estimate:
-        if measurement.gs is None or measurement.rs is None:
+    def check(self, measurement: Measurement) -> None:
+        """Refuse what the network cannot take."""
+        if measurement.gs is None:
             raise InputError("the network needs both views: only physics works from a gyro")
-        gs, rs = upload(measurement.gs, self._device), upload(measurement.rs, self._device)
-        rig, (height, width, channels) = measurement.rig, gs.shape
+        height, width = measurement.gs.shape[:2]
         if height * width > MAX_PIXELS:
             raise InputError(
                 f"the images are {width}×{height}: the network takes at most {MAX_PIXELS:,} pixels"
             )
-        check = self._checker.estimate(
-            measurement, last.check if isinstance(last, NetworkEstimate) else last
-        )
-        if not check.explained or check.fit.still:
+
+    @torch.inference_mode()
+    def estimate(
+        self, measurement: Measurement, check: PhysicsEstimate, fallback: bool
+    ) -> Estimate:
+        """A network draws something for any input, so with `fallback` sharp pairs give `check`."""
+        rig = measurement.rig
+        if fallback and np.abs(check.velocity((16, 16))).max() * rig.gs.exposure < LEAST_STREAK:
             return check
+        gs, rs = (
+            upload(np.asarray(each), self._device) for each in (measurement.gs, measurement.rs)
+        )
+        height, width, channels = gs.shape
         views = inputs.planes(rig, gs), inputs.rs_planes(rig, rs)
         encoding = inputs.encode_rows(self._network.config, rig, height).to(gs.device)
         with (
@@ -116,7 +115,7 @@ class NetworkMethod:
         planes = inputs.upright(rig, planes if channels == 3 else planes.mean(1, keepdim=True))
         frames = (planes * 255).round_().byte().movedim(1, -1).contiguous()
         to_rs = prediction.student.flows[1][0, :, :height, :width]
-        return NetworkEstimate(rig, gs, frames, to_rs, check)
+        return NetworkEstimate(rig, gs, frames, to_rs, check.motion)
 
 
 def velocity_and_disparity(rig: Rig, to_rs: Tensor) -> tuple[Tensor, Tensor]:
@@ -134,7 +133,7 @@ def velocity_and_disparity(rig: Rig, to_rs: Tensor) -> tuple[Tensor, Tensor]:
     flow = inputs.upright(rig, flow / size)
     if rig.rs.scan == "bottom_up":
         flow[1] *= -1
-    velocity = velocity_of(rig.scan(height), flow) * (size / rig.gs.exposure)
+    velocity = velocity_of(rig.shutters(height)[1], flow / rig.gs.exposure) * size
     return velocity.movedim(0, -1).contiguous(), -inputs.upright(rig, offset_x)
 
 

@@ -1,4 +1,4 @@
-"""The physics solver's answer for one trigger, from which frames and maps are drawn."""
+"""The estimator's answer for one pair, from which frames and maps are drawn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,53 +9,56 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dualbr_ros.imaging.forward import global_shutter, instants, shake_at, velocity_of
-from dualbr_ros.reconstruct.confidence import confidence, sampled
-from dualbr_ros.reconstruct.devices import download
-from dualbr_ros.reconstruct.findings import Finding
-from dualbr_ros.reconstruct.physics.averaging import RsView
-from dualbr_ros.reconstruct.physics.borders import filled, framed
+from dualbr_ros.imaging.forward import in_view, positions, shake_at
+from dualbr_ros.reconstruct.confidence import Survey
+from dualbr_ros.reconstruct.deconvolve import Noisy, deconvolve
+from dualbr_ros.reconstruct.devices import download, upload
+from dualbr_ros.reconstruct.physics.blend import blended
+from dualbr_ros.reconstruct.physics.canvas import alone
 from dualbr_ros.reconstruct.physics.kernels import kernels
-from dualbr_ros.reconstruct.physics.kernels.threads import serial_torch
+from dualbr_ros.reconstruct.physics.kernels.records import Blend
+from dualbr_ros.reconstruct.physics.low_light import LOW_LIGHT, averaged, denoised, noise
 from dualbr_ros.reconstruct.physics.motion import Motion, along_x, pixels_per_unit
 from dualbr_ros.reconstruct.physics.presets import Preset
 from dualbr_ros.reconstruct.physics.refiner import Refining
-from dualbr_ros.reconstruct.physics.render import INSTANTS, Renderer
-from dualbr_ros.reconstruct.physics.restore import restored
-from dualbr_ros.reconstruct.physics.solver import Fit
-from dualbr_ros.reconstruct.physics.trace import Trace
+from dualbr_ros.reconstruct.physics.solver import Fit, Problem
+from dualbr_ros.reconstruct.physics.trace import RsImage, Trace
 from dualbr_ros.reconstruct.resample import Size
 from dualbr_ros.reconstruct.stopwatch import timed
+
+GYRO_CONFIDENCE = 0.5  # in frames that no GS image has checked
 
 
 @dataclass(frozen=True)
 class Images:
-    """H×W×C uint8, on the method's device."""
+    """H×W×C uint8, on the estimator's device."""
 
-    gs: Tensor | None
-    rs: Tensor  # grey, unless both cameras have colour
+    gs: Tensor | None  # in its own levels
+    rs: Tensor  # with a gamma of 2; grey, unless both cameras have colour
     colour_rs: Tensor | None  # what a mono GS camera's frames take their colour from, if anything
     unlike: bool  # whether one camera is mono and the other colour
     shape: tuple[int, int, int]  # of a frame, before it takes that colour
+    gamma: float  # the GS camera's
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PhysicsEstimate:
+    """An `Estimate`. What drawing needs is prepared when a frame is first asked for."""
+
     images: Images
-    exposure: float  # seconds
+    problem: Problem
     fit: Fit
-    gyro_flow: Tensor | None  # the part of the RS flow that a gyro predicted
-    rs_views: tuple[RsView, ...]  # this trigger's, then those before
-    trace: Trace | None
-    preset: Preset
+    rs_image: RsImage
+    traces: tuple[Trace, ...]  # to the RS image before, and on from there
     deconvolve: bool
-    explained: bool
-    number: int  # how many pairs led up to it
-    findings: tuple[Finding, ...] = ()
 
     @property
     def motion(self) -> Motion:
         return self.fit.motion
+
+    @property
+    def preset(self) -> Preset:
+        return self.problem.preset
 
     @property
     def size(self) -> Size:
@@ -63,18 +66,18 @@ class PhysicsEstimate:
 
     @torch.inference_mode()
     def render(self, times: Sequence[float]) -> np.ndarray:
-        renderer, when = self.renderer, self.motion.field.new_tensor(times)
-        with timed("draw"), serial_torch():
-            drawn = renderer.draw(when)
+        (blend, survey), when = self.blend, self.motion.field.new_tensor(times)
+        with timed("draw"):
+            drawn = kernels(when).draw(blend, when)
         # The refiner has learnt from frames with a row's blur, and would put some of it back.
-        if self.preset.refiner and self.images.gs is not None and not self.deconvolve:
+        if self.preset.refiner and survey and not self.deconvolve:
             with timed("refiner"):
                 self._refining.apply(drawn, when)
-        with timed("draw"), serial_torch():
+        with timed("draw"):
             frames = download(drawn)
             if self._colours is None:
                 return frames
-            coloured = download(self._colours.draw(when))
+            coloured = download(kernels(when).draw(self._colours, when))
             for frame, brightness in zip(coloured, frames, strict=True):
                 planes = cv2.cvtColor(frame, cv2.COLOR_BGR2YCrCb)
                 planes[..., :1] = brightness
@@ -82,60 +85,68 @@ class PhysicsEstimate:
             return coloured
 
     @torch.inference_mode()
-    @serial_torch()
     def velocity(self, size: Size) -> np.ndarray:
         """The shake counts by its mean over the exposure."""
-        motion, device = self.motion, self.motion.field.device
-        ends = torch.arange(2.0, device=device)[:, None, None, None]
-        start, end = shake_at(motion.scan, motion.warp().shake, ends)
-        in_rs = velocity_of(motion.scan, motion.field[:2]) + (end - start)
-        per_second = pixels_per_unit(self.size, device)[:2] / self.exposure
-        return _enlarged(motion.mounting.in_gs(in_rs) * per_second, size)
+        warp, exposure = self.motion.reference_warp(), self.motion.shutters[0].exposure
+        start, end = shake_at(warp, warp.flow.new_tensor([[[[-0.5]]], [[[0.5]]]]) * exposure)
+        pixels = pixels_per_unit(self.size, warp.flow.device)[:2]
+        return _enlarged((warp.flow + (end - start) / exposure) * pixels, size)
 
     @torch.inference_mode()
-    @serial_torch()
     def disparity(self) -> np.ndarray:
         parallax = self.motion.mounting.in_gs(along_x(self.motion.field[2:]))[:1]
         return _enlarged(parallax * -self.size[1], self.size)[..., 0]
 
     @torch.inference_mode()
-    @serial_torch()
     def confidence(self) -> np.ndarray:
-        samples = self.preset.confidence_samples
-        gs = sampled(self.renderer.gs, samples)
-        frames = self.renderer.draw(instants(INSTANTS, gs.device), gs)
-        if self.images.gs is None:
-            gs = global_shutter(frames.float()).byte()
-        return download(confidence(gs, frames, self.size, self.fit.verdict.trust, samples))
+        blend, survey = self.blend
+        ends = blend.weights.new_tensor([-blend.reach, blend.reach])
+        seen = in_view(positions(blend.warp, ends)).float().mean(dim=0)
+        if survey is None:
+            return _enlarged(GYRO_CONFIDENCE * seen, self.size)[..., 0]
+        return download(survey.confidence(self.size, seen[0] * blend.weights[1]))
 
     @cached_property
     @torch.inference_mode()
-    @serial_torch()
-    def renderer(self) -> Renderer:
-        images, preset, views, warp = self.images, self.preset, self.rs_views, self.motion.warp()
+    def blend(self) -> tuple[Blend, Survey | None]:
+        """What the frames are drawn from, and how that compares with the GS image, if any."""
+        gs = self.images.gs
         with timed("prepare"):
-            witness = None if images.unlike else images.gs
-            rs, rs_noise = restored(views, witness, self.fit, preset, sharpen=self.deconvolve)
-            if rs.shape[2] < images.shape[2]:
-                rs = rs.repeat(1, 1, images.shape[2])
-            if images.gs is None:
-                return Renderer.without_gs(rs, warp, self.size)
-            canvas = filled(rs, warp, self.trace) if self.trace else framed(rs)
-            return Renderer.of(images.gs, canvas, rs_noise, self.fit, preset, unlike=images.unlike)
+            rs = self._restored()
+            if gs is None:
+                return alone(rs, self.motion.warp(), self.images.shape), None
+            change = self.traces[0].change if self.traces else None
+            return blended(gs, rs, self.motion, self.images.gamma, change)
+
+    def _restored(self) -> Tensor:
+        """The best RS image that the views allow, in the GS camera's levels."""
+        images, preset, rs = self.images, self.preset, self._shaded(self.rs_image)
+        sigma = noise(rs)
+        if (low_light := sigma > LOW_LIGHT) and self.traces:
+            earlier = [(self._shaded(trace.older), trace.fine) for trace in self.traces]
+            rs, sigma = averaged(rs, sigma, earlier)
+        if self.deconvolve:
+            gs = None if images.gs is None or images.unlike else Noisy(images.gs, noise(images.gs))
+            warp, exposure = self.motion.warp(), self.motion.shutters[0].exposure
+            return deconvolve(Noisy(rs, sigma), gs, warp, exposure, preset.deconvolve_steps)
+        return upload(denoised(download(rs)), rs.device) if low_light else rs
+
+    def _shaded(self, rs: RsImage) -> Tensor:
+        return rs.photometry.shaded(rs.values, self.images.gamma)
 
     @cached_property
     def _refining(self) -> Refining:
-        return Refining(self.renderer)
+        blend, survey = self.blend
+        assert survey
+        return Refining(blend, survey.lacking)
 
     @cached_property
-    def _colours(self) -> Renderer | None:
+    def _colours(self) -> Blend | None:
         if (rs := self.images.colour_rs) is None:
             return None
-        return Renderer.without_gs(self._shaded(rs), self.motion.warp(), self.size)
-
-    def _shaded(self, rs: Tensor) -> Tensor:
-        photometry = self.fit.photometry
-        return kernels(rs).shade(rs, photometry.tone.expand(rs.shape[2], -1), photometry.gain())
+        return alone(
+            self.fit.photometry.shaded(rs, self.images.gamma), self.motion.warp(), (*self.size, 3)
+        )
 
 
 def _enlarged(field: Tensor, size: Size) -> np.ndarray:

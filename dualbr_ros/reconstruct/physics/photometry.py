@@ -1,38 +1,36 @@
 """What gives the RS view the GS view's values: a tone curve for each channel, and a smooth gain.
 
 The gain varies by row, as under flickering lamps, and by region, as from another lens's vignetting.
+Both act on *values*: light to the power of ½, from 0 to 1, whatever each camera's own gamma is.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from dualbr_ros.imaging import forward
 from dualbr_ros.imaging.forward import to_display
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.reconstruct.physics.global_step import solve_normal
 from dualbr_ros.reconstruct.physics.kernels import kernels
-from dualbr_ros.reconstruct.physics.kernels.constants import BLACK
-from dualbr_ros.reconstruct.physics.level import Views
+from dualbr_ros.reconstruct.physics.kernels.constants import BANDS, BLACK, KNOTS
+from dualbr_ros.reconstruct.physics.level import Views, matching_instants
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.presets import Resolution
-from dualbr_ros.reconstruct.resample import Size, hats, ramps, resize, size_of
+from dualbr_ros.reconstruct.physics.refine import solve_normal
+from dualbr_ros.reconstruct.resample import Size, hats, ramps, resize, scaled, size_of
 
-HISTOGRAM_SIDE = 24  # so small that blur hardly changes a histogram
-KNOTS = 6  # from black to the RS view's brightest value
-SHADOW = 0.002  # of the mean light; what is darker says little of a gamma
-SAME_GAMMA = 0.12  # its logarithm, up to which it counts as 1, and from twice which in full
-LEAST_RANGE = 0.05
-BANDS = 17  # of rows; enough for four cycles of flicker
-REGIONS = 7
+THUMBNAIL = 24  # pixels a side; so small that blur hardly changes an image's statistics
+OVERSAMPLED = 2  # views are compared finer and then averaged, as interpolation costs contrast
+REGIONS = 7  # the patterns in `_shadings`
 GAIN_GRID = 4 * BANDS, 16
-# The σ of its logarithm, up to which a gain counts as even, and from twice which in full.
-EVEN = 0.03
+# Motion errors alone give about this much: the log of a gamma, and the σ of a gain's log.
+SAME_GAMMA, EVEN = 0.12, 0.03
 
 # What the square of each costs, beside the mean squared residual.
 TONE_BEND = 5e-3
@@ -40,16 +38,18 @@ BAND_BEND = 1e-3
 SHADING = 1e-4
 OUTLIER = 0.03  # a pixel that is this far off counts half, unless most are
 
+LEVELS = np.linspace(0, 1, 256)
+
 
 @dataclass(frozen=True)
 class Photometry:
-    tone: Tensor  # C×256: for each channel, the GS value of every RS level, where 1 is white
+    tone: Tensor  # C×256: for each channel, the GS values at evenly spaced RS values
     shading: Tensor  # the gain's logarithm, as multiples of `_shadings`
 
     @classmethod
     def of(cls, rig: Rig, channels: int, device: torch.device) -> Photometry:
-        """The tone in the rig file, or else the one that changes nothing."""
-        return _given(rig.rs.tone, channels, device)
+        """The tone in the rig file, or else the one that passes the light on unchanged."""
+        return _given(rig.rs.tone, (rig.gs.gamma, rig.rs.gamma), channels, device)
 
     def gain(self, size: Size = GAIN_GRID) -> Tensor:
         grid = size if size[0] < GAIN_GRID[0] else GAIN_GRID
@@ -57,46 +57,49 @@ class Photometry:
         return resize(gain, size, extrapolate=True)
 
     def applied(self, views: Views) -> Views:
-        rs = kernels(views.rs).shade_light(views.rs, self.tone, self.gain(size_of(views.rs)))
-        return Views(views.gs, rs)
+        rs = views.other
+        return Views(
+            views.reference, kernels(rs).shade_light(rs, self.tone, self.gain(size_of(rs)))
+        )
+
+    def shaded(self, rs: Tensor, gs_gamma: float) -> Tensor:
+        """An H×W×C uint8 RS image of values, in the GS camera's own levels."""
+        tone, power = self.tone.expand(rs.shape[2], -1), 2 / gs_gamma
+        return kernels(rs).shade(rs, tone**power, self.gain() ** power)
+
+    def in_levels(self, rig: Rig, levels: np.ndarray) -> np.ndarray:
+        """C×N GS levels at N RS levels, each from 0 to 1, as the rig file's `rs.tone` has them."""
+        tones = (self.tone * self.gain().median()).clamp(max=1).cpu().numpy()
+        values = [np.interp(levels ** (rig.rs.gamma / 2), LEVELS, tone) for tone in tones]
+        return np.array(values) ** (2 / rig.gs.gamma)
 
 
-def match_gamma(rough: Photometry, views: Views) -> Photometry:
+def as_values(image: Tensor, gamma: float) -> Tensor:
+    """An H×W×C uint8 image from a camera with this gamma, as one with a gamma of 2 gives it."""
+    if gamma == 2:
+        return image
+    tone = torch.linspace(0, 1, 256, device=image.device).pow(gamma / 2)
+    return kernels(image).shade(image, tone.expand(image.shape[2], -1), tone.new_ones(2, 2))
+
+
+def match_gamma(rough: Photometry, views: Views, motion: Motion) -> Photometry:
     """Bend a rough tone by the power that gives both views the same contrast.
 
     A few knots cannot follow a power in the shadows. One that is near 1 is left to them.
     """
-    small = rough.applied(views.shrunk(HISTOGRAM_SIDE)).grey()
-    gs, rs = ((view / view.mean().clamp(min=1e-6) + SHADOW).log() for view in (small.gs, small.rs))
-    change = ((gs.std() + 1e-3) / (rs.std() + 1e-3)).log().clamp(-1, 1)
-    power = (change * (change.abs() / SAME_GAMMA - 1).clamp(0, 1)).exp()
-    return replace(rough, tone=rough.tone**power)
+    both, share = _overlap(rough, views, motion)
+    grey = both.mean(dim=1)
+    logs = (grey / (grey @ share)[:, None].clamp(min=BLACK**2) + 2 * BLACK).log()
+    gs, rs = ((logs - (logs @ share)[:, None]).square() @ share).sqrt() + BLACK
+    change = _significant((gs / rs).log().clamp(-1, 1), (gs / rs).log().abs() / SAME_GAMMA)
+    return replace(rough, tone=rough.tone ** change.exp())
 
 
-def match_brightness(earlier: Photometry, views: Views) -> Photometry:
-    """Follow a change of exposure or gain in either camera, which the views' mean light shows."""
-    small = earlier.applied(views.shrunk(HISTOGRAM_SIDE))
-    ratio = (small.gs.mean() + BLACK) / (small.rs.mean() + BLACK)
-    return replace(earlier, tone=earlier.tone * to_display(ratio))
-
-
-def match_histograms(rough: Photometry, views: Views, motion: Motion) -> Photometry:
-    """Correct a rough tone before the motion is known, so that both views have the same values.
-
-    Blur has narrowed the GS view's histogram, so this tone has too little contrast.
-    """
-    small = rough.applied(views.shrunk(HISTOGRAM_SIDE))
-    size = size_of(small.gs)
-    where = forward.pixel_centres(*size, small.gs.device) + motion.on_grid(size).warp().offset
-    both = torch.stack([small.gs, forward.sample(small.rs, where)]) * forward.in_view(where)
-    wanted, found = to_display(both).flatten(2).sort().values
-    shared = forward.in_view(where).flatten().float().sort().values
-    spacing = _spacing(found)
-    basis = hats(found / spacing, KNOTS)
-    weighted = (basis * (shared / len(shared))[:, None]).mT
-    held = _stiffness(1, found.device)[:KNOTS, :KNOTS]
-    change = solve_normal(weighted @ basis + held, weighted @ (wanted - found)[..., None])
-    return replace(rough, tone=_bent(rough.tone, spacing, change))
+def match_brightness(earlier: Photometry, views: Views, motion: Motion) -> Photometry:
+    """Follow a change of exposure or gain in either camera, which each channel's light shows."""
+    both, share = _overlap(earlier, views, motion)
+    gs, rs = both @ share + BLACK**2
+    return replace(earlier, tone=earlier.tone * to_display(gs / rs)[:, None])
 
 
 def match_pixels(
@@ -106,57 +109,72 @@ def match_pixels(
 
     A re-blur averages the squares of the values, so it is linearised around the close photometry.
     """
-    small, kernel, device = views.shrunk(resolution.side), kernels(views.gs), views.gs.device
-    channels, size, gain = len(small.gs), size_of(small.gs), close.gain(size_of(small.rs))
-    values = to_display(kernel.shade_light(small.rs, rough.tone, torch.ones_like(gain)))
-    shown = to_display(kernel.shade_light(small.rs, close.tone, gain))
-    spacing, counts = _spacing(values.flatten(1)), (resolution.samples, KNOTS, BANDS)
+    small = views.shrunk(OVERSAMPLED * resolution.side)
+    gs, rs, kernel, device = small.reference, small.other, kernels(small.other), small.other.device
+    channels, size, gain = len(gs), scaled(size_of(gs), 1 / OVERSAMPLED), close.gain(size_of(rs))
+    values = to_display(kernel.shade_light(rs, rough.tone, torch.ones_like(gain)))
+    shown = to_display(kernel.shade_light(rs, close.tone, gain))
+    spacing = (values.flatten(1).amax(dim=1, keepdim=True) + OUTLIER) / (KNOTS - 1)
+    times = matching_instants(*motion.shutters[::-1], resolution.samples, device)
     sums = kernel.photometric_slopes(
-        values / spacing[..., None], shown, gain, motion.warp(), size, counts
-    ).flatten(1, 2)
+        values / spacing[..., None], shown, gain, motion.warp(), size_of(gs), times
+    )
+    sums = F.adaptive_avg_pool2d(sums.permute(0, 3, 1, 2), size).permute(0, 2, 3, 1).flatten(1, 2)
+    gs = F.adaptive_avg_pool2d(gs, size)
 
-    found, wanted = to_display(sums[..., :1] + 1e-8), to_display(small.gs).flatten(1)[..., None]
+    found, wanted = to_display(sums[..., :1] + 1e-8), to_display(gs).flatten(1)[..., None]
     slopes = torch.cat([sums[..., 2:] / found, found * _shadings(size, device)[BANDS:].T], dim=-1)
     unbent = slopes[..., :KNOTS] @ (torch.arange(KNOTS, device=device) * spacing)[..., None]
-    miss = (found - wanted).abs().mean(dim=0)
-    weight = (sums[0, :, 1:2] > 0.99) / (1 + (miss / miss.mean().clamp(min=OUTLIER)) ** 2)
+    seen = (sums[0, :, 1:2] > 0.99).float()
+    miss, count = (found - wanted).abs().mean(dim=0) * seen, seen.sum() + 1
+    weight = seen / (1 + (miss / (miss.sum() / count).clamp(min=OUTLIER)) ** 2)
     columns = torch.cat([slopes, wanted - unbent], dim=-1)
-    products = (columns * (weight / len(weight))).mT @ columns
+    products = (columns * (weight / count)).mT @ columns
 
     # Each channel has knots of its own, and all share the gain.
     spread, held = _spread(channels, device), _stiffness(channels, device)
     normal = (spread.mT @ products[:, :-1, :-1] @ spread).sum(dim=0) + held
     tones = channels * KNOTS
     rhs = (spread.mT @ products[:, :-1, -1:]).sum(dim=0) - held[:, tones:] @ close.shading[:, None]
-    shading = _significant(close.shading + solve_normal(normal, rhs)[tones:, 0])
+    shading = (close.shading + solve_normal(normal, rhs)[tones:, 0]).clamp(-3, 3)
+    shading = _significant(shading, (shading @ _shadings(GAIN_GRID, device)).std() / EVEN)
     rhs = rhs[:tones] - normal[:tones, tones:] @ (shading - close.shading)[:, None]
     change = solve_normal(normal[:tones, :tones], rhs).view(channels, KNOTS, 1)
-    return Photometry(_bent(rough.tone, spacing, change), shading)
+    bend = (hats(rough.tone / spacing, KNOTS) @ change)[..., 0]
+    return Photometry((rough.tone + bend).clamp(min=0), shading)
 
 
-def _significant(shading: Tensor) -> Tensor:
-    """A gain that is nearly even is more likely to come from errors of motion, and is dropped."""
-    unevenness = (shading @ _shadings(GAIN_GRID, shading.device)).std()
-    return shading.clamp(-3, 3) * (unevenness / EVEN - 1).clamp(0, 1)
+def _overlap(photometry: Photometry, views: Views, motion: Motion) -> tuple[Tensor, Tensor]:
+    """2×C×N light of both views at rest, and N weights of sum 1 that are 0 where one is blind."""
+    small = photometry.applied(views.shrunk(OVERSAMPLED * THUMBNAIL))
+    size = size_of(small.reference)
+    where = forward.pixel_centres(*size, small.other.device) + motion.on_grid(size).warp().offset
+    planes = torch.cat(
+        [small.reference, forward.sample(small.other, where), forward.in_view(where)]
+    )
+    planes = F.adaptive_avg_pool2d(planes, scaled(size, 1 / OVERSAMPLED)).flatten(1)
+    seen = (planes[-1] > 0.99) + 1e-6
+    return planes[:-1].view(2, -1, len(seen)), seen / seen.sum()
 
 
-def _spacing(values: Tensor) -> Tensor:
-    """Of the knots, for C×N values."""
-    return values.amax(dim=1, keepdim=True).clamp(min=LEAST_RANGE) / (KNOTS - 1)
+def _significant(correction: Tensor, sigmas: Tensor) -> Tensor:
+    """None of a correction that chance explains, and all of one that is twice as large."""
+    return correction * (sigmas - 1).clamp(0, 1)
 
 
-def _bent(tone: Tensor, spacing: Tensor, change: Tensor) -> Tensor:
-    """Add the broken line with these C×K×1 knots to a tone."""
-    return (tone + (hats(tone / spacing, KNOTS) @ change)[..., 0]).clamp(min=0)
-
-
-@cache
+@lru_cache(maxsize=32)
 def _given(
-    curves: tuple[tuple[float, ...], ...] | None, channels: int, device: torch.device
+    curves: tuple[tuple[float, ...], ...] | None,
+    gammas: tuple[float, float],
+    channels: int,
+    device: torch.device,
 ) -> Photometry:
-    levels = np.linspace(0, 1, 256)
-    full = [np.interp(levels, np.linspace(0, 1, len(at)), at) for at in curves or [(0, 255)]]
-    tone = torch.from_numpy(np.array(full) / 255).float().to(device)
+    gs, rs = gammas
+    tones = [
+        (np.interp(LEVELS ** (2 / rs), np.linspace(0, 1, len(curve)), curve) / 255) ** (gs / 2)
+        for curve in curves or ()
+    ]
+    tone = torch.from_numpy(np.array(tones or [LEVELS])).float().to(device)
     tone = tone if len(tone) == channels else tone.mean(dim=0).repeat(channels, 1)
     return Photometry(tone, tone.new_zeros(BANDS + REGIONS))
 

@@ -1,4 +1,4 @@
-"""How much work the solver does."""
+"""How much work the estimator does."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Resolution:
     """How finely the views are compared, in space and in time."""
 
     side: int  # the images are shrunk to the area of a square with this side, in pixels
-    samples: int  # the instants in one re-blur
+    samples: int  # the most instants in one re-blur
 
 
 @dataclass(frozen=True)
@@ -34,31 +34,33 @@ class Preset:
     speeds: int  # that the search tries along each axis, on each side of rest
     tone: Resolution
     stages: tuple[Stage, ...]  # from coarse to fine
-    low_light: float  # levels of noise above which averaging and a finer filter pay off
+    flow: tuple[Stage, ...]  # from one pair to the next
     averaged: int  # how many RS images are averaged in low light
     deconvolve_steps: int
-    halvings: int  # of the views, for the re-blur that corrects the frames
-    outline: Stage | None  # with the flow to the RS image before, which then fills the borders too
-    confidence_samples: int  # along an image's side
-    highlights: bool  # whether the streaks of clipped highlights count for less
+    outline: Stage | None  # with the flow to the RS image before
     refiner: bool  # whether the frames pass through the learned refiner
+    highlights: bool  # whether the streaks of clipped highlights count for less
     least_shrink: float = 1.0  # the views shrink at least this much, though not below `LEAST_SIDE`
-    stillness: Resolution = Resolution(side=96, samples=8)
-    tolerance: float = 0.0  # search again once the misfit is this many times the last pair's
-    thorough_every: int = 1  # pairs, from one `Problem.thorough` one to the next
+    tolerance: float = 0.0  # search again once the cost is this many times the last pair's
+    second_try: bool = False  # whether a pair that fits poorly is solved again, `harder`
+    refit_every: int = 1  # pairs, from one fit of the photometry and the timing to the next
 
     @cached_property
-    def second_try(self) -> Preset | None:
-        """With the best preset's search and coarsest stage, unless this has them already."""
+    def harder(self) -> Preset:
+        """With the best preset's search and coarsest stage."""
         best = PRESETS["quality"]
         stages = best.stages[0], *self.stages[1:]
-        harder = replace(self, search=best.search, speeds=best.speeds, stages=stages)
-        return None if harder == self else harder
+        return replace(self, search=best.search, speeds=best.speeds, stages=stages)
 
     def side(self, size: tuple[int, int]) -> int:
         """The finest side at which images of this height and width are compared."""
         shrunk = round(math.sqrt(size[0] * size[1]) / self.least_shrink)
         return min(self.stages[-1].side, max(shrunk, LEAST_SIDE))
+
+
+def _flow_stage(side: int, cell: int, steps: int, reaches: tuple[float, ...]) -> Stage:
+    """Between two sharp images, whose residual outweighs a re-blur's."""
+    return Stage(side, 1, cell, steps, shake_terms=0, reaches=reaches, smoothness=0.015)
 
 
 PRESETS = {
@@ -71,14 +73,16 @@ PRESETS = {
             Stage(side=144, samples=12, cell=3, steps=4, shake_terms=3, reaches=(0.04, 0.12)),
             Stage(side=224, samples=18, cell=4, steps=4, shake_terms=3, reaches=(0.04,)),
         ),
-        low_light=3.5,
+        flow=(
+            _flow_stage(side=56, cell=2, steps=4, reaches=(0.08, 0.25)),
+            _flow_stage(side=112, cell=2, steps=3, reaches=(0.04, 0.12)),
+            _flow_stage(side=224, cell=2, steps=3, reaches=(0.02, 0.06)),
+        ),
         averaged=4,
         deconvolve_steps=14,
-        halvings=1,
         outline=Stage(side=224, samples=18, cell=3, steps=2, shake_terms=3, smoothness=0.012),
-        confidence_samples=256,
-        highlights=True,
         refiner=True,
+        highlights=True,
     ),
     "realtime": Preset(
         search=Resolution(side=24, samples=4),
@@ -88,16 +92,27 @@ PRESETS = {
             Stage(side=56, samples=6, cell=2, steps=2, shake_terms=1, reaches=(0.15,)),
             Stage(side=160, samples=7, cell=4, steps=2, shake_terms=3, smoothness=0.005),
         ),
-        low_light=6.0,
+        flow=(
+            _flow_stage(side=56, cell=2, steps=3, reaches=(0.1,)),
+            _flow_stage(side=160, cell=3, steps=3, reaches=(0.04, 0.12)),
+        ),
         averaged=2,
         deconvolve_steps=6,
-        halvings=2,
         outline=None,
-        confidence_samples=128,
-        highlights=False,
         refiner=False,
+        highlights=False,
         least_shrink=4.4,
         tolerance=1.6,
-        thorough_every=5,
+        second_try=True,
+        refit_every=5,
     ),
 }
+# Enough to tell whether a pair's views can agree at all.
+ROUGH = replace(
+    PRESETS["realtime"],
+    stages=(
+        PRESETS["realtime"].stages[0],
+        Stage(side=96, samples=6, cell=4, steps=2, shake_terms=3),
+    ),
+    second_try=False,
+)

@@ -1,42 +1,160 @@
-"""Downhill from a rough motion, by Gauss-Newton steps on the re-blur residual."""
+"""Downhill from a rough motion, by Gauss-Newton steps on the residual.
 
+A step first moves what the whole image shares: the 2×3 alignment, 2×6 multiples of `ramps` to add
+to the flow, and the shake's J×2 coefficients. Then it moves each cell of the field, with total
+variation between cells.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from dualbr_ros.reconstruct.physics.global_step import Prior, global_step
+from dualbr_ros.reconstruct.physics.kernels import kernels
 from dualbr_ros.reconstruct.physics.level import Level
-from dualbr_ros.reconstruct.physics.local_step import local_step
-from dualbr_ros.reconstruct.physics.motion import Motion
+from dualbr_ros.reconstruct.physics.motion import SHAKE_DEGREE, Motion, combine, pixels_per_unit
 from dualbr_ros.reconstruct.physics.presets import Stage
 from dualbr_ros.reconstruct.physics.search import propagate
-from dualbr_ros.reconstruct.resample import scaled
+from dualbr_ros.reconstruct.resample import Size, ramps, resize, scaled, size_of
 
-ALIGN_STEPS = 4
+ALIGNMENT, FLOW, SHAKE = slice(0, 6), slice(6, 18), slice(18, None)
+
+# What a squared image size of each unknown costs, per pixel along the image's side.
+SHIFT_STIFFNESS = 1e-4  # the cameras are easily a few pixels apart
+TURN_STIFFNESS = 0.02  # less easily turned or zoomed
+SHEAR_STIFFNESS = 0.3  # and a shear is far more likely to be motion
+BEND_DAMPING = 0.03  # of the flow's quadratic terms
+SHAKE_STIFFNESS = 0.025  # times the term's number
+DAMPING = 1e-4  # holds a flow that no texture shows
+SWEEPS = 20
+ROBUST_ROUNDS = 5
 
 
-def align(level: Level, motion: Motion, prior: Prior) -> Motion:
-    """Improve only what the whole image shares, so that the field cannot hide a misalignment."""
-    for _ in range(ALIGN_STEPS):
-        motion, _ = global_step(motion, level.linearise(motion, shake_terms=0), prior)
-    return motion
+@dataclass(frozen=True)
+class Prior:
+    """What is expected before the images are looked at."""
+
+    motion: Motion  # its field, which is a gyro's or else at rest, may vary at no cost
+    certainty: float = 0.0  # what a squared image size of misalignment costs besides
+    clipped: Tensor | None = None  # as `Level.unclipped` takes it
+    trusts_rival: bool = False  # as `propagate` takes it
 
 
 def refine(
-    level: Level,
-    motion: Motion,
-    prior: Prior,
-    stage: Stage,
-    clipped: Tensor | None = None,
-    rival: Motion | None = None,
-    guide: Tensor | None = None,
+    level: Level, motion: Motion, prior: Prior, stage: Stage, rival: Motion | None = None
 ) -> Motion:
     """Improve everything. Motion propagates after the first step, which puts it in focus."""
     grid = scaled(level.size, 1 / stage.cell)
-    motion, stiffness = motion.on_grid(grid), level.gs.new_full((2, *grid), stage.smoothness)
-    weight = None if clipped is None else level.unclipped(motion, clipped)
+    motion, guide = motion.on_grid(grid), resize(prior.motion.field[:2], grid, extrapolate=True)
+    weight = None if prior.clipped is None else level.unclipped(motion, prior.clipped)
     for number in range(stage.steps):
         if number == 1 and stage.reaches:
-            motion = propagate(level, motion, stage.reaches, rival)
-        slopes = level.linearise(motion, stage.shake_terms, weight)
-        motion, step = global_step(motion, slopes, prior)
-        motion = local_step(motion, slopes, step, stiffness, guide)
+            motion = propagate(level, motion, guide, stage.reaches, rival, prior.trusts_rival)
+        planes = level.linearise(motion, stage.shake_terms)
+        if weight is not None:
+            planes[-1] *= weight
+        motion, step = global_step(motion, planes, prior)
+        motion = _local_step(motion, planes, step, stage.smoothness, guide)
     return motion
+
+
+def global_step(motion: Motion, planes: Tensor, prior: Prior) -> tuple[Motion, Tensor]:
+    """The motion with what the whole image shares improved, and the step in those unknowns."""
+    size, device, terms = size_of(planes), motion.field.device, len(planes) // 2 - 3
+    products = kernels(planes).normal_equations(planes)
+    held = _stiffness(size, shake_stiffness(motion)[:terms], prior.certainty, motion.stereo, device)
+    strain = torch.cat(
+        [
+            (motion.alignment - prior.motion.alignment).flatten(),
+            products.new_zeros(FLOW.stop - FLOW.start),
+            motion.shake[:, :terms].T.flatten(),
+        ]
+    )
+    rhs = products[:-1, -1] - held @ strain
+    step = solve_normal(products[:-1, :-1] + held, rhs[:, None])[:, 0]
+
+    alignment, field = step[ALIGNMENT].view(2, 3), step[FLOW].view(2, 6)
+    if motion.stereo:  # an offset along the baseline is parallax
+        field = torch.cat([field, F.pad(alignment[:1], (0, 3))])
+        alignment = F.pad(alignment[1:], (0, 0, 1, 0))
+    shake = F.pad(step[SHAKE].view(terms, 2).T, (0, motion.shake.shape[1] - terms))
+    motion = replace(
+        motion,
+        alignment=motion.alignment + alignment,
+        field=motion.field + combine(field, ramps(size_of(motion.field), device)),
+        shake=motion.shake + shake,
+    )
+    return motion, step
+
+
+def shake_stiffness(motion: Motion) -> tuple[float, ...]:
+    """Of each term. The less of the span an image covers, the more of a shake would go unseen."""
+    covered = max(last - first for first, last in (each.window for each in motion.shutters))
+    sparse = round(motion.duration / (covered or motion.duration), 1) ** 3
+    return tuple(SHAKE_STIFFNESS * sparse * term for term in range(1, SHAKE_DEGREE))
+
+
+def dominant(field: Tensor, weight: Tensor, terms: int = 6) -> Tensor:
+    """The D×`terms` multiples of `ramps` that most of a D×h×w field follows."""
+    basis, values = ramps(size_of(field), field.device)[:terms].flatten(1), field.flatten(1)
+    weight, ridge = weight.flatten(), 1e-6 * torch.eye(terms, device=field.device)
+    left = values - values.median(dim=1, keepdim=True).values
+    for _ in range(ROBUST_ROUNDS):
+        squares = left.square().sum(dim=0)
+        usual = ((squares.sqrt() * weight).sum() / (weight.sum() + 1e-9)).square() + 1e-12
+        weighted = basis * (weight / (1 + squares / usual) ** 2 / len(weight))
+        fit = solve_normal(weighted @ basis.T + ridge, weighted @ values.T).T
+        left = values - fit @ basis
+    return fit
+
+
+def solve_normal(matrix: Tensor, targets: Tensor) -> Tensor:
+    """Solve positive definite systems, without the check that would wait for a GPU."""
+    lower = torch.linalg.cholesky_ex(matrix).L
+    half = torch.linalg.solve_triangular(lower, targets, upper=False)
+    return torch.linalg.solve_triangular(lower.mT, half, upper=True).nan_to_num(0, 0, 0)
+
+
+def _local_step(
+    motion: Motion, planes: Tensor, step: Tensor, smoothness: float, guide: Tensor
+) -> Motion:
+    """The motion with an improved field, after a global `step` from the same linearisation."""
+    kernel, size, grid = kernels(planes), size_of(planes), size_of(motion.field)
+    unit = pixels_per_unit(size, planes.device)[: len(motion.field)]
+    pooled = kernel.pool(planes, step, unit[:, 0, 0], grid)
+    # A turning or advancing camera tilts the whole field, which should cost nothing.
+    field = torch.cat([motion.field[:2] - guide, motion.field[2:]]) * unit
+    field, stiffness = field - kernel.tilt(field), field.new_full((2, *grid), smoothness)
+    relaxed = kernel.relax(field, pooled, stiffness, size[0] / grid[0], DAMPING, SWEEPS)
+    return replace(motion, field=motion.field + (relaxed - field) / unit)
+
+
+@lru_cache(maxsize=128)
+def _stiffness(
+    size: Size, shake_terms: tuple[float, ...], certainty: float, stereo: bool, device: torch.device
+) -> Tensor:
+    """The prior's quadratic form over the unknowns."""
+    aspect = size[1] / size[0]
+    # How much of each kind of movement an alignment holds, measured in square pixels.
+    kinds = torch.tensor(
+        [
+            [1, 0, 0, 0, 0, 0],  # shift along x
+            [0, 0, 0, 1, 0, 0],  # shift along y
+            [0, 0.5, 0, 0, 0, 0.5],  # zoom
+            [0, 0, -0.5 * aspect, 0, 0.5 / aspect, 0],  # turn
+            [0, 0.5, 0, 0, 0, -0.5],  # squeeze
+            [0, 0, 0.5 * aspect, 0, 0.5 / aspect, 0],  # shear
+        ]
+    )
+    costs = torch.tensor([SHIFT_STIFFNESS, TURN_STIFFNESS, SHEAR_STIFFNESS]).repeat_interleave(2)
+    alignment = kinds.T @ torch.diag(costs + certainty) @ kinds
+    if stereo:
+        alignment[:3], alignment[:, :3] = 0, 0
+        alignment[:3, :3] = torch.diag(torch.tensor([SHIFT_STIFFNESS, BEND_DAMPING, BEND_DAMPING]))
+    flow = torch.tensor([DAMPING, BEND_DAMPING]).repeat_interleave(3).repeat(2)
+    shake = torch.tensor(shake_terms).repeat_interleave(2)
+    prior = torch.block_diag(alignment, torch.diag(flow), torch.diag(shake))
+    return (math.sqrt(size[0] * size[1]) * prior).to(device)

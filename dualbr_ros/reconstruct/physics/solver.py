@@ -1,4 +1,4 @@
-"""Finding the motion that turns the RS view into the GS view. Everything here is small."""
+"""Finding the motion that makes a pair's views agree. Everything here is small."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,54 +7,70 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dualbr_ros.reconstruct.physics.global_step import Prior
+from dualbr_ros.imaging.forward import to_display
+from dualbr_ros.reconstruct.physics.kernels.plain import counted
 from dualbr_ros.reconstruct.physics.level import Level, Views
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.photometry import (
     Photometry,
     match_brightness,
     match_gamma,
-    match_histograms,
     match_pixels,
 )
-from dualbr_ros.reconstruct.physics.presets import Preset, Stage
-from dualbr_ros.reconstruct.physics.refine import align, refine
-from dualbr_ros.reconstruct.physics.search import adopt, misfit, nudge, search
-from dualbr_ros.reconstruct.physics.stillness import Stillness, stand_still
-from dualbr_ros.reconstruct.physics.verdict import Verdict, judge
+from dualbr_ros.reconstruct.physics.presets import Preset, Resolution
+from dualbr_ros.reconstruct.physics.refine import Prior, global_step, refine
+from dualbr_ros.reconstruct.physics.search import (
+    PLAIN,
+    cheapest,
+    cost,
+    nudge,
+    pooled,
+    search,
+    share_left,
+)
 from dualbr_ros.reconstruct.resample import resize, size_of
 from dualbr_ros.reconstruct.stopwatch import timed
 
-KNOWN = 1.5  # the weight of an alignment that a pair has shown
-GOOD, HOPELESS = 0.03, 0.6  # a verdict's misfits, beyond which no second try is worth its time
-WORSE = 2.0  # times the last pair's
+ALIGN_STEPS = 4
+ALIGNED = 1.5  # the `Prior.certainty` of an alignment that an earlier pair has shown
 DISPARITIES = (0.0, 0.035, 0.07, 0.105)  # image widths; alignment reaches half way between them
+
+JUDGED = Resolution(side=96, samples=8)  # coarse enough for noise not to pass for a misfit
+PATCHES = 16, 16
+FAINT = 0.01  # a patch with this little detail has half a say, where 1 is white
+GOOD, POOR, UNEXPLAINED = 0.03, 0.08, 0.25  # misfits; few true pairs leave more than the second
+WORSE = 2.0  # a misfit of this many times the last pair's is worth more effort
+MAX_CONTRAST_RATIO = 12  # that a tone curve may make up for; beyond it, one lens is covered
 
 
 @dataclass(frozen=True)
 class Problem:
-    """One pair, and what is known of the rig beforehand."""
+    """One pair, and what is known beforehand."""
 
     views: Views
     preset: Preset
-    rest: Motion  # no RS flow, and the alignment and the parallax that are expected
+    rest: Motion  # a gyro's motion or else none, and the alignment and parallax that are expected
     rough: Photometry  # the rig file's
     aligned: bool  # whether a pair has shown that alignment
     baseline: float = 0.0  # on a stereo rig, its sign tells that of the parallax
-    shaded: bool = False  # whether the last pair needed a gain
-    thorough: bool = True  # or else it takes the last pair's word for the tone and for what moves
-    noisy: bool = False  # whether the RS view's noise would pass for a misfit at the finest stage
+    shaded: bool = False  # whether the last pair needed a gain, which may flicker
+    refit_photometry: bool = True
+    clipped: Tensor | None = None  # coarse: the share of the RS pixels that are white
 
     @property
     def prior(self) -> Prior:
-        return Prior(self.rest.alignment, KNOWN if self.aligned else 1.0)
+        return Prior(self.rest, ALIGNED * self.aligned)
+
+    def grey(self, photometry: Photometry, side: int) -> Views:
+        """Both views in one tone, at this size or less."""
+        return photometry.applied(self.views.shrunk(side)).grey()
 
 
 @dataclass(frozen=True)
 class Guess:
     motion: Motion
     photometry: Photometry
-    misfit: Tensor  # at the coarsest stage; of a prediction, the one that it should reach
+    cost: Tensor  # at the coarsest stage; of a prediction, the one that it should reach
     fits: Tensor | None = None  # one bool, of a prediction that has been tried
 
 
@@ -62,20 +78,16 @@ class Guess:
 class Fit:
     motion: Motion
     photometry: Photometry
-    verdict: Verdict
-    stillness: Stillness | None
-    coarse_misfit: Tensor
+    coarse_cost: Tensor
+    cost: Tensor  # at the size that it is judged at
+    misfit: Tensor  # the share of a patch's detail that the motion leaves, on average
 
     @property
-    def still(self) -> bool:
-        return bool(self.stillness and self.stillness.still)
-
-    @property
-    def misfit(self) -> float:
-        return float(self.verdict.misfit)
+    def explained(self) -> bool:
+        return float(self.misfit) < UNEXPLAINED
 
     def as_guess(self) -> Guess:
-        return Guess(self.motion, self.photometry, self.coarse_misfit)
+        return Guess(self.motion, self.photometry, self.coarse_cost)
 
 
 def _call(phase: Callable[..., Any], *arguments: Any) -> Any:
@@ -88,40 +100,40 @@ def solve(
     run: Callable[..., Any] = _call,
     last_misfit: float = 0.0,
 ) -> Fit:
-    """Take the predicted motion if it fits, or adjust it, or else search. Refine it, and judge it.
+    """Take the predicted motion if it fits, or adjust it, or else search. Then refine it.
 
     A result that is much worse than the last pair's gets a second try, with more effort. Each phase
     goes through `run`, and only the choices between them wait for a GPU.
     """
-    if problem.thorough:
-        problem = replace(problem, rough=run(match_gamma, problem.rough, problem.views))
-    moving = not problem.thorough and bool(prediction and prediction.motion.field[:2].any())
-    fit = run(polish, problem, _first_guess(problem, prediction, run), moving)
+    guess = _tracked(problem, prediction, run) if prediction and problem.preset.tolerance else None
+    if problem.refit_photometry or guess is None:
+        rough = run(match_gamma, problem.rough, problem.views, problem.rest)
+        problem = replace(problem, rough=rough, refit_photometry=True)
+    fit = run(polish, problem, guess or run(acquire, problem, prediction))
     enough = max(GOOD, WORSE * last_misfit)
-    if (harder := problem.preset.second_try) and enough < fit.misfit < HOPELESS:
-        problem, rival = replace(problem, preset=harder), fit.as_guess()
-        again = run(polish, problem, run(acquire, problem, rival), moving)
-        return min(fit, again, key=lambda each: each.misfit)
+    if problem.preset.second_try and enough < fit.misfit < WORSE * UNEXPLAINED:
+        problem = replace(problem, preset=problem.preset.harder)
+        again = run(polish, problem, run(acquire, problem, fit.as_guess()))
+        return min(fit, again, key=lambda each: float(each.misfit))
     return fit
 
 
-def _first_guess(problem: Problem, prediction: Guess | None, run: Callable[..., Any]) -> Guess:
-    if prediction and problem.preset.tolerance:
-        grey = run(_matched, problem, prediction.photometry, problem.preset.stages[0].side)
-        for phase in (track,) if problem.thorough else (track, catch_up):
-            if (guess := run(phase, problem, prediction, grey)).fits:
-                return guess
-    return run(acquire, problem, prediction)
+def _tracked(problem: Problem, prediction: Guess, run: Callable[..., Any]) -> Guess | None:
+    grey = run(Problem.grey, problem, prediction.photometry, problem.preset.stages[0].side)
+    for phase in (track,) if problem.refit_photometry else (track, catch_up):
+        if (guess := run(phase, problem, prediction, grey)).fits:
+            return guess
+    return None
 
 
 def track(problem: Problem, prediction: Guess, grey: Views) -> Guess:
-    """The prediction as it is, in place of the coarsest stage."""
+    """Test whether the predicted motion fits this pair, so that the search can be skipped."""
     with timed("track"):
         return _tried(problem, Level.of(grey, problem.preset.stages[0]), prediction)
 
 
 def catch_up(problem: Problem, prediction: Guess, grey: Views) -> Guess:
-    """The prediction after a change in the camera's turn, and one step of the coarsest stage."""
+    """Test the prediction after a change in the camera's turn, and one step of refinement."""
     with timed("track"):
         stage = replace(problem.preset.stages[0], steps=1)
         level, tiny = Level.of(grey, stage), Level.of(grey, problem.preset.search)
@@ -130,100 +142,87 @@ def catch_up(problem: Problem, prediction: Guess, grey: Views) -> Guess:
 
 
 def acquire(problem: Problem, rival: Guess | None = None) -> Guess:
-    """The coarsest stage, from a search. Cells take a `rival` motion where that fits better."""
-    preset, stage = problem.preset, problem.preset.stages[0]
+    """Search, and refine at the coarsest stage. Cells take a `rival` motion if it is better."""
+    preset, views, stage = problem.preset, problem.views, problem.preset.stages[0]
     with timed("search"):
-        if rival and not problem.shaded:
-            photometry = match_brightness(rival.photometry, problem.views)
-        else:
-            photometry = match_histograms(problem.rough, problem.views, problem.rest)
-        grey = _matched(problem, photometry, stage.side)
+        photometry = rival.photometry if rival and not problem.shaded else problem.rough
+        photometry = match_brightness(photometry, views, problem.rest)
+        grey = problem.grey(photometry, stage.side)
         tiny, level = Level.of(grey, preset.search), Level.of(grey, stage)
         if problem.aligned:
             motion = search(tiny, problem.rest, preset.speeds)
         else:
-            rests = _disparities(problem) if problem.rest.stereo else [problem.rest]
-            motion = _best(
-                level, [align(tiny, search(tiny, x, preset.speeds), problem.prior) for x in rests]
-            )
+            motion = cheapest(level, [_aligned(problem, tiny, x) for x in _disparities(problem)])
         if problem.shaded or not problem.aligned:  # shading looks like detail, so look again
-            shaded = match_pixels(problem.rough, photometry, problem.views, motion, preset.tone)
-            photometry = match_pixels(problem.rough, shaded, problem.views, motion, preset.tone)
-            grey = _matched(problem, photometry, stage.side)
+            for _ in range(2):
+                photometry = match_pixels(problem.rough, photometry, views, motion, preset.tone)
+            grey = problem.grey(photometry, stage.side)
             tiny, level = Level.of(grey, preset.search), Level.of(grey, stage)
-            motion = search(tiny, motion, preset.speeds)
+            motion = search(tiny, motion.with_flow(problem.rest.field[:2]), preset.speeds)
     with timed("refine"):
-        motion = refine(level, motion, problem.prior, stage, rival=rival.motion if rival else None)
-        return Guess(motion, photometry, misfit(level, motion))
+        motion = refine(level, motion, problem.prior, stage, rival.motion if rival else None)
+        return Guess(motion, photometry, cost(level, motion))
 
 
-def polish(problem: Problem, guess: Guess, moving: bool) -> Fit:
-    """The finer stages, each with a photometry that fits the motion so far.
-
-    Unless the scene is known to be `moving`, rest competes with the result.
-    """
+def polish(problem: Problem, guess: Guess) -> Fit:
+    """Refine at the finer stages, each with a photometry that fits the motion so far."""
     preset, views = problem.preset, problem.views
     motion, photometry = guess.motion, guess.photometry
+    prior = replace(problem.prior, clipped=problem.clipped)  # their streaks are known by now
     for stage in preset.stages[1:]:
-        if problem.thorough:
+        if problem.refit_photometry:
             with timed("tone"):
                 photometry = match_pixels(problem.rough, photometry, views, motion, preset.tone)
         with timed("refine"):
-            grey = _matched(problem, photometry, stage.side)
-            level = Level.of(grey, stage)
-            motion = refine(level, motion, problem.prior, stage, views.clipped)
+            grey = problem.grey(photometry, stage.side)
+            motion = refine(Level.of(grey, stage), motion, prior, stage)
     with timed("judge"):
-        expected, stillness = problem.rest.alignment, None
-        if not moving:
-            stillness = stand_still(Level.of(grey, preset.stillness), motion, expected)
-        coarse, known = Level.of(grey, preset.stages[0]), expected if problem.aligned else None
-        verdict = judge(coarse if problem.noisy else level, coarse, motion, stillness, views, known)
-        if stillness:
-            rest = replace(motion.stopped(), alignment=stillness.alignment)
-            motion = _picked([motion, rest], stillness.still.long())
-    return Fit(motion, photometry, verdict, stillness, guess.misfit)
+        level = Level.of(grey, JUDGED)
+        motion, (residual, seen) = _or_at_rest(level, motion, problem.rest)
+        planes = torch.cat([residual, level.detail * counted(seen)])
+        return Fit(motion, photometry, guess.cost, share_left(planes), _misfit(views, planes))
 
 
-def outline(problem: Problem, fit: Fit, stage: Stage, proposal: Tensor, agreement: Tensor) -> Fit:
-    """One more stage, which keeps the outlines of a field that is proposed on the stage's grid."""
-    with timed("refine"):
-        level = Level.of(_matched(problem, fit.photometry, stage.side), stage)
-        motion = adopt(level, fit.motion.on_grid(size_of(proposal)), proposal, agreement)
-        motion = refine(
-            level, motion, problem.prior, stage, problem.views.clipped, guide=motion.field
-        )
-        trust = resize(fit.verdict.trust, size_of(proposal))
-    return replace(fit, motion=motion, verdict=replace(fit.verdict, trust=trust))
+def _or_at_rest(level: Level, motion: Motion, rest: Motion) -> tuple[Motion, Tensor]:
+    """A motion and its mismatch, or rest if no patch needs that: stripes fit any along them."""
+    flow = resize(rest.field[:2], size_of(motion.field), extrapolate=True)
+    still = replace(motion.with_flow(flow), shake=rest.shake)
+    moved, unmoved = (torch.stack(level.mismatch(each)) for each in (motion, still))
+    needed = pooled(unmoved[0].abs() - moved[0].abs(), 1, PATCHES).max() > PLAIN
+    field, shake = motion.field.where(needed, still.field), motion.shake * needed
+    return replace(motion, field=field, shake=shake), moved.where(needed, unmoved)
 
 
-def _matched(problem: Problem, photometry: Photometry, side: int) -> Views:
-    return photometry.applied(problem.views.shrunk(side)).grey()
+def _misfit(views: Views, planes: Tensor) -> Tensor:
+    """The residual's share of the squared detail, on average over the patches that have any."""
+    left, there = pooled(planes.square(), 1, PATCHES)
+    say = there / (there + FAINT**2)
+    share = (say * (left / (there + FAINT**2 / 4)).clamp(max=1)).sum() / (say.sum() + 1)
+    # A tone curve can flatten any RS view to fit a covered GS lens, so compare them without it.
+    gs, rs = (to_display(view[0, ::6, ::6]).std() for view in (views.reference, views.other))
+    return torch.where(gs.maximum(rs) < MAX_CONTRAST_RATIO * gs.minimum(rs) + FAINT, share, 1)
+
+
+def _aligned(problem: Problem, tiny: Level, rest: Motion) -> Motion:
+    """Search, and improve only what the whole image shares, which the field would hide."""
+    motion = search(tiny, rest, problem.preset.speeds)
+    for _ in range(ALIGN_STEPS):
+        motion, _ = global_step(motion, tiny.linearise(motion, shake_terms=0), problem.prior)
+    return motion
 
 
 def _tried(problem: Problem, level: Level, prediction: Guess) -> Guess:
-    """The misfit that a prediction should reach never rises, so errors cannot creep in."""
-    left = misfit(level, prediction.motion)
-    fits = left < problem.preset.tolerance * prediction.misfit
-    return replace(prediction, misfit=left.minimum(prediction.misfit), fits=fits)
+    """The prediction with its cost, and whether that is within tolerance."""
+    left = cost(level, prediction.motion)
+    fits = left < problem.preset.tolerance * prediction.cost
+    # The cost to reach never rises, so errors cannot creep in.
+    return replace(prediction, cost=left.minimum(prediction.cost), fits=fits)
 
 
 def _disparities(problem: Problem) -> list[Motion]:
-    """A point lies further left in a camera that sits further right."""
+    """The motions at rest to start from. A point lies further left in a camera further right."""
+    if not problem.rest.stereo:
+        return [problem.rest]
     flow, parallax = problem.rest.field.split(2)
     shifts = (-each if problem.baseline > 0 else each for each in DISPARITIES)
     return [replace(problem.rest, field=torch.cat([flow, parallax + x])) for x in shifts]
-
-
-def _best(level: Level, motions: list[Motion]) -> Motion:
-    if len(motions) == 1:
-        return motions[0]
-    return _picked(motions, torch.stack([misfit(level, motion) for motion in motions]).argmin())
-
-
-def _picked(motions: list[Motion], index: Tensor) -> Motion:
-    """One of these motions, without waiting for a GPU to say which."""
-    unknowns: dict[str, Any] = {
-        name: torch.stack([getattr(motion, name) for motion in motions])[index[None]][0]
-        for name in ("alignment", "field", "shake")
-    }
-    return replace(motions[0], **unknowns)

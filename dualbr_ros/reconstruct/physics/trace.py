@@ -1,4 +1,4 @@
-"""The optical flow from one RS image to the one before, and what it says of the motion.
+"""The motion from one RS image to the one before, and what it adds to a pair.
 
 Both are sharp, so it outlines moving things far better than a blur can. But it spans a whole
 period, and is lost on plain surfaces and where things come into view. So it only proposes.
@@ -6,58 +6,116 @@ period, and is lost on plain surfaces and where things come into view. So it onl
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor
 
-from dualbr_ros.imaging.forward import positions, sample
-from dualbr_ros.reconstruct.devices import download
-from dualbr_ros.reconstruct.optical_flow.fields import dominant, margin, resized, small_grey, warped
-from dualbr_ros.reconstruct.physics.averaging import FLOW_SIDE, RsView, traced_back
-from dualbr_ros.reconstruct.physics.motion import Motion
+from dualbr_ros.imaging.forward import pixel_centres, positions, sample
+from dualbr_ros.reconstruct.physics.flow import flow
+from dualbr_ros.reconstruct.physics.kernels.plain import brightness, detail
+from dualbr_ros.reconstruct.physics.level import Level, Views
+from dualbr_ros.reconstruct.physics.motion import Motion, combine
+from dualbr_ros.reconstruct.physics.photometry import Photometry
+from dualbr_ros.reconstruct.physics.presets import Preset, Stage
+from dualbr_ros.reconstruct.physics.refine import Prior, dominant, refine
+from dualbr_ros.reconstruct.physics.search import PLAIN, costs, pooled
+from dualbr_ros.reconstruct.physics.solver import Fit, Problem
+from dualbr_ros.reconstruct.resample import ramps, resize, scaled, size_of
+from dualbr_ros.reconstruct.stopwatch import timed
 
-WINDOW = 3.0  # σ in cells of the flow, over which it is checked
-MISMATCH_FLOOR = 3.0  # levels; a cell counts half where the images differ by this and their detail
-MEDIAN_CELLS = 5
+ADOPT_WINDOW = 4  # pixels
+FAVOUR = 1.3  # a traced flow has evidence of its own, and counts half at this many times the cost
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class RsImage:
+    """What later pairs need of an RS image."""
+
+    values: Tensor  # H×W×C uint8, with a gamma of 2
+    small: Tensor  # C×h×w light
+    middle_ns: int  # of its scan
+    photometry: Photometry
+    motion: Motion  # of its pair
+    solved: bool  # whether that motion explains the pair, or is only a guess
+
+    @cached_property
+    def grey(self) -> Tensor:
+        return self.photometry.applied(Views(self.small, self.small)).other.mean(0, keepdim=True)
+
+    @cached_property
+    def flow(self) -> Tensor:
+        """Its pair's, in image sizes a second, about where this image has each point."""
+        warp, device = self.motion.warp(), self.values.device
+        taller, wider = self.motion.mounting.rs_span()
+        x, y = pixel_centres(*size_of(warp.flow), device) - 0.5
+        return sample(warp.flow, torch.stack([x * wider, y * taller]) + 0.5)
+
+
+@dataclass(frozen=True, eq=False)
 class Trace:
-    earlier: np.ndarray  # the RS image before, in the GS view's tone
-    flow: np.ndarray  # h×w×2 cells, from the newer image to that one
-    agreement: np.ndarray  # h×w, 0 to 1: how well it carries one onto the other
-    seconds: float  # between the two
+    """Its flows are found when first read. They are as `flow` gives them, on the newer image."""
 
-    @classmethod
-    def of(cls, views: Sequence[RsView]) -> Trace:
-        """From the first of these views to the second."""
-        earlier, flow = next(traced_back(views[:2]))
-        both = download(views[0].shaded()), earlier
-        ours, theirs = (small_grey(image, FLOW_SIDE).astype(np.float32) for image in both)
-        difference = ours - warped(resized(theirs, flow.shape), flow)
-        allowed = _mean((ours - _mean(ours)) ** 2) + MISMATCH_FLOOR**2
-        agreement = margin(flow).clip(0, 1) / (1 + (_mean(difference**2) / allowed) ** 2)
-        return cls(earlier, flow, agreement, (views[0].stamp_ns - views[1].stamp_ns) / 1e9)
+    newer: RsImage
+    older: RsImage
+    preset: Preset
 
-    def proposal(self, motion: Motion, exposure: float) -> tuple[Tensor, Tensor]:
-        """A field like this motion's but with our outlines, and each cell's agreement.
+    @property
+    def seconds(self) -> float:
+        return (self.newer.middle_ns - self.older.middle_ns) / 1e9
 
-        The camera's own motion changes within a period, so that much is kept from the motion.
+    @property
+    def change(self) -> Tensor:
+        """1×h×w levels of detail, from the older image to the newer."""
+        return 255 * detail(brightness(self.newer.grey) - brightness(self.older.grey))
+
+    @cached_property
+    def rough(self) -> Tensor:
+        return self._flow(replace(self.preset, flow=self.preset.flow[:1]))
+
+    @cached_property
+    def fine(self) -> Tensor:
+        return self._flow(self.preset)
+
+    def to(self, newer: RsImage) -> Trace:
+        """From the same newer image, after it was solved again. What has been found is kept."""
+        older = replace(self.older, middle_ns=newer.middle_ns - round(self.seconds * 1e9))
+        trace = Trace(newer, older, self.preset)
+        vars(trace).update({key: vars(self)[key] for key in ("rough", "fine") if key in vars(self)})
+        return trace
+
+    def expected(self, image: RsImage) -> Tensor:
+        """The flow that one end's motion predicts, on the newer one's grid.
+
+        A pair shows its skew, which is its flow times its sweep, whichever sweep it was given.
         """
-        cells, device = np.array(self.flow.shape[1::-1], np.float32), motion.field.device
-        flow = cv2.medianBlur(self.flow, MEDIAN_CELLS) * np.float32(-exposure / self.seconds)
-        planes = torch.from_numpy(np.dstack([flow, self.agreement])).permute(2, 0, 1).to(device)
-        found = sample(planes, positions(motion.warp(), planes.new_tensor([0.5]))[0])
-        ours, solved = (download(x.permute(1, 2, 0).contiguous()) for x in (found, motion.field))
-        change, _ = dominant(solved[..., :2] * cells - ours[..., :2], ours[..., 2], degree=2)
-        flow = ((ours[..., :2] + change) / cells).astype(np.float32)
-        proposed = torch.from_numpy(flow).permute(2, 0, 1).to(device)
-        return torch.cat([proposed, motion.field[2:]]), found[2]
+        image = image if image.solved else self.newer
+        scale = image.motion.shutters[1].sweep / self.newer.motion.shutters[1].sweep
+        return resize(image.flow, size_of(self.newer.flow)) * (-scale * self.seconds)
+
+    def _flow(self, preset: Preset) -> Tensor:
+        with timed("trace"):
+            now, then = self.expected(self.newer), self.expected(self.older)
+            guess = now + (then - now).mean(dim=(1, 2), keepdim=True) / 2
+            return flow(Views(self.newer.grey, self.older.grey), guess, preset)
 
 
-def _mean(image: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(image, (0, 0), WINDOW)
+def outline(problem: Problem, fit: Fit, stage: Stage, traced: Tensor) -> Fit:
+    """One more stage, from a field that takes the outlines of a trace where they fit this pair.
+
+    `traced` is scaled to the pair's span. The camera's own motion changes within a period, so that
+    much is kept from the pair.
+    """
+    with timed("refine"):
+        level = Level.of(problem.grey(fit.photometry, stage.side), stage)
+        grid, device = scaled(level.size, 1 / stage.cell), traced.device
+        motion = fit.motion.on_grid(grid)
+        found = sample(traced, positions(motion.warp(), traced.new_zeros(1))[0])
+        change = combine(dominant(motion.field[:2] - found[:2], found[2]), ramps(grid, device))
+        fields = torch.stack([motion.field, motion.with_flow(found[:2] + change).field])
+        ours, theirs = pooled(costs(level, motion, fields), ADOPT_WINDOW, grid) + PLAIN / 2
+        share = found[2].square() / (1 + (theirs / (FAVOUR * ours)) ** 8)
+        motion = replace(motion, field=fields[0].lerp(fields[1], share))
+        prior = Prior(replace(motion, alignment=problem.rest.alignment), clipped=problem.clipped)
+        return replace(fit, motion=refine(level, motion, prior, stage))

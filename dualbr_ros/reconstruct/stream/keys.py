@@ -4,37 +4,42 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cv2
-import numpy as np
+import torch
+from torch import Tensor
 
-from dualbr_ros.reconstruct.optical_flow.fields import margin, rescaled, small_grey
+from dualbr_ros.imaging.forward import Warp, in_view, positions
+from dualbr_ros.reconstruct.devices import upload
+from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.level import fitted
+from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.solution import Solution
 
-FIELD_WINDOW = 2.0  # σ in cells; the solved velocity is rough where there is little texture
-UNSEEN = 0.1  # the worth of a cell that the RS view missed, and the renderer filled in
+INSET = 0.1  # of a pair's span, from the end of its exposure; the very end is drawn less well
+UNSEEN = 0.05  # the worth of a cell that the RS view missed, if it has much blur
+STREAK = 0.01  # image sizes of blur, at which it has lost half of the rest
 
 
 @dataclass(frozen=True)
 class KeyFrame:
-    """The arrays besides `image` are on the optical flow's grid."""
-
-    image: np.ndarray
+    image: Tensor  # H×W×C uint8
+    grey: Tensor  # 1×h×w light
     time_ns: int
-    exposure_ns: tuple[int, int]  # the start and the end of the one that it is from
-    grey: np.ndarray
-    velocity: np.ndarray  # cells a second, as a mean over the exposure
-    seen: np.ndarray  # from UNSEEN to 1
+    middle_ns: int  # of its pair's GS exposure, from which the motion counts its seconds
+    motion: Motion
+    warp: Warp  # the GS view's
+    worth: Tensor  # 1×h×w on the motion's grid, from UNSEEN to 1
 
     @classmethod
-    def of(cls, solution: Solution, phase: float, side: int) -> KeyFrame:
-        """The frame at `phase` exposures after the solution's stamp."""
-        start_ns, exposure = solution.stamp_ns, solution.exposure
-        time_ns, end_ns = (start_ns + round(share * exposure * 1e9) for share in (phase, 1))
-        (image,) = solution.render([time_ns])
-        grey = small_grey(image, side)
-        velocity = cv2.GaussianBlur(rescaled(solution.velocity, grey.shape), (0, 0), FIELD_WINDOW)
-        scan = solution.measurement.rig.scan(len(np.asarray(solution.measurement.rs)))
-        row_phase = scan.top + scan.sweep * np.linspace(0, 1, len(grey), dtype=np.float32)
-        until_scanned = velocity * ((row_phase - phase) * exposure)[:, None, None]
-        seen = ((margin(until_scanned) + 1.5) / 2).clip(UNSEEN, 1)
-        return cls(image, time_ns, (start_ns, end_ns), grey, velocity, seen)
+    def of(cls, solution: Solution, towards: int, side: int) -> KeyFrame:
+        """The last good frame of an exposure if `towards` is 1, or the first if it is −1."""
+        assert solution.estimate
+        motion, middle_ns = solution.estimate.motion, solution.measurement.middle_ns
+        (gs, rs), warp = motion.shutters, motion.reference_warp()
+        time = towards * max(gs.exposure / 2 - INSET * motion.duration, 0)
+        time_ns = middle_ns + round(time * 1e9)
+        image = upload(solution.render([time_ns])[0], warp.flow.device)
+        light = kernels(image).shrink(image, fitted((image.shape[0], image.shape[1]), side))
+        seen = in_view(positions(motion.warp(), warp.flow.new_tensor([time])))[0]
+        streak = warp.flow.norm(dim=0) * max(gs.exposure - rs.exposure, 0)
+        worth = torch.where(seen, 1, UNSEEN + (1 - UNSEEN) / (1 + (streak / STREAK) ** 2))
+        return cls(image, light.mean(dim=0, keepdim=True), time_ns, middle_ns, motion, warp, worth)

@@ -11,10 +11,11 @@ import numpy as np
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.reconstruct.measurement import follows
+from dualbr_ros.reconstruct.physics.presets import PRESETS
 from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.reconstruct.settings import MAX_OUTPUT_RATE
 from dualbr_ros.reconstruct.solution import Solution
-from dualbr_ros.reconstruct.stream.bridge import EFFORTS, Bridge
+from dualbr_ros.reconstruct.stream.bridge import Bridge
 from dualbr_ros.reconstruct.stream.frames import Frames, Run
 
 MAX_BRIDGED_S = 0.5  # from one stamp to the next
@@ -24,6 +25,7 @@ class Stream:
     """Turns pairs into `rate` frames a second. Frame k is at t₀ + (k + ½)/`rate`.
 
     t₀ is the first pair's stamp, and starts again after a step back or a gap of over half a second.
+    If frame 0 would miss that pair's exposure, t₀ is earlier, so that it lies in the middle of it.
     `skip_unexplained` withholds the fallback frames, and is by default the reconstructor's setting.
     """
 
@@ -51,7 +53,10 @@ class Stream:
     def push(
         self, gs: np.ndarray | None, rs: np.ndarray | None, stamp_ns: int, **timing: Any
     ) -> Frames:
-        """Solve a pair, and give every frame that is due by the end of its exposure."""
+        """Solve a pair, and give every frame that is due by the end of its exposure.
+
+        `timing` is the pair's own `gs_exposure`, `rs_exposure` and `rs_stamp_ns`.
+        """
         return self.add(self.reconstruct.estimate(gs, rs, stamp_ns, **timing))
 
     def add(self, solution: Solution) -> Frames:
@@ -64,11 +69,11 @@ class Stream:
             runs += self._between(last, solution, self._advance(solution.stamp_ns - 1))
         else:
             self.restarts += last is not None
-            self._start_ns, self._count = solution.stamp_ns, 0
+            exposure_ns, half_ns = round(solution.exposure * 1e9), round(self._step_ns / 2)
+            earlier_ns = half_ns - exposure_ns // 2 if half_ns > exposure_ns else 0
+            self._start_ns, self._count = solution.stamp_ns - earlier_ns, 0
         times_ns = self._advance(solution.stamp_ns + round(solution.exposure * 1e9))
-        runs.append(
-            Run(times_ns, "exposure" if solution.explained else "fallback", solution.render)
-        )
+        runs.append(Run(times_ns, "exposure" if solution.estimate else "fallback", solution.render))
         self._last = solution
         return Frames(
             [run for run in runs if run.origin != "fallback" or not self.skip_unexplained]
@@ -85,11 +90,11 @@ class Stream:
         """The frames between two exposures. Unless both are known, they repeat a GS image."""
         if before.shape != after.shape:
             return [Run(times_ns, "fallback", partial(_held, after))]
-        if before.explained and after.explained:
-            effort = EFFORTS[self.reconstruct.settings.preset]
-            return [Run(times_ns, "between", Bridge(before, after, effort).render)]
-        if before.explained or after.explained:
-            return [Run(times_ns, "fallback", (after if before.explained else before).render)]
+        if before.estimate and after.estimate:
+            preset = PRESETS[self.reconstruct.settings.preset]
+            return [Run(times_ns, "between", Bridge(before, after, preset).render)]
+        if before.estimate or after.estimate:
+            return [Run(times_ns, "fallback", (after if before.estimate else before).render)]
         middle_ns = (before.stamp_ns + round(before.exposure * 1e9) + after.stamp_ns) // 2
         return [
             Run([ns for ns in times_ns if ns < middle_ns], "fallback", before.render),

@@ -36,7 +36,7 @@ class Collage:
         self._rng = rng = np.random.default_rng(seed)
         self.rig = _rig(rng)
         moving = rng.random() < 0.75
-        pan = _velocity(rng, 8, 105) * moving
+        pan = _velocity(rng, *((8, 105) if rng.random() < 0.85 else (1, 8))) * moving
         self._layers = [_Layer.of(rng, pan, np.ones(1, f32), rigid=not moving)]
         for _ in range(rng.choice(4, p=[0.35, 0.35, 0.2, 0.1]) if moving else rng.integers(1, 3)):
             own = (

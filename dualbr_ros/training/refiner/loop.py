@@ -6,7 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from dualbr_ros.reconstruct.physics.refiner.clues import CELL
+from dualbr_ros.reconstruct.physics.refiner.inputs import CELL
 from dualbr_ros.reconstruct.physics.refiner.model import Refiner
 from dualbr_ros.training.processes import progress
 from dualbr_ros.training.refiner.examples import Example, Solved
@@ -35,7 +35,7 @@ def train(pairs: Sequence[Solved], steps: int) -> Refiner:
         for step in range(steps):
             pool[step % len(pool)] = drawn()
             batch = Example.batch([pool[i].crop(rng) for i in rng.integers(len(pool), size=BATCH)])
-            errors = (refiner(batch.clues) - batch.aim).square().mean(dim=1, keepdim=True)
+            errors = (refiner(batch.inputs) - batch.aim).square().mean(dim=1, keepdim=True)
             optimiser.zero_grad()
             (F.avg_pool2d(errors, CELL) + ERROR_FLOOR).sqrt().mean().backward()
             torch.nn.utils.clip_grad_norm_(refiner.parameters(), 1.0)
@@ -49,7 +49,7 @@ def train(pairs: Sequence[Solved], steps: int) -> Refiner:
 def gain_db(refiner: Refiner, pairs: Sequence[Solved]) -> float:
     """How much nearer to their aim it brings these pairs' frames, on average."""
     examples = (pair.example(torch.arange(len(pair.truth))) for pair in pairs)
-    ratios = [_power(x.aim) / _power(x.aim - refiner(x.clues)) for x in examples]
+    ratios = [_power(x.aim) / _power(x.aim - refiner(x.inputs)) for x in examples]
     return float(10 * torch.cat(ratios).log10().mean())
 
 

@@ -7,7 +7,6 @@ from dualbr_ros import Reconstructor
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging import forward
 from dualbr_ros.imaging.rig import Stereo
-from dualbr_ros.reconstruct.confidence import confidence, sampled
 from dualbr_ros.reconstruct.network import inputs
 from dualbr_ros.reconstruct.network.method import velocity_and_disparity
 from dualbr_ros.reconstruct.network.weights import save_weights
@@ -54,11 +53,13 @@ def test_the_velocity_is_the_scenes(scene, moment):
     assert np.median(error) < 0.2
 
 
-def test_times_and_confidence_are_those_of_any_method(rig, views, moment):
+def test_the_times_are_the_rigs_and_the_confidence_marks_the_errors(rig, scene, moment):
     assert moment.times == rig.frame_times_ns(1000, 9)
-    gs, frames = (sampled(torch.from_numpy(each)) for each in (views[0], moment.frames))
-    wanted = confidence(gs, frames, SIZE[::-1])
-    np.testing.assert_array_equal(moment.confidence, wanted)
+    assert moment.confidence.shape == SIZE[::-1]
+    assert 0 <= moment.confidence.min() < moment.confidence.max() <= 1
+    errors = np.abs(moment.frames.astype(int) - scene.truth(0)).mean(axis=(0, 3))
+    trusted = moment.confidence > np.median(moment.confidence)
+    assert errors[trusted].mean() < 0.7 * errors[~trusted].mean()
     assert moment.disparity is None
 
 
@@ -148,14 +149,14 @@ def test_only_the_papers_blocks_serve_a_stereo_rig(rig, narrow, tmp_path, views)
 def test_velocity_and_disparity_follow_from_exact_flows(rig, scan):
     """A point at x at time t meets the scan after (τ(y) − t) / (1 − sweep·v_y)."""
     rig, height, width, disparity = with_rs(rig, scan=scan), 48, 64, 5.0
-    timing, velocity = rig.scan(height), torch.tensor([9.0, -6.0])  # pixels per exposure
-    rows = timing.top + timing.sweep * forward.instants(height).view(-1, 1)
-    waits = (rows - forward.instants(9).view(-1, 1, 1, 1)) / (
-        1 - timing.sweep * velocity[1] / height
-    )
+    (_, rs), exposure = rig.shutters(height), rig.gs.exposure
+    velocity = torch.tensor([9.0, -6.0]) / exposure  # pixels a second
+    rows = rs.top + rs.sweep * forward.instants(height).view(-1, 1)
+    times = exposure * forward.instants(9).view(-1, 1, 1, 1)
+    waits = (rows - times) / (1 - rs.sweep * velocity[1] / height)
     flows = (velocity.view(2, 1, 1) * waits).repeat(1, 1, 1, width)
     flows[:, 0] -= disparity
     flows[:, 1] *= 1 if scan == "top_down" else -1
     found, shift = velocity_and_disparity(rig, inputs.upright(rig, flows).flatten(0, 1))
-    torch.testing.assert_close(found * rig.gs.exposure, velocity.expand_as(found))
+    torch.testing.assert_close(found * exposure, velocity.expand_as(found) * exposure)
     torch.testing.assert_close(shift, torch.full_like(shift, disparity))

@@ -13,14 +13,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from dualbr_ros import Reconstructor
-from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.reconstruct.findings import Cause
-from dualbr_ros.reconstruct.physics import cuda_graph, kernels, method
+from dualbr_ros.reconstruct.measurement import Measurement
+from dualbr_ros.reconstruct.physics import cuda_graph, estimator, kernels
 from dualbr_ros.reconstruct.physics.cuda_graph import MOST_GRAPHS, RECURS, CudaGraphs
-from dualbr_ros.reconstruct.physics.kernels import cpu
+from dualbr_ros.reconstruct.physics.kernels import cpu, plain
 from dualbr_ros.reconstruct.physics.level import Views
-from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.photometry import Photometry
 from dualbr_ros.reconstruct.physics.presets import PRESETS
 from dualbr_ros.reconstruct.physics.solver import Problem, acquire, polish, solve, track
@@ -90,7 +89,7 @@ def model(monkeypatch):
     parts = {"Stream": new_stream, "stream": on_stream, "current_stream": lambda: streams[-1]}
     for name, part in (parts | {"CUDAGraph": new_graph, "device": nullcontext}).items():
         monkeypatch.setattr(torch.cuda, name, part)
-    monkeypatch.setattr(kernels, "cpu", kernels.plain)
+    monkeypatch.setattr(kernels, "cpu", plain)
     return tapes
 
 
@@ -217,8 +216,11 @@ def test_each_gpu_captures_on_a_stream_of_its_own(model):
 def problem_on(device, seed):
     texture = torch.rand(3, 14, 18, generator=torch.Generator().manual_seed(seed))
     image = (255 * resize(texture, (40, 52))).byte().permute(1, 2, 0).to(device)
-    rig, views = Rig.load("sim"), Views.of(image[:, 2:], image[:, :-2], Mounting(), 64, True)
-    rest = Motion.at_rest(rig.scan(480), Mounting(), torch.zeros(2, 3, device=device), True)
+    rig, pair = Rig.load("sim"), (image[:, 2:], image[:, :-2])
+    views = Views(*(plain.shrink(each, (40, 50)) for each in pair))
+    measurement = Measurement.of(rig, *(each.cpu().numpy() for each in pair), 0)
+    rest = estimator.at_rest(measurement, torch.zeros(2, 3, device=device))
+    rest = replace(rest, field=rest.field.new_zeros(3, 16, 16))  # with a stereo rig's parallax
     return Problem(views, PRESETS["realtime"], rest, Photometry.of(rig, 3, device), aligned=True)
 
 
@@ -226,7 +228,7 @@ def test_the_solvers_phases_replay_on_another_pair(graphs, device, monkeypatch):
     monkeypatch.setattr(cuda_graph, "RECURS", 1)
 
     first = acquire(problem_on(device, 0))
-    searched, tracked = (replace(first, misfit=first.misfit * x) for x in (0, 1e6))
+    searched, tracked = (replace(first, cost=first.cost * x) for x in (0, 1e6))
 
     def solved(seed, *run):
         return [solve(problem_on(device, seed), each, *run) for each in (searched, tracked)]
@@ -240,7 +242,8 @@ def test_the_solvers_phases_replay_on_another_pair(graphs, device, monkeypatch):
 
 def test_a_steady_rig_needs_no_new_graphs(graphs, device, monkeypatch):
     """A number in the phases' arguments that changed from pair to pair would never be replayed."""
-    monkeypatch.setattr(method, "CudaGraphs", lambda _: graphs)
+    ours = iter([graphs])  # the diagnosis, which is made later, has graphs of its own
+    monkeypatch.setattr(estimator, "CudaGraphs", lambda device: next(ours, CudaGraphs(device)))
     if device.type == "cpu":  # only the kinds count, and the model is slow
         monkeypatch.setattr(cuda_graph, "RECURS", 100)
         monkeypatch.setattr(kernels, "cpu", cpu)
@@ -261,5 +264,5 @@ def test_a_steady_rig_needs_no_new_graphs(graphs, device, monkeypatch):
 def test_two_gpus_in_one_process():
     for device in (torch.device("cuda", index) for index in (1, 0)):
         graphs, problem = CudaGraphs(device), problem_on(device, 0)
-        assert captured(graphs, acquire, problem).misfit.isclose(acquire(problem).misfit, 1e-3)
+        assert captured(graphs, acquire, problem).cost.isclose(acquire(problem).cost, 1e-3)
         assert (len(graphs._graphs), graphs.findings) == (1, ())

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,9 +10,9 @@ import torch
 
 from dualbr_ros import Reconstructor, Rig
 from dualbr_ros.imaging.forward import Warp
-from dualbr_ros.imaging.rig import Scan
+from dualbr_ros.imaging.shutter import Shutter
 from dualbr_ros.reconstruct.physics.kernels import for_gpu, kernels, plain
-from dualbr_ros.reconstruct.physics.kernels.records import Canvas
+from dualbr_ros.reconstruct.physics.kernels.records import Blend, Canvas
 from dualbr_ros.reconstruct.resample import resize
 
 pytest.importorskip("numba_cuda", reason="the `cuda` extra is not installed")
@@ -24,7 +25,9 @@ from numba.cuda.simulator.kernel import FakeCUDAKernel
 from dualbr_ros.reconstruct.physics.kernels import gpu, pixel
 from dualbr_ros.reconstruct.physics.kernels.gpu.launch import Kernel, _shared
 
-KERNELS = gpu.sampling.reblur, gpu.sampling.correct, gpu.sampling.draw, gpu.relaxation.relax
+KERNELS = gpu.sampling.reblur, gpu.sampling.draw, gpu.relaxation.relax
+SPAN = -0.008, 0.012
+DOWNWARDS, UPWARDS = Shutter(-0.007, 0.016, 0.002), Shutter(0.015, -0.018, 0.002)
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 
@@ -65,14 +68,30 @@ def picture(channels, size):
 
 def some_warp(grid, *batch, upwards=False):
     """An upward scan also has as many terms of shake as a gyro's, and one offset for its batch."""
-    scan, terms = (Scan(1.2, -0.9, 0.1), 15) if upwards else (Scan(0.1, 0.8, 0.1), 5)
-    flow, offset = (reach * (smooth(*batch, 2, size=grid) - 0.4) for reach in (0.9, 0.2))
+    shutter, terms = (UPWARDS, 15) if upwards else (DOWNWARDS, 5)
+    flow, offset = (reach * (smooth(*batch, 2, size=grid) - 0.4) for reach in (45, 0.2))
     offset = offset[:1].expand_as(flow) if upwards and batch else offset
-    return Warp(scan, flow, offset, 0.004 * torch.randn(terms, 2).T)
+    return Warp(shutter, flow, offset, 0.004 * torch.randn(terms, 2).T, SPAN)
+
+
+def some_blend(channels, size, grid):
+    coarse = size[0] - 1, size[1] // 2
+    return Blend(
+        gs=picture(channels, size),
+        canvas=Canvas(plain.frame(picture(channels, (10, 14)), (2, 1)), (10 / 14, 14 / 16)),
+        warp=some_warp(grid, upwards=channels == 1),
+        weights=1.6 * smooth(2, size=grid) - 0.3,
+        reach=0.008,
+        correction=20 * (smooth(channels, size=coarse) - 0.5),
+        colour_error=400.0,
+        blurred=255 * smooth(size=coarse),
+        deblurred=255 * smooth(size=coarse),
+        gs_warp=replace(some_warp(grid), shutter=Shutter(0, 0, 0.018)),
+    )
 
 
 def moved(value, device):
-    if isinstance(value, Warp | Canvas):
+    if isinstance(value, Warp | Canvas | Blend):
         return type(value)(*(moved(part, device) for part in vars(value).values()))
     return value.to(device) if isinstance(value, torch.Tensor) else value
 
@@ -87,7 +106,8 @@ def gap(place, kernel, *arguments):
 @pytest.mark.parametrize(("slopes", "upwards"), [(0, False), (5, True), (6, False), (7, False)])
 def test_reblur(place, slopes, upwards):
     light, warp = smooth(size=(12, 10)), some_warp(place.grid, 2, upwards=upwards)
-    gaps = gap(place, "reblur", light, warp, place.size, torch.rand(3), torch.randn(3, slopes))
+    times = SPAN[0] + (SPAN[1] - SPAN[0]) * torch.rand(3)
+    gaps = gap(place, "reblur", light, warp, place.size, times, torch.randn(3, slopes))
     assert gaps[:, 0].max() < 1e-4
     assert gaps.flatten().quantile(0.995) < 1e-4  # rounding may put a sample in the next pixel
 
@@ -102,22 +122,16 @@ def test_relaxation(place, depth):
 
 @pytest.mark.parametrize(("channels", "finer"), [(1, False), (3, False), (3, True)])
 def test_drawing(place, channels, finer):
-    """The confidence draws frames that may have fewer pixels than the fields have cells."""
+    """The coarse frames of a blend may have fewer pixels than the fields have cells."""
     size, grid = (place.grid, place.size) if finer else (place.size, place.grid)
-    gs, warp = picture(channels, size), some_warp(grid, upwards=channels == 1)
-    canvas = Canvas(plain.frame(picture(channels, (10, 14)), (2, 1)), (10 / 14, 14 / 16))
-    assert gap(place, "correct", gs, canvas, warp, 0.7, 3).max() < 0.05
-    trust, correction = 1.5 * smooth(size=grid), 20 * (smooth(channels, size=grid) - 0.5)
-    gaps = gap(place, "draw", gs, canvas, warp, trust, correction, 0.7, torch.tensor([-0.2, 0.6]))
+    gaps = gap(place, "draw", some_blend(channels, size, grid), torch.tensor([-0.014, 0.002]))
     assert gaps.max() <= 1
     assert gaps.mean() < 0.02
 
 
 def test_no_times_give_no_frames(place):
-    gs, warp, field = picture(3, place.size), some_warp(place.grid), smooth(3, size=place.grid)
-    canvas = Canvas(plain.frame(gs, (0, 0)), (1, 1))
-    arguments = gs, canvas, warp, field[0], field, 1.0, torch.empty(0)
-    assert gpu.draw(*(moved(each, place.device) for each in arguments)).shape == (0, *gs.shape)
+    blend = moved(some_blend(3, place.size, place.grid), place.device)
+    assert gpu.draw(blend, torch.empty(0, device=place.device)).shape == (0, *place.size, 3)
 
 
 def test_loading_starts_every_kernel(place, monkeypatch):

@@ -3,9 +3,10 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from dualbr_ros import Reconstructor, Rig
-from dualbr_ros.reconstruct.physics.low_light import denoised, is_noisy
+from dualbr_ros.reconstruct.physics.low_light import LOW_LIGHT, denoised, noise
 from dualbr_ros.simulate import Simulator
 
 
@@ -27,14 +28,14 @@ def test_blotchy_noise_is_taken_out_and_a_clean_image_is_nearly_kept(sim, channe
     noisy = np.atleast_3d(dimmed(np.squeeze(clean), 20, 1))
     assert cv2.PSNR(denoised(noisy), clean) > cv2.PSNR(noisy, clean) + 4
     assert cv2.PSNR(denoised(clean), clean) > 35
-    assert (is_noisy(noisy // 4), is_noisy(clean // 4)) == (True, False)
+    assert noise(torch.from_numpy(noisy)) > LOW_LIGHT > noise(torch.from_numpy(clean))
 
 
 @pytest.mark.parametrize("shape", [(32, 32, 1), (33, 901, 3)], ids=str)
 def test_a_blank_image_of_any_shape_stays_as_it_is(shape):
     blank = np.full(shape, 17, np.uint8)
     assert np.array_equal(denoised(blank), blank)
-    assert not is_noisy(blank)
+    assert noise(torch.from_numpy(blank)) == 0
 
 
 @pytest.mark.parametrize("preset", ["realtime", "quality"])

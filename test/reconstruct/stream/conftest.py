@@ -1,14 +1,18 @@
 """Solutions that are exactly true, so that only the stream can be wrong."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from dualbr_ros import Reconstructor, Rig
 from dualbr_ros.config import config_path
+from dualbr_ros.imaging.forward import flow_of
+from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.reconstruct.measurement import Measurement
+from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.solution import Solution
 
 RIG = Rig.load(config_path("rigs/sim.yaml"))
@@ -49,8 +53,9 @@ class World:
     def solution(self, stamp_ns, exposure=RIG.gs.exposure, explained=True):
         rig, start = RIG.changed(gs={"exposure": exposure}), stamp_ns % 10**12 / 1e9
         image = self.image(start + exposure / 2)
-        measurement = Measurement(image, image, stamp_ns, rig)
-        return Solution(measurement, Truth(self, start, exposure, explained), self.shape)
+        measurement = Measurement.of(rig, image, image, stamp_ns)
+        estimate = Truth(self, start + exposure / 2, measurement) if explained else None
+        return Solution(measurement, measurement, estimate, explained, self.shape)
 
     def _on_box(self, time):
         y, x = np.mgrid[: self.shape[0], : self.shape[1]]
@@ -65,16 +70,22 @@ class World:
 @dataclass
 class Truth:
     world: World
-    start: float
-    exposure: float
-    explained: bool
+    middle: float
+    measurement: Measurement
 
     def render(self, times):
         self.world.drawn.append(len(times))
-        return np.stack([self.world.image(self.start + t * self.exposure) for t in times])
+        return np.stack([self.world.image(self.middle + time) for time in times])
 
-    def velocity(self, size):
-        return cv2.resize(self.world.velocity(self.start + self.exposure / 2), size[::-1])
+    @property
+    def motion(self):
+        height, width = self.world.shape[:2]
+        pixels = cv2.resize(
+            self.world.velocity(self.middle), (40, 30), interpolation=cv2.INTER_AREA
+        )
+        velocity = torch.from_numpy(pixels / np.float32([width, height])).permute(2, 0, 1)
+        rest = Motion.at_rest(self.measurement.shutters, Mounting(), torch.zeros(2, 3), False)
+        return replace(rest, field=flow_of(rest.shutters[1], velocity) * rest.duration)
 
 
 @pytest.fixture(scope="session")

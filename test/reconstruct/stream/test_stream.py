@@ -48,8 +48,11 @@ def test_every_frame_comes_once_and_as_soon_as_it_is_due(world, reconstruct, rat
     stream, scene = Stream(reconstruct, rate), world(shape=TINY)
     stamp, end, stamps = start, 0, []
 
+    half_ns = round(10**9 / Fraction(rate) / 2)
+    origin = start if half_ns <= 18 * MS else start + 9 * MS - half_ns
+
     def due(k):
-        return start + Fraction(2 * k + 1, 2) * 10**9 / Fraction(rate)
+        return origin + Fraction(2 * k + 1, 2) * 10**9 / Fraction(rate)
 
     for step, exposure in [(0, 0.018), *pairs]:
         stamp += step
@@ -70,6 +73,12 @@ def test_the_clock_starts_again_only_after_a_long_gap_or_a_step_back(
     stream, scene = Stream(reconstruct, 100), world(shape=TINY)
     stream.add(scene.solution(1000 * MS))
     assert stamps_ms(stream.add(scene.solution(next_ms * MS))) == list(expected)
+
+
+def test_a_stream_at_the_cameras_rate_gives_the_measured_frames(world, reconstruct):
+    stream, scene = Stream(reconstruct, 20), world(shape=TINY)
+    frames = [frame for ms in (0, 50, 100) for frame in stream.add(scene.solution(ms * MS))]
+    assert (stamps_ms(frames), origins(frames)) == ([9, 59, 109], "eee")
 
 
 def test_the_origins_follow_the_exposure_of_each_pair(world, reconstruct):

@@ -1,20 +1,17 @@
 """The kernels of `plain`, for the CPU: OpenCV where it has one, and otherwise our `loops`."""
 
-from functools import cache
-
 import cv2
 import numpy as np
 import torch
 from numpy import float32 as f32
 from torch import Tensor
 
-from dualbr_ros.imaging import forward
 from dualbr_ros.imaging.forward import Warp
-from dualbr_ros.reconstruct.physics.kernels.constants import DETAIL_WINDOW, POWER_WINDOW
+from dualbr_ros.reconstruct.physics.kernels.constants import BANDS, KNOTS
 from dualbr_ros.reconstruct.physics.kernels.loops import drawing, images, resizing, steps
 from dualbr_ros.reconstruct.physics.kernels.loops import reblur as reblurring
 from dualbr_ros.reconstruct.physics.kernels.loops.sampling import SHAKE_GROUP, Clock
-from dualbr_ros.reconstruct.physics.kernels.records import Canvas, terms_of
+from dualbr_ros.reconstruct.physics.kernels.records import Blend, terms_of
 from dualbr_ros.reconstruct.physics.kernels.threads import threads_for
 from dualbr_ros.reconstruct.resample import Size
 
@@ -23,11 +20,6 @@ def shrink(image: Tensor, size: Size) -> Tensor:
     result = np.empty((image.shape[2], *size), f32)
     resizing.shrink(_array(image), threads_for(image.numel()), result)
     return torch.from_numpy(result)
-
-
-def clipped(image: Tensor, level: int, size: Size) -> Tensor:
-    white = cv2.threshold(_array(image), level - 1, 255, cv2.THRESH_BINARY)[1]
-    return shrink(torch.from_numpy(white).view_as(image), size).amax(dim=0)
 
 
 def resize(planes: Tensor, size: Size) -> Tensor:
@@ -42,12 +34,6 @@ def enlarge(field: Tensor, size: Size) -> Tensor:
 def halve(image: Tensor) -> Tensor:
     height, width = len(image) // 2, image.shape[1] // 2
     return torch.from_numpy(cv2.resize(_array(image), (width, height)).reshape(height, width, -1))
-
-
-def survey(frames: Tensor) -> Tensor:
-    result = np.zeros((2, *frames.shape[1:]), f32)
-    images.survey(np.pad(_array(frames), ((0, 0), (1, 1), (1, 1)), mode="edge"), result)
-    return torch.from_numpy(result)
 
 
 def shade(image: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
@@ -67,16 +53,6 @@ def shade_light(light: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
     return torch.from_numpy(result)
 
 
-def denoise(image: Tensor, variance: float) -> Tensor:
-    pixels, channels = _array(image), image.shape[2]
-    fine = cv2.subtract(pixels, _box(pixels, DETAIL_WINDOW), dtype=cv2.CV_32F)
-    grey = cv2.transform(fine, np.full((1, channels), 1 / channels))
-    in_grey, in_colour = variance / channels, variance / (variance + 1)
-    lost = in_grey / (_box(grey * grey, POWER_WINDOW) + in_grey + 1e-6)
-    removed = cv2.scaleAdd(fine, in_colour, cv2.merge([(lost - in_colour) * grey] * channels))
-    return torch.from_numpy(cv2.subtract(pixels, removed, dtype=cv2.CV_8U)).view_as(image)
-
-
 def reblur(light: Tensor, warp: Warp, size: Size, times: Tensor, weights: Tensor) -> Tensor:
     planes = _planes(warp)
     result = np.empty((len(planes), 2 + 2 * weights.shape[1], *size), f32)
@@ -86,18 +62,15 @@ def reblur(light: Tensor, warp: Warp, size: Size, times: Tensor, weights: Tensor
     return torch.from_numpy(result)
 
 
-def mismatch(gs: Tensor, means: Tensor) -> Tensor:
-    result = np.empty((len(means), *gs.shape), f32)
-    reblurring.mismatch(_array(gs), _array(means), result)
+def mismatch(wanted: Tensor, means: Tensor) -> Tensor:
+    result = np.empty((len(means), *wanted.shape[1:]), f32)
+    reblurring.mismatch(_array(wanted), _array(means), result)
     return torch.from_numpy(result)
 
 
-def linearise(
-    gs: Tensor, means: Tensor, at_row: Tensor, unit: Tensor, noise: float, outlier: float
-) -> Tensor:
+def linearise(wanted: Tensor, means: Tensor, at_row: Tensor, unit: Tensor) -> Tensor:
     result = np.empty(means.shape, f32)
-    arrays = map(_array, (gs, means, at_row, unit))
-    reblurring.linearise(*arrays, f32(noise), f32(outlier), result)
+    reblurring.linearise(*map(_array, (wanted, means, at_row, unit)), result)
     return torch.from_numpy(result)
 
 
@@ -127,14 +100,11 @@ def relax(
 
 
 def photometric_slopes(
-    knots: Tensor, shown: Tensor, gain: Tensor, warp: Warp, size: Size, counts: tuple[int, int, int]
+    knots: Tensor, shown: Tensor, gain: Tensor, warp: Warp, size: Size, times: Tensor
 ) -> Tensor:
-    instants, tones, bands = counts
-    result = np.zeros((len(shown), *size, 2 + tones + bands), f32)
+    result = np.zeros((len(shown), *size, 2 + KNOTS + BANDS), f32)
     arrays = map(_array, (knots, shown, gain))
-    reblurring.photometric_slopes(
-        *arrays, _planes(warp), *_clock(warp), _times(instants), tones, result
-    )
+    reblurring.photometric_slopes(*arrays, _planes(warp), *_clock(warp), _array(times), result)
     return torch.from_numpy(result)
 
 
@@ -145,28 +115,23 @@ def frame(image: Tensor, margins: Size) -> Tensor:
     return torch.from_numpy(result)
 
 
-def correct(gs: Tensor, canvas: Canvas, warp: Warp, variance_ratio: float, instants: int) -> Tensor:
-    height, width, channels = gs.shape
-    result, parts = np.empty((channels, height, width), f32), threads_for(height * width * instants)
-    where = *_words(canvas), _planes(warp), *_clock(warp)
-    drawing.correct(_array(gs), *where, f32(variance_ratio), _times(instants), parts, result)
-    return torch.from_numpy(result)
-
-
-def draw(
-    gs: Tensor,
-    canvas: Canvas,
-    warp: Warp,
-    trust: Tensor,
-    correction: Tensor,
-    variance_ratio: float,
-    times: Tensor,
-) -> Tensor:
-    frames = np.empty((len(times), *gs.shape), np.uint8)
-    where = *_words(canvas), np.concatenate([_planes(warp), _array(trust[None])]), *_clock(warp)
-    wide, parts = resizing.widened(_array(correction), gs.shape[1], False), threads_for(frames.size)
-    drawing.draw(_array(gs), *where, wide, f32(variance_ratio), _array(times), parts, frames)
+def draw(blend: Blend, times: Tensor) -> Tensor:
+    frames, (down, across) = np.empty((len(times), *blend.gs.shape), np.uint8), blend.canvas.inner
+    canvas = _array(blend.canvas.pixels).view(np.int32)[..., 0], f32(across), f32(down)
+    rs = *canvas, np.concatenate([_planes(blend.warp), _array(blend.weights)]), *_clock(blend.warp)
+    coarse = _array(torch.cat([blend.correction, blend.blurred[None]]))
+    gs = _array(blend.gs), resizing.widened(coarse, blend.gs.shape[1], False)
+    deblurred = _array(blend.deblurred), _planes(blend.gs_warp), *_clock(blend.gs_warp)
+    shares = np.minimum(np.abs(_array(times)) / f32(blend.reach), 1)
+    when, parts = (_array(times), shares), threads_for(frames.size)
+    drawing.draw(*gs, *rs, *deblurred, f32(blend.colour_error), *when, parts, frames)
     return torch.from_numpy(frames)
+
+
+def mix(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
+    weight = cv2.resize(_array(share), (first.shape[1], len(first)))
+    mixed = cv2.blendLinear(_array(first), _array(second), 1 - weight, weight)
+    return torch.from_numpy(mixed).view_as(first)
 
 
 def amend(image: Tensor, change: Tensor) -> Tensor:
@@ -175,33 +140,17 @@ def amend(image: Tensor, change: Tensor) -> Tensor:
     return torch.from_numpy(cv2.add(_array(image), wide, dtype=cv2.CV_8U)).view_as(image)
 
 
-def _box(image: np.ndarray, side: int) -> np.ndarray:
-    return cv2.boxFilter(image, cv2.CV_32F, (side, side), borderType=cv2.BORDER_REPLICATE)
-
-
 def _array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy())
 
 
-@cache
-def _times(count: int) -> np.ndarray:
-    return forward.instants(count).numpy()
-
-
-def _words(canvas: Canvas) -> tuple[np.ndarray, tuple[f32, f32]]:
-    down, across = canvas.inner
-    return _array(canvas.pixels).view(np.int32)[..., 0], (f32(across), f32(down))
-
-
 def _planes(warp: Warp) -> np.ndarray:
-    return np.ascontiguousarray(
-        np.concatenate([warp.rs_flow.numpy(), warp.offset.numpy()], axis=-3)
-    )
+    return np.ascontiguousarray(np.concatenate([warp.flow.numpy(), warp.offset.numpy()], axis=-3))
 
 
 def _clock(warp: Warp) -> Clock:
-    scan, (first, last) = warp.scan, warp.scan.span
+    shutter, (first, last) = warp.shutter, warp.span
     rate, shake = 2 / (last - first), _array(warp.shake)
     if lacking := -shake.shape[1] % SHAKE_GROUP:
         shake = np.pad(shake, ((0, 0), (0, lacking)))
-    return (f32(scan.top), f32(scan.sweep), f32(-1 - first * rate), f32(rate)), shake
+    return (f32(shutter.top), f32(shutter.sweep), f32(-1 - first * rate), f32(rate)), shake

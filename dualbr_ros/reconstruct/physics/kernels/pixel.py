@@ -7,9 +7,7 @@ from numpy import float32 as f32
 from numpy import int32 as i32
 from numpy import uint32 as u32
 
-from dualbr_ros.reconstruct.physics.kernels.constants import UNSEEN_FADE, UNSEEN_VARIANCE
-
-ZERO, HALF, ONE, WHITE = f32(0), f32(0.5), f32(1), f32(255)
+ZERO, THIRD, HALF, ONE, WHITE = f32(0), f32(1 / 3), f32(0.5), f32(1), f32(255)
 
 # These cannot allocate, and so count no references, which would cost more than their maths.
 inlined: Any = register_jitable(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)
@@ -46,24 +44,15 @@ def bilinear(a: f32, b: f32, c: f32, d: f32, right: f32, down: f32) -> tuple[f32
 
 
 @inlined
-def faded(sample: f32, blurred: f32, unseen: f32) -> f32:
-    return lerp(sample, blurred, f32(UNSEEN_FADE) * unseen)
+def wiener(changes: tuple[f32, f32, f32], colour_error: f32) -> tuple[f32, f32]:
+    """The grey of a change in three channels, and the share of its colour that is kept."""
+    grey = (changes[0] + changes[1] + changes[2]) * THIRD
+    blue, green, red = changes[0] - grey, changes[1] - grey, changes[2] - grey
+    energy = (blue * blue + green * green + red * red) * THIRD + f32(1e-6)
+    return grey, energy / (energy + colour_error)
 
 
 @inlined
-def variance(variance_ratio: f32, unseen: f32) -> f32:
-    """Of a sample, in units of the GS view's."""
-    return variance_ratio + f32(UNSEEN_VARIANCE) * unseen
-
-
-@inlined
-def correction(lacking: f32, brightness: f32, mean_variance: f32) -> f32:
-    """What a sample gets for each unit of its variance, where the channels' mean lack is known."""
-    return (lacking - brightness / (mean_variance + ONE)) / mean_variance
-
-
-@inlined
-def drawn(sample: f32, unseen: f32, blurred: f32, gain: f32, ratio: f32, trust: f32) -> f32:
-    """A frame's level, ready to be rounded down. `gain` is from `correction`."""
-    sharp = faded(sample, blurred, unseen) + variance(ratio, unseen) * gain
-    return clamp(lerp(blurred, sharp, trust) + HALF, ZERO, WHITE)
+def drawn(blurred: f32, change: f32, grey: f32, colour: f32, weight: f32, fill: f32) -> f32:
+    """A frame's level, ready to be rounded down. `grey` and `colour` are from `wiener`."""
+    return clamp(blurred + weight * lerp(grey, change, colour) + fill + HALF, ZERO, WHITE)

@@ -13,30 +13,24 @@ from dualbr_ros.imaging import forward
 from dualbr_ros.imaging.forward import Warp
 from dualbr_ros.reconstruct import resample
 from dualbr_ros.reconstruct.physics.kernels.constants import (
+    BANDS,
     BLACK,
-    DETAIL_WINDOW,
     FLAT,
+    KNOTS,
     LEAST_SEEN,
+    NOISE,
     OUTLIER_REACH,
     OVER_RELAXATION,
-    POWER_WINDOW,
     SHADING_REACH,
     TILT_CELLS,
-    UNSEEN_FADE,
-    UNSEEN_VARIANCE,
 )
-from dualbr_ros.reconstruct.physics.kernels.records import Canvas
+from dualbr_ros.reconstruct.physics.kernels.records import Blend
 from dualbr_ros.reconstruct.resample import Size, hats, ramps, size_of, smooth
 
 
 def shrink(image: Tensor, size: Size) -> Tensor:
     """An H×W×C uint8 image as C×h×w linear light."""
     return resize(forward.to_linear(image.permute(2, 0, 1) / 255), size)
-
-
-def clipped(image: Tensor, level: int, size: Size) -> Tensor:
-    """h×w: the share of an H×W×C uint8 image at this level or above, in the worst channel."""
-    return resize((image >= level).permute(2, 0, 1).float(), size).amax(dim=0)
 
 
 def resize(planes: Tensor, size: Size) -> Tensor:
@@ -55,15 +49,6 @@ def halve(image: Tensor) -> Tensor:
     return _levels(F.interpolate(_planar(image)[None], size, mode="bilinear")[0])
 
 
-def survey(frames: Tensor) -> Tensor:
-    """2×H×W from N×H×W uint8 frames: their re-blur, and the mean length of their gradients."""
-    padded = F.pad(frames.float(), (1, 1, 1, 1), mode="replicate")
-    across = padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
-    down = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]
-    slopes = torch.hypot(across, down).mean(dim=0) / 2
-    return torch.stack([forward.global_shutter(padded[:, 1:-1, 1:-1]), slopes])
-
-
 def shade(image: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
     """Pass an H×W×C uint8 image through a C×256 tone, and multiply it by a coarse gain."""
     toned = tone.gather(1, image.flatten(0, 1).T.long()).view(-1, *image.shape[:2])
@@ -76,19 +61,6 @@ def shade_light(light: Tensor, tone: Tensor, gain: Tensor) -> Tensor:
     below = level.long()
     toned = tone.gather(1, below).lerp(tone.gather(1, below + 1), level - below)
     return forward.to_linear((toned.view_as(light) * gain).clamp(max=1))
-
-
-def denoise(image: Tensor, variance: float) -> Tensor:
-    """Wiener-filter an H×W×C uint8 image whose channels have independent noise of this variance.
-
-    The finest detail is kept as far as it stands out from the noise, and its colour hardly at all.
-    """
-    planes = _planar(image)
-    fine = planes - _box(planes, DETAIL_WINDOW)
-    grey = fine.mean(dim=0, keepdim=True)
-    in_grey = variance / len(planes)
-    lost = in_grey / (_box(grey.square(), POWER_WINDOW) + in_grey + 1e-6)
-    return _levels(planes - lost * grey - (fine - grey) * (variance / (variance + 1)))
 
 
 def reblur(light: Tensor, warp: Warp, size: Size, times: Tensor, weights: Tensor) -> Tensor:
@@ -117,28 +89,24 @@ def reblur(light: Tensor, warp: Warp, size: Size, times: Tensor, weights: Tensor
     return torch.cat(means, dim=1)
 
 
-def mismatch(gs: Tensor, means: Tensor) -> Tensor:
-    """The K×H×W detail that K re-blurs lack of the GS view's `brightness`."""
-    return detail(gs - brightness(means[:, 0]))
+def mismatch(wanted: Tensor, means: Tensor) -> Tensor:
+    """The K×H×W detail that K re-blurs lack of one `brightness`, or of K, where they are seen."""
+    return detail((wanted - brightness(means[:, 0])) * counted(means[:, 1]))
 
 
-def linearise(
-    gs: Tensor, means: Tensor, at_row: Tensor, unit: Tensor, noise: float, outlier: float
-) -> Tensor:
+def linearise(wanted: Tensor, means: Tensor, at_row: Tensor, unit: Tensor) -> Tensor:
     """The planes that `terms_of` describes, from one re-blur with weights 1 and f₁(t), f₂(t), ….
 
     A term f(t) of the motion displaces the sample at time t by f(τ) − f(t), and `at_row` holds
-    each f(τ) for each row. `unit` is the RS view's width and height. Residuals beyond `noise`
-    count by their size, not by their square, and those beyond `outlier` hardly at all.
+    each f(τ) for each row. `unit` is the width and height of the image that was re-blurred.
     """
-    predicted = brightness(means[0])
+    predicted, seen = brightness(means[0]), counted(means[1])
     moments = means[2:].unflatten(0, (-1, 2)) * (unit[:, None, None] * (0.5 / predicted))
     moments[1:] = moments[0] * at_row[:, None, :, None] - moments[1:]
-    planes = detail(torch.cat([moments.flatten(0, 1), (gs - predicted)[None]]))
+    planes = detail(torch.cat([moments.flatten(0, 1), (wanted - predicted)[None]]) * seen)
     energy = planes[-1].square()
     energy = (energy + smooth(energy, OUTLIER_REACH)) / 2
-    weight = counted(means[1]) * (energy + noise**2).rsqrt() / (1 + energy / outlier**2)
-    return torch.cat([planes, weight[None]])
+    return torch.cat([planes, (seen * (energy + NOISE**2).rsqrt())[None]])
 
 
 def normal_equations(planes: Tensor) -> Tensor:
@@ -195,22 +163,21 @@ def relax(
 
 
 def photometric_slopes(
-    knots: Tensor, shown: Tensor, gain: Tensor, warp: Warp, size: Size, counts: tuple[int, int, int]
+    knots: Tensor, shown: Tensor, gain: Tensor, warp: Warp, size: Size, times: Tensor
 ) -> Tensor:
-    """C×H×W×(2 + K + R): a re-blur's light, the share of it seen, and half its derivatives.
+    """C×H×W×(2 + KNOTS + BANDS): a re-blur's light, the share of it seen, and half its derivatives.
 
-    `counts` is the instants, the K knots of the tone, and the R bands of rows whose gain is
-    scaled. `shown` is the C×h×w RS view after its tone and its h×w `gain`, and `knots` says where
-    each of its values lies among the knots.
+    Those are by the knots of the tone, and by the gain of each band of rows. `shown` is the C×h×w
+    RS view after its tone and its h×w `gain`, and `knots` says where each of its values lies among
+    the knots.
     """
-    instants, tones, bands = counts
-    where = positions(warp, size, forward.instants(instants, gain.device))
+    where = positions(warp, size, times)
     values, levels, gains = (forward.sample(each, where) for each in (shown, knots, gain[None]))
     light = forward.to_linear(values)
     parts = (
         torch.stack([light, forward.in_view(where).expand_as(light)], dim=-1),
-        hats(levels.clamp(0, tones - 1), tones) * (values * gains)[..., None],
-        hats(where[:, 1:].clamp(0, 1) * (bands - 1), bands) * light[..., None],
+        hats(levels.clamp(0, KNOTS - 1), KNOTS) * (values * gains)[..., None],
+        hats(where[:, 1:].clamp(0, 1) * (BANDS - 1), BANDS) * light[..., None],
     )
     return torch.cat(parts, dim=-1).mean(dim=0)
 
@@ -223,33 +190,27 @@ def frame(image: Tensor, margins: Size) -> Tensor:
     return _levels(torch.cat([colours, unseen]))
 
 
-def correct(gs: Tensor, canvas: Canvas, warp: Warp, variance_ratio: float, instants: int) -> Tensor:
-    """C×H×W: what a sample gets, for each unit of its variance, of all that the re-blur lacks.
+def draw(blend: Blend, times: Tensor) -> Tensor:
+    """T×H×W×C uint8 frames, as `Blend` describes."""
+    (height, width, channels), canvas = blend.gs.shape, blend.canvas
+    size, gs = (height, width), _planar(blend.gs)
+    where = positions(blend.warp, size, times) - 0.5
+    where = torch.stack([where[:, 0] * canvas.inner[1], where[:, 1] * canvas.inner[0]], dim=1)
+    found = forward.sample(_planar(canvas.pixels), where + 0.5)
+    change, unseen = found[:, :channels] + resize(blend.correction, size) - gs, found[:, 3:] / 255
+    grey = change.mean(dim=1, keepdim=True)
+    energy = (change - grey).square().mean(dim=1, keepdim=True) + 1e-6
+    change = grey.lerp(change, energy / (energy + blend.colour_error))
+    middle, ends = resample.resize(blend.weights, size, extrapolate=True).clamp(0, 1)
+    weight = middle.lerp(ends, (times.abs() / blend.reach).clamp(max=1)[:, None, None, None])
+    moved = forward.sample(blend.deblurred[None], positions(blend.gs_warp, size, times))
+    return _levels(gs + (weight * change).lerp(moved - resize(blend.blurred, size), unseen))
 
-    A sample has `variance_ratio` times the variance of the H×W×C uint8 GS view, and more if it
-    was not seen. Colour, which is noisy in a short exposure, is shared out in full.
-    """
-    times = forward.instants(instants, gs.device)
-    samples, variances = _samples(gs, canvas, warp, variance_ratio, times)
-    lacking, usual = _planar(gs) - forward.global_shutter(samples), variances.mean(dim=0)
-    return (lacking - lacking.mean(dim=0) / (usual + 1)) / usual
 
-
-def draw(
-    gs: Tensor,
-    canvas: Canvas,
-    warp: Warp,
-    trust: Tensor,
-    correction: Tensor,
-    variance_ratio: float,
-    times: Tensor,
-) -> Tensor:
-    """T×H×W×C uint8 frames. Where the coarse `trust` falls to 0, they are the GS view."""
-    size = gs.shape[0], gs.shape[1]
-    samples, variances = _samples(gs, canvas, warp, variance_ratio, times)
-    sharp = samples + variances * resize(correction, size)
-    trust = resample.resize(trust, size, extrapolate=True).clamp(0, 1)
-    return _levels(torch.lerp(_planar(gs), sharp, trust))
+def mix(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
+    """An H×W×C uint8 image, with a coarse h×w share of a second one in it."""
+    weight = enlarge(share[None], (first.shape[0], first.shape[1])).permute(2, 0, 1)
+    return _levels(_planar(first).lerp(_planar(second), weight))
 
 
 def amend(image: Tensor, change: Tensor) -> Tensor:
@@ -259,8 +220,8 @@ def amend(image: Tensor, change: Tensor) -> Tensor:
 
 def positions(warp: Warp, size: Size, times: Tensor) -> Tensor:
     """`forward.positions` at this size."""
-    flow, offset = (resample.resize(x, size, extrapolate=True) for x in (warp.rs_flow, warp.offset))
-    return forward.positions(replace(warp, rs_flow=flow, offset=offset), times)
+    flow, offset = (resample.resize(x, size, extrapolate=True) for x in (warp.flow, warp.offset))
+    return forward.positions(replace(warp, flow=flow, offset=offset), times)
 
 
 def brightness(light: Tensor) -> Tensor:
@@ -274,17 +235,6 @@ def detail(image: Tensor) -> Tensor:
 def counted(seen: Tensor) -> Tensor:
     """How much a pixel counts, given the share of its path that lies in the RS view."""
     return ((seen - LEAST_SEEN) / (1 - LEAST_SEEN)).clamp(min=0)
-
-
-def _samples(
-    gs: Tensor, canvas: Canvas, warp: Warp, variance_ratio: float, times: Tensor
-) -> tuple[Tensor, Tensor]:
-    where = positions(warp, (gs.shape[0], gs.shape[1]), times) - 0.5
-    where = torch.stack([where[:, 0] * canvas.inner[1], where[:, 1] * canvas.inner[0]], dim=1)
-    found = forward.sample(_planar(canvas.pixels), where + 0.5)
-    colours, unseen = found[:, : gs.shape[2]], found[:, 3:] / 255
-    samples = torch.lerp(colours, _planar(gs), UNSEEN_FADE * unseen)
-    return samples, variance_ratio + UNSEEN_VARIANCE * unseen
 
 
 def _columns(planes: Tensor) -> Tensor:
@@ -301,10 +251,6 @@ def _invert(matrices: Tensor) -> Tensor:
     else:
         adjugate = torch.linalg.cross(matrices.roll(-1, 0), matrices.roll(-2, 0), dim=1)
     return adjugate / (adjugate[0] * matrices[0]).sum(dim=0)
-
-
-def _box(planes: Tensor, side: int) -> Tensor:
-    return F.avg_pool2d(F.pad(planes, (side // 2,) * 4, mode="replicate"), side, stride=1)
 
 
 def _planar(image: Tensor) -> Tensor:

@@ -6,24 +6,47 @@ from functools import cache
 import numpy as np
 from torch import Tensor
 
+from dualbr_ros.imaging.forward import Warp
+
 RAMP_POWERS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2))  # of x and y, as in `ramps`
 
 
 @dataclass(frozen=True)
 class Canvas:
-    """The RS view with a margin, which holds a guess at what lies outside it."""
+    """An image with a margin, which marks where it ends."""
 
     pixels: Tensor  # H×W×4 uint8: blue, green, red, and how unseen the pixel is
-    inner: tuple[float, float]  # the view's share of the height and of the width
+    inner: tuple[float, float]  # the image's share of the height and of the width
+
+
+@dataclass(frozen=True)
+class Blend:
+    """All that a pair's frames share. With g the GS image, and r the canvas along its warp,
+
+        frame = g + (1 − unseen)·weight·(r + correction − g) + unseen·(deblurred − blurred),
+
+    where `deblurred` is read along its own warp. All but `gs` and `canvas` are coarse.
+    """
+
+    gs: Tensor  # H×W×C uint8
+    canvas: Canvas
+    warp: Warp
+    weights: Tensor  # 2 planes on the warp's grid: at time 0, and from ±`reach` seconds on
+    reach: float
+    correction: Tensor  # C×h×w levels
+    colour_error: float  # squared levels: a change whose colour has this energy keeps half of it
+    blurred: Tensor  # h×w: the grey of the GS image
+    deblurred: Tensor  # h×w: the same without its blur, at time 0
+    gs_warp: Warp
 
 
 @cache
 def terms_of(planes: int) -> np.ndarray:
     """For each global unknown, and last for the residual: its plane and its powers of x and y.
 
-    A linearisation's planes are the re-blur's derivatives by the offset, by the RS flow and by
+    A linearisation's planes are the re-blur's derivatives by the offset, by the flow and by
     each term of the shake, x then y in each case, and then the residual and its weight. The
-    unknowns are the 2×3 alignment, 2×6 ramps of the RS flow, and the shake's coefficients.
+    unknowns are the 2×3 alignment, 2×6 ramps of the flow, and the shake's coefficients.
     """
     ramps = [3, 3, 6, 6] + [1] * (planes - 5)
     terms = [

@@ -4,13 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dualbr_ros.reconstruct.physics.refiner.clues import (
+from dualbr_ros.reconstruct.physics.refiner.inputs import (
     COLOUR_BANDS,
     FEATURES,
     FINE_BANDS,
     GREY_BANDS,
     LEVELS,
-    Clues,
+    Inputs,
     bilinear,
 )
 from dualbr_ros.reconstruct.resample import size_of
@@ -36,19 +36,19 @@ class Refiner(nn.Module):
         self.head = nn.Conv2d(a, sum(OUTPUTS), 1, bias=False)
         nn.init.zeros_(self.head.weight)
 
-    def forward(self, clues: Clues) -> Tensor:
+    def forward(self, inputs: Inputs) -> Tensor:
         """T×C×H×W levels to add. Where the frames are the GS view, they are 0."""
-        x, skipped = clues.features.contiguous(memory_format=torch.channels_last), []
+        x, skipped = inputs.features.contiguous(memory_format=torch.channels_last), []
         for block in self.down:
             skipped.append(x := block(x))
         for block, skip in zip(self.up, skipped[-2::-1], strict=True):
             x = block(skip + F.interpolate(x, skip.shape[2:]))
-        fine, grey, colour, own = (self.head(x) * clues.trust).contiguous().split(OUTPUTS, dim=1)
+        fine, grey, colour, own = (self.head(x) * inputs.weight).contiguous().split(OUTPUTS, dim=1)
 
-        size, half = size_of(clues.fine), size_of(clues.grey)
-        coarse = (bilinear(colour, half)[:, :, None] * clues.colour).sum(dim=1)
-        coarse = coarse + _weighed(grey, clues.grey) + 2 * LEVELS * F.pixel_shuffle(own, 2)
-        return (bilinear(coarse, size) + _weighed(fine, clues.fine)) / 2
+        size, half = size_of(inputs.fine), size_of(inputs.grey)
+        coarse = (bilinear(colour, half)[:, :, None] * inputs.colour).sum(dim=1)
+        coarse = coarse + _weighed(grey, inputs.grey) + 2 * LEVELS * F.pixel_shuffle(own, 2)
+        return (bilinear(coarse, size) + _weighed(fine, inputs.fine)) / 2
 
 
 def _layer(inputs: int, outputs: int, side: int = 3, stride: int = 1) -> nn.Module:

@@ -1,4 +1,4 @@
-"""The kernels of `plain`, for NVIDIA GPUs: the four heavy ones fused, and the rest as they are."""
+"""The kernels of `plain`, for NVIDIA GPUs: the three heavy ones fused, and the rest as they are."""
 
 from typing import Any
 
@@ -7,10 +7,10 @@ from numpy import float32 as f32
 from torch import Tensor
 
 from dualbr_ros.imaging.forward import Warp
-from dualbr_ros.imaging.rig import Scan
+from dualbr_ros.imaging.shutter import Shutter
 from dualbr_ros.reconstruct.physics.kernels import plain
 from dualbr_ros.reconstruct.physics.kernels.gpu import relaxation, sampling
-from dualbr_ros.reconstruct.physics.kernels.records import Canvas
+from dualbr_ros.reconstruct.physics.kernels.records import Blend, Canvas
 from dualbr_ros.reconstruct.resample import Size, resize, size_of
 
 
@@ -21,7 +21,7 @@ def __getattr__(name: str) -> Any:
 def reblur(light: Tensor, warp: Warp, size: Size, times: Tensor, weights: Tensor) -> Tensor:
     if weights.shape[1] > sampling.MOST_WEIGHTS:
         return plain.reblur(light, warp, size, times, weights)
-    result = light.new_empty(len(warp.rs_flow), 2 + 2 * weights.shape[1], *size)
+    result = light.new_empty(len(warp.flow), 2 + 2 * weights.shape[1], *size)
     sampling.reblur((*size[::-1], len(result)), light, *_warp(warp, size), times, weights, result)
     return result
 
@@ -35,39 +35,27 @@ def relax(
     return result
 
 
-def correct(gs: Tensor, canvas: Canvas, warp: Warp, variance_ratio: float, instants: int) -> Tensor:
-    height, width, channels = gs.shape
-    result = warp.rs_flow.new_empty(channels, height, width)
-    where = *_words(canvas), *_warp(warp, (height, width))
-    sampling.correct((width, height, 1), gs, *where, f32(variance_ratio), instants, result)
-    return result
-
-
-def draw(
-    gs: Tensor,
-    canvas: Canvas,
-    warp: Warp,
-    trust: Tensor,
-    correction: Tensor,
-    variance_ratio: float,
-    times: Tensor,
-) -> Tensor:
-    size, frames = (gs.shape[0], gs.shape[1]), gs.new_empty(len(times), *gs.shape)
-    where = *_words(canvas), *_warp(warp, size)
-    shares = _no_finer(trust, size), _no_finer(correction, size), f32(variance_ratio)
-    sampling.draw((*size[::-1], 1), gs, *where, *shares, times, frames)
+def draw(blend: Blend, times: Tensor) -> Tensor:
+    gs, size = blend.gs, (blend.gs.shape[0], blend.gs.shape[1])
+    frames = gs.new_empty(len(times), *gs.shape)
+    rs = *_words(blend.canvas), *_warp(blend.warp, size)
+    weights = _no_finer(blend.weights, size), f32(blend.reach)
+    coarse = blend.correction, f32(blend.colour_error), blend.blurred, blend.deblurred
+    sampling.draw(
+        (*size[::-1], 1), gs, *rs, *weights, *coarse, *_warp(blend.gs_warp, size), times, frames
+    )
     return frames
 
 
 def load(device: torch.device) -> None:
     """Compile each kernel and run it once, so that whatever this machine lacks raises now."""
     size, field = (2, 2), torch.zeros(2, 2, 2, device=device)
-    warp, times = Warp(Scan(0, 1, 0), field[None], field[None], field[0]), field[0, 0]
+    warp, plane, times = Warp.steady(Shutter(0, 1, 0), field[None]), field[0], field[0, 0]
     gs = torch.zeros(*size, 1, dtype=torch.uint8, device=device)
     canvas = Canvas(gs.repeat(1, 1, 4), (1, 1))
-    reblur(field[0], warp, size, times, field[0, :, :0])
+    reblur(plane, warp, size, times, field[0, :, :0])
     relax(field, field.new_zeros(2, 3, *size), field, 1, 1, 1)
-    draw(gs, canvas, warp, field[0], correct(gs, canvas, warp, 1, 1), 1, times).cpu()
+    draw(Blend(gs, canvas, warp, field, 1, field[:1], 1, plane, plane, warp), times).cpu()
 
 
 def _no_finer(planes: Tensor, size: Size) -> Tensor:
@@ -78,11 +66,11 @@ def _no_finer(planes: Tensor, size: Size) -> Tensor:
 
 def _warp(warp: Warp, size: Size) -> tuple[Tensor, Tensor, Tensor, tuple[f32, ...]]:
     """As `sampling.WARP` describes."""
-    flow, offset = (_no_finer(x, size) for x in (warp.rs_flow, warp.offset))
+    flow, offset = (_no_finer(x, size) for x in (warp.flow, warp.offset))
     if flow.dim() == 3:
         flow, offset = flow[None], offset[None]
-    first, last = warp.scan.span
-    scan = warp.scan.top, warp.scan.sweep, (first + last) / (first - last), 2 / (last - first)
+    first, last = warp.span
+    scan = warp.shutter.top, warp.shutter.sweep, (first + last) / (first - last), 2 / (last - first)
     return flow, offset, warp.shake, tuple(map(f32, scan))
 
 

@@ -1,6 +1,4 @@
-"""The kernels that follow a pixel through the RS view. One thread has one pixel, in registers."""
-
-import math
+"""The kernels that follow a pixel through an image. One thread has one pixel, in registers."""
 
 from numpy import float32 as f32
 from numpy import int32 as i32
@@ -14,13 +12,12 @@ from dualbr_ros.reconstruct.physics.kernels.pixel import (
     ZERO,
     bilinear,
     clamp,
-    correction,
     drawn,
-    faded,
     in_view,
     inlined,
+    lerp,
     split,
-    variance,
+    wiener,
 )
 
 MOST_WEIGHTS = 6  # columns in a re-blur: a fixed count, so that their sums stay in registers
@@ -30,7 +27,7 @@ Pair = tuple[f32, f32]
 Four = tuple[f32, f32, f32, f32]
 Cell = tuple[i32, i32, f32, f32]  # the row and column of a 2×2 patch, and the x and y within it
 
-# The RS flow and the offset, the shake, and the scan as (top, sweep, phase at time 0, its rate).
+# The flow and the offset, the shake, and the scan as (top, sweep, phase at time 0, its rate).
 WARP = real[:, :, :, :], real[:, :, :, :], real[:, ::1], cuda.types.UniTuple(real, 4)
 # The GS view, a canvas as one word for each pixel, and the view's share of its width and height.
 VIEWS = byte[:, :, ::1], whole[:, ::1], cuda.types.UniTuple(real, 2)
@@ -65,7 +62,7 @@ def _read(plane: Array, cell: Cell) -> tuple[f32, f32, f32]:
 
 @inlined
 def _motion(flow: Array, offset: Array, place: Pair) -> Four:
-    """A pixel's RS flow, and where it lies in the RS view at rest."""
+    """A pixel's flow, and where it lies in an image at rest."""
     cell = _open_cell(place, flow.shape[1], flow.shape[2])
     rest_x, rest_y = place[0] + _read(offset[0], cell)[0], place[1] + _read(offset[1], cell)[0]
     return _read(flow[0], cell)[0], _read(flow[1], cell)[0], rest_x, rest_y
@@ -104,7 +101,7 @@ def _blend(words: tuple[i32, i32, i32, i32], index: int, right: f32, down: f32) 
 
 @inlined
 def _on_canvas(canvas: Array, inner: Pair, at: Pair) -> tuple[tuple[i32, i32, i32, i32], f32, f32]:
-    """The four words around a position in the RS view, and the x and y between them."""
+    """The four words around a position in an image, and the x and y between them."""
     place = (at[0] - HALF) * inner[0] + HALF, (at[1] - HALF) * inner[1] + HALF
     y, x, right, down = _cell(place, canvas.shape[0], canvas.shape[1])
     return (canvas[y, x], canvas[y, x + 1], canvas[y + 1, x], canvas[y + 1, x + 1]), right, down
@@ -140,41 +137,17 @@ def reblur(
             result[k, 3 + 2 * j, y, x] = share * moments[j, 1]
 
 
-@kernel(*VIEWS, *WARP, real, whole, real[:, :, ::1])
-def correct(
-    gs: Array, canvas: Array, inner: Pair, flows: Array, offsets: Array, shake: Array, scan: Four,
-    ratio: f32, count: i32, result: Array,
-) -> None:  # fmt: skip
-    x, y = cuda.grid(2)
-    height, width, channels = gs.shape
-    if x >= width or y >= height:
-        return
-    motion, share = _motion(flows[0], offsets[0], _centre(x, y, width, height)), ONE / f32(count)
-    blurred, sums = cuda.local.array(COLOURS, f32), cuda.local.array(COLOURS, f32)
-    for c in range(COLOURS):  # a canvas repeats a grey view's one channel too
-        blurred[c], sums[c] = f32(gs[y, x, min(c, channels - 1)]), ZERO
-    usual = ZERO
-    for t in range(count):
-        at = _locate(motion, shake, scan, (f32(i32(t)) + HALF) * share)
-        words, right, down = _on_canvas(canvas, inner, at)
-        unseen = _blend(words, COLOURS, right, down) / WHITE
-        usual += share * variance(ratio, unseen)
-        for c in range(COLOURS):
-            sample = faded(_blend(words, c, right, down), blurred[c], unseen)
-            sums[c] += share * sample * sample
-    brightness = ZERO
-    for c in range(COLOURS):
-        sums[c] = blurred[c] - f32(math.sqrt(sums[c]))
-        brightness += sums[c] / f32(COLOURS)
-    for c in range(COLOURS):
-        if c < channels:
-            result[c, y, x] = correction(sums[c], brightness, usual)
+PLANE, PLANES = real[:, :], real[:, :, :]
 
 
-@kernel(*VIEWS, *WARP, real[:, :], real[:, :, ::1], real, real[::1], byte[:, :, :, ::1])
+@kernel(
+    *VIEWS, *WARP, PLANES, real, PLANES, real, PLANE, PLANE, *WARP, real[::1], byte[:, :, :, ::1]
+)
 def draw(
     gs: Array, canvas: Array, inner: Pair, flows: Array, offsets: Array, shake: Array, scan: Four,
-    trusts: Array, corrections: Array, ratio: f32, times: Array, frames: Array,
+    weights: Array, reach: f32, corrections: Array, colour_error: f32, blurred: Array,
+    deblurred: Array, gs_flows: Array, gs_offsets: Array, gs_shake: Array, gs_scan: Four,
+    times: Array, frames: Array,
 ) -> None:  # fmt: skip
     x, y = cuda.grid(2)
     height, width, channels = gs.shape
@@ -182,16 +155,27 @@ def draw(
         return
     place = _centre(x, y, width, height)
     motion = _motion(flows[0], offsets[0], place)
-    trust = clamp(_read(trusts, _open_cell(place, trusts.shape[0], trusts.shape[1]))[0], ZERO, ONE)
-    cell = _cell(place, corrections.shape[1], corrections.shape[2])
-    blurred, gains = cuda.local.array(COLOURS, f32), cuda.local.array(COLOURS, f32)
-    for c in range(COLOURS):
-        if c < channels:
-            blurred[c], gains[c] = f32(gs[y, x, c]), _read(corrections[c], cell)[0]
+    gs_motion = _motion(gs_flows[0], gs_offsets[0], place)
+    cell = _open_cell(place, weights.shape[1], weights.shape[2])
+    middle = clamp(_read(weights[0], cell)[0], ZERO, ONE)
+    ends = clamp(_read(weights[1], cell)[0], ZERO, ONE)
+    cell = _cell(place, blurred.shape[0], blurred.shape[1])
+    grey, still = _read(blurred, cell)[0], cuda.local.array(COLOURS, f32)
+    lifts, changes = cuda.local.array(COLOURS, f32), cuda.local.array(COLOURS, f32)
+    for c in range(COLOURS):  # a canvas repeats a grey image's one channel too
+        still[c] = f32(gs[y, x, min(c, channels - 1)])
+        lifts[c] = _read(corrections[min(c, channels - 1)], cell)[0] - still[c]
     for t in range(len(times)):
         words, right, down = _on_canvas(canvas, inner, _locate(motion, shake, scan, times[t]))
-        unseen = _blend(words, COLOURS, right, down) / WHITE
+        unseen, fill = _blend(words, COLOURS, right, down) / WHITE, ZERO
+        if unseen > ZERO:
+            at = _locate(gs_motion, gs_shake, gs_scan, times[t])
+            moved = _read(deblurred, _cell(at, deblurred.shape[0], deblurred.shape[1]))[0]
+            fill = unseen * (moved - grey)
+        weight = lerp(middle, ends, min(abs(times[t]) / reach, ONE)) * (ONE - unseen)
+        for c in range(COLOURS):
+            changes[c] = _blend(words, c, right, down) + lifts[c]
+        mean, colour = wiener((changes[0], changes[1], changes[2]), colour_error)
         for c in range(COLOURS):
             if c < channels:
-                sample = _blend(words, c, right, down)
-                frames[t, y, x, c] = i32(drawn(sample, unseen, blurred[c], gains[c], ratio, trust))
+                frames[t, y, x, c] = i32(drawn(still[c], changes[c], mean, colour, weight, fill))

@@ -1,7 +1,5 @@
 """Frames from a canvas, whose pixel is one word: blue, green, red and unseen."""
 
-import math
-
 import numpy as np
 from numba import prange
 from numpy import float32 as f32
@@ -9,119 +7,95 @@ from numpy import ndarray as Array
 
 from dualbr_ros.reconstruct.physics.kernels import pixel
 from dualbr_ros.reconstruct.physics.kernels.loops import inner, lanes, sampling, threaded
-from dualbr_ros.reconstruct.physics.kernels.loops.lanes import (
-    LANES,
-    Lanes,
-    add,
-    floats,
-    load,
-    store,
-)
+from dualbr_ros.reconstruct.physics.kernels.loops.lanes import LANES, Lanes, floats, load, store
 from dualbr_ros.reconstruct.physics.kernels.loops.resizing import down, padded, taps
-from dualbr_ros.reconstruct.physics.kernels.loops.sampling import Clock, Patch, Shares
-from dualbr_ros.reconstruct.physics.kernels.pixel import ONE, WHITE, ZERO, bilinear, clamp, inlined
+from dualbr_ros.reconstruct.physics.kernels.loops.sampling import WHOLE, Clock, Patch, Shares
+from dualbr_ros.reconstruct.physics.kernels.pixel import (
+    ONE,
+    WHITE,
+    ZERO,
+    bilinear,
+    clamp,
+    inlined,
+    lerp,
+)
 
 COLOURS, UNSEEN = 3, 3  # the first bytes of a word, and its last one
-TRUST = 4  # the plane of the warp that `draw` is given
+MIDDLE, ENDS = 4, 5  # the planes of the weights, after those of the warp
 
 Colours = tuple[Lanes, Lanes, Lanes]
 
 
 @threaded
-def correct(
-    gs: Array, words: Array, shares: Shares, warp: Array, scan: tuple, shake: Array, ratio: f32,
-    times: Array, parts: int, result: Array,
-) -> None:  # fmt: skip
-    for job in prange(parts):
-        part, canvas = np.int64(job), (words, (shares[0], shares[1]))
-        top, bottom = part * len(gs) // parts, (part + 1) * len(gs) // parts
-        _correct_rows(gs, canvas, warp, (scan, shake), ratio, times, top, bottom, result)
-
-
-@threaded
 def draw(
-    gs: Array, words: Array, shares: Shares, warp: Array, scan: tuple, shake: Array,
-    correction: Array, ratio: f32, times: Array, parts: int, frames: Array,
+    gs: Array, coarse: Array,
+    words: Array, across: f32, along: f32, warp: Array, scan: tuple, shake: Array,
+    deblurred: Array, gs_warp: Array, gs_scan: tuple, gs_shake: Array,
+    colour_error: f32, times: Array, shares: Array, parts: int, frames: Array,
 ) -> None:  # fmt: skip
-    """`correction` is as wide as the frames."""
+    """`coarse` is the correction and then the blurred grey, as wide as the frames."""
     for job in prange(parts):
-        part, canvas = np.int64(job), (words, (shares[0], shares[1]))
-        top, bottom = part * len(gs) // parts, (part + 1) * len(gs) // parts
-        _draw_rows(gs, canvas, warp, (scan, shake), correction, ratio, times, top, bottom, frames)
-
-
-@inner
-def _correct_rows(
-    gs: Array, canvas: tuple[Array, Shares], warp: Array, clock: Clock, ratio: f32, times: Array,
-    top: int, bottom: int, result: Array,
-) -> None:  # fmt: skip
-    (height, width, channels), (words, shares), share = gs.shape, canvas, ONE / f32(len(times))
-    sampler, brightness = (
-        sampling.sampler_for(warp, height, width, times, clock),
-        np.empty(width, f32),
-    )
-    blurred, light, usual = padded(COLOURS, width), padded(COLOURS, width), padded(1, width)
-    for y in range(top, bottom):
-        _planar(gs[y], blurred)
-        for x in range(0, width, LANES):
-            sampling.aim(sampler, y, x, (height, width), words.shape, shares)
-            for t in range(len(times)):
-                around = sampling.patch(sampler, words, t)
-                unseen = _unseen(around)
-                add(usual, 0, x, share * pixel.variance(ratio, unseen))
-                for c in range(COLOURS):
-                    sample = pixel.faded(_level(around, c), load(blurred, (c, x)), unseen)
-                    add(light, c, x, share * sample * sample)
-        brightness.fill(0)
-        for c in range(channels):
-            for x in range(width):
-                result[c, y, x] = lacking = blurred[c, x] - math.sqrt(light[c, x])
-                brightness[x] += lacking / f32(channels)
-        for c in range(channels):
-            for x in range(width):
-                result[c, y, x] = pixel.correction(result[c, y, x], brightness[x], usual[0, x])
-        light.fill(0)
-        usual.fill(0)
+        part = np.int64(job)
+        rows = part * len(gs) // parts, (part + 1) * len(gs) // parts
+        _draw_rows(
+            gs, coarse, words, (across, along), warp, (scan, shake),
+            deblurred, gs_warp, (gs_scan, gs_shake), colour_error, times, shares, rows, frames,
+        )  # fmt: skip
 
 
 @inner
 def _draw_rows(
-    gs: Array, canvas: tuple[Array, Shares], warp: Array, clock: Clock, correction: Array,
-    ratio: f32, times: Array, top: int, bottom: int, frames: Array,
+    gs: Array, coarse: Array, words: Array, inside: Shares, warp: Array, clock: Clock,
+    deblurred: Array, gs_warp: Array, gs_clock: Clock,
+    colour_error: f32, times: Array, shares: Array, rows: tuple[int, int], frames: Array,
 ) -> None:  # fmt: skip
-    (height, width, channels), (words, shares) = gs.shape, canvas
-    sampler = sampling.sampler_for(warp, height, width, times, clock)
-    blurred, gains = padded(COLOURS, width), padded(COLOURS, width)
-    rows, spare = taps(height, correction.shape[1], False), np.empty((LANES, COLOURS), np.uint8)
-    for y in range(top, bottom):
-        _planar(gs[y], blurred)
-        for c in range(channels):
-            down(correction[c], rows, y, gains[c, :width])
+    height, width, channels = gs.shape
+    size, zero = (height, width), lanes.spread(ZERO)
+    in_rs = sampling.sampler_for(warp, height, width, times, clock)
+    in_gs = sampling.sampler_for(gs_warp, height, width, times, gs_clock)
+    levels, smooth = padded(COLOURS, width), padded(COLOURS + 1, width)
+    between, spare = taps(height, coarse.shape[1], False), np.empty((LANES, COLOURS), np.uint8)
+    for y in range(rows[0], rows[1]):
+        _planar(gs[y], levels)
+        for c in range(COLOURS + 1):
+            plane = channels if c == COLOURS else c % channels
+            down(coarse[plane], between, y, smooth[c, :width])
         for x in range(0, width, LANES):
-            trust = clamp(sampling.plane(sampler, TRUST, y, x), ZERO, ONE)
-            still, gain = _colours(blurred, x), _colours(gains, x)
-            if lanes.none(lanes.ints(trust * WHITE)):
-                for t in range(len(times)):
-                    _put(_packed(still[0], still[1], still[2]), frames, t, y, x, spare)
-                continue
-            sampling.aim(sampler, y, x, (height, width), words.shape, shares)
+            middle = clamp(sampling.plane(in_rs, MIDDLE, y, x), ZERO, ONE)
+            ends = clamp(sampling.plane(in_rs, ENDS, y, x), ZERO, ONE)
+            still, correction, aimed = _colours(levels, x), _colours(smooth, x), False
+            sampling.aim(in_rs, y, x, size, words.shape, inside)
             for t in range(len(times)):
-                around = sampling.patch(sampler, words, t)
-                if _all_seen(around):  # which is far less maths
-                    pixels = _drawn(around, lanes.spread(ZERO), still, gain, ratio, trust)
-                else:
-                    pixels = _drawn(around, _unseen(around), still, gain, ratio, trust)
+                around = sampling.patch(in_rs, words, t)
+                weight, fill = lerp(middle, ends, shares[t]), zero
+                if not _all_seen(around):  # which is rare, and far more work
+                    if not aimed:
+                        sampling.aim(in_gs, y, x, size, deblurred.shape, WHOLE)
+                    moved, aimed = bilinear(*sampling.patch(in_gs, deblurred, t))[0], True
+                    unseen = _level(around, UNSEEN) / WHITE
+                    fill = unseen * (moved - load(smooth, (COLOURS, x)))
+                    weight = weight * (ONE - unseen)
+                pixels = _drawn(around, still, correction, colour_error, weight, fill)
                 _put(pixels, frames, t, y, x, spare)
 
 
 @inlined
 def _drawn(
-    around: Patch, unseen: Lanes, blurred: Colours, gains: Colours, ratio: f32, trust: Lanes
+    around: Patch,
+    still: Colours,
+    correction: Colours,
+    colour_error: f32,
+    weight: Lanes,
+    fill: Lanes,
 ) -> Lanes:
+    blue = _level(around, 0) + correction[0] - still[0]
+    green = _level(around, 1) + correction[1] - still[1]
+    red = _level(around, 2) + correction[2] - still[2]
+    grey, colour = pixel.wiener((blue, green, red), colour_error)
     return _packed(
-        pixel.drawn(_level(around, 0), unseen, blurred[0], gains[0], ratio, trust),
-        pixel.drawn(_level(around, 1), unseen, blurred[1], gains[1], ratio, trust),
-        pixel.drawn(_level(around, 2), unseen, blurred[2], gains[2], ratio, trust),
+        pixel.drawn(still[0], blue, grey, colour, weight, fill),
+        pixel.drawn(still[1], green, grey, colour, weight, fill),
+        pixel.drawn(still[2], red, grey, colour, weight, fill),
     )
 
 
@@ -167,16 +141,11 @@ def _all_seen(around: Patch) -> bool:
 
 
 @inlined
-def _unseen(around: Patch) -> Lanes:
-    return lanes.spread(ZERO) if _all_seen(around) else _level(around, UNSEEN) / WHITE
-
-
-@inlined
 def _planar(row: Array, planes: Array) -> None:
     values = row.reshape(-1)
     if row.shape[1] == 1:
         for x in range(len(row)):
-            planes[0, x] = values[x]
+            planes[0, x] = planes[1, x] = planes[2, x] = values[x]
     else:
         for x in range(len(row)):
             planes[0, x], planes[1, x], planes[2, x] = (

@@ -99,19 +99,3 @@ def frame(image: Array, words: Array) -> None:
                 view[x] = source[3 * x] | source[3 * x + 1] << 8 | source[3 * x + 2] << 16 | mark
         for x in range(beside):
             row[x], view[width + x] = view[0] | UNSEEN, view[width - 1] | UNSEEN
-
-
-@serial
-def survey(frames: Array, result: Array) -> None:
-    """`frames` has a border of one pixel, and `result` starts at 0."""
-    _, height, width = result.shape
-    for y in range(height):
-        light, slopes = result[0, y], result[1, y]
-        for frame in frames:
-            above, row, below = frame[y, 1:], frame[y + 1], frame[y + 2, 1:]
-            for x in range(width):
-                across, along = f32(row[x + 2]) - f32(row[x]), f32(below[x]) - f32(above[x])
-                light[x] += f32(row[x + 1]) ** 2 / f32(len(frames))
-                slopes[x] += math.sqrt(across * across + along * along) * HALF / f32(len(frames))
-        for x in range(width):
-            light[x] = math.sqrt(light[x])

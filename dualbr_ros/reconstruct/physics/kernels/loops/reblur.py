@@ -1,4 +1,4 @@
-"""The re-blur of a small RS view, and its derivatives."""
+"""The re-blur of a small image, and its derivatives."""
 
 import math
 
@@ -10,8 +10,11 @@ from numpy import ndarray as Array
 from numpy import uint32 as u32
 
 from dualbr_ros.reconstruct.physics.kernels.constants import (
+    BANDS,
     BLACK,
+    KNOTS,
     LEAST_SEEN,
+    NOISE,
     OUTLIER_REACH,
     SHADING_REACH,
 )
@@ -25,10 +28,8 @@ from dualbr_ros.reconstruct.physics.kernels.loops.resizing import (
     taps,
     widened,
 )
-from dualbr_ros.reconstruct.physics.kernels.loops.sampling import Clock
-from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE, ZERO, bilinear, split
-
-WHOLE = ONE, ONE  # the view's shares of an image that has no margin
+from dualbr_ros.reconstruct.physics.kernels.loops.sampling import WHOLE, Clock
+from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE, ZERO, bilinear, inlined, split
 
 
 @inner
@@ -80,27 +81,30 @@ def _keep_detail(planes: Array) -> None:
                 planes[k, y, x] -= smooth[x]
 
 
+@inlined
+def _counted(seen: f32) -> f32:
+    return max((seen - f32(LEAST_SEEN)) / f32(1 - LEAST_SEEN), ZERO)
+
+
 @serial
-def mismatch(gs: Array, means: Array, result: Array) -> None:
-    wanted = gs.reshape(-1)
+def mismatch(wanted: Array, means: Array, result: Array) -> None:
     for k in range(len(means)):
-        light, residual = means[k, 0].reshape(-1), result[k].reshape(-1)
-        for i in range(len(wanted)):
-            residual[i] = wanted[i] - math.sqrt(light[i] + f32(BLACK))
+        light, seen = means[k, 0].reshape(-1), means[k, 1].reshape(-1)
+        aim, residual = wanted[k % len(wanted)].reshape(-1), result[k].reshape(-1)
+        for i in range(len(aim)):
+            residual[i] = (aim[i] - math.sqrt(light[i] + f32(BLACK))) * _counted(seen[i])
     _keep_detail(result)
 
 
 @serial
-def linearise(
-    gs: Array, means: Array, at_row: Array, unit: Array, noise: f32, outlier: f32, result: Array
-) -> None:
-    (height, width), count = gs.shape, len(means) - 2
+def linearise(wanted: Array, means: Array, at_row: Array, unit: Array, result: Array) -> None:
+    (height, width), count = wanted.shape, len(means) - 2
     gain = np.empty(width, f32)
     for y in range(height):
-        wanted, light, residual = gs[y], means[0, y], result[count, y]
+        aim, light, seen, residual = wanted[y], means[0, y], means[1, y], result[count, y]
         for x in range(width):
-            predicted = math.sqrt(light[x] + f32(BLACK))
-            residual[x], gain[x] = wanted[x] - predicted, HALF / predicted
+            predicted, counted = math.sqrt(light[x] + f32(BLACK)), _counted(seen[x])
+            residual[x], gain[x] = counted * (aim[x] - predicted), counted * HALF / predicted
         for j in range(count):
             steady, moment, slope = means[2 + j % 2, y], means[2 + j, y], result[j, y]
             of_steady = unit[j % 2] * (ONE if j < 2 else at_row[j // 2 - 1, y])
@@ -114,20 +118,19 @@ def linearise(
         weight[i] = residual[i] * residual[i]
     around, in_view = smoothed(result[count + 1 :], OUTLIER_REACH).reshape(-1), means[1].reshape(-1)
     for i in range(len(weight)):
-        counted = max((in_view[i] - f32(LEAST_SEEN)) / f32(1 - LEAST_SEEN), ZERO)
         energy = HALF * (weight[i] + around[i])
-        weight[i] = counted / (math.sqrt(energy + noise * noise) * (ONE + energy / outlier**2))
+        weight[i] = _counted(in_view[i]) / math.sqrt(energy + f32(NOISE**2))
 
 
 @serial
 def photometric_slopes(
     knots: Array, shown: Array, gain: Array, warp: Array, scan: tuple, shake: Array, times: Array,
-    tones: int, result: Array,
+    result: Array,
 ) -> None:  # fmt: skip
-    """`result` is C×H×W×(2 + `tones` + rows), and starts at 0."""
-    channels, height, width, columns = result.shape
+    """`result` is C×H×W×(2 + KNOTS + BANDS), and starts at 0."""
+    channels, height, width, _ = result.shape
     sampler = sampling.sampler_for(warp, height, width, times, (scan, shake))
-    bands, share, found = i32(columns - 2 - tones), ONE / f32(len(times)), padded(5, LANES)
+    share, found = ONE / f32(len(times)), padded(5, LANES)
     for job in range(height * -(-width // LANES)):
         y, left = job % height, job // height * LANES
         sampling.aim(sampler, y, left, (height, width), gain.shape, WHOLE)
@@ -143,9 +146,9 @@ def photometric_slopes(
                     light, weight = share * value * value, share * value * found[2, x]
                     total[0] += light
                     total[1] += share * found[3, x]
-                    knot, beyond = split((level + HALF) / f32(tones), i32(tones))
+                    knot, beyond = split((level + HALF) / f32(KNOTS), i32(KNOTS))
                     total[u32(2 + knot)] += weight * (ONE - beyond)
                     total[u32(3 + knot)] += weight * beyond
-                    band, beyond = split((along * f32(bands - 1) + HALF) / f32(bands), bands)
-                    total[u32(2 + tones + band)] += light * (ONE - beyond)
-                    total[u32(3 + tones + band)] += light * beyond
+                    band, beyond = split((along * f32(BANDS - 1) + HALF) / f32(BANDS), i32(BANDS))
+                    total[u32(2 + KNOTS + band)] += light * (ONE - beyond)
+                    total[u32(3 + KNOTS + band)] += light * beyond

@@ -1,4 +1,4 @@
-"""Where `LANES` pixels of a row read the RS view at each instant, and what they find there."""
+"""Where `LANES` pixels of a row read an image at each instant, and what they find there."""
 
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from dualbr_ros.reconstruct.physics.kernels.loops.resizing import (
 from dualbr_ros.reconstruct.physics.kernels.pixel import HALF, ONE, ZERO, clamp, inlined, lerp
 
 LAST = LANES - 1
+WHOLE = ONE, ONE  # the `Shares` of an image that has no margin
 SHAKE_GROUP = 5  # a shake has a multiple of this many terms, so that its loop unrolls
 
 # The scan's top and sweep, the phase at time 0 and per exposure; then `Warp.shake`.
@@ -45,7 +46,7 @@ class Sampler(NamedTuple):
 
 @inner
 def sampler_for(warp: Array, height: int, width: int, times: Array, clock: Clock) -> Sampler:
-    """The `warp`'s planes are the RS flow, the offset, and any others for `plane` to read."""
+    """The `warp`'s planes are the flow, the offset, and any others for `plane` to read."""
     if warp.shape[1] > height:  # so that every row lies between two of the warp's
         warp = resized(warp, height, warp.shape[2])
     instants, (planes, cells, _) = np.empty((len(times), 3), f32), warp.shape

@@ -8,59 +8,60 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dualbr_ros.imaging.forward import instants, pixel_centres, positions, sample
+from dualbr_ros.imaging.forward import in_view, instants, pixel_centres, positions, sample
 from dualbr_ros.reconstruct.physics.kernels import kernels
-from dualbr_ros.reconstruct.physics.render import INSTANTS, Renderer
+from dualbr_ros.reconstruct.physics.kernels.records import Blend
 from dualbr_ros.reconstruct.resample import Size, resize, scaled, size_of, smooth
 
+INSTANTS = 9  # along a point's path
 MAX_PIXELS = 448**2  # frames are halved until they have no more
 CELL = 4  # pixels of such a frame along one cell of the features
-FEATURES, FINE_BANDS, GREY_BANDS, COLOUR_BANDS = 51, 4, 8, 3
+FEATURES, FINE_BANDS, GREY_BANDS, COLOUR_BANDS = 52, 4, 8, 3
 LEVELS = 4.0  # a difference beyond this counts by its logarithm
 UNIT = 256  # pixels in an image size, for the motion's features
 
 
 @dataclass(frozen=True)
-class Clues:
+class Inputs:
     """For T frames of about H×W = 4h×4w pixels. Bands are in levels."""
 
     features: Tensor  # T×FEATURES×h×w
-    trust: Tensor  # T×1×h×w
+    weight: Tensor  # T×1×h×w: the blend's
     fine: Tensor  # T×FINE_BANDS×H×W, grey
     grey: Tensor  # T×GREY_BANDS×2h×2w
     colour: Tensor  # T×COLOUR_BANDS×C×2h×2w, with no grey in them
 
 
-class Pair:
-    """The clues that all frames of a pair share."""
+class PairInputs:
+    """The inputs that all frames of a pair share."""
 
-    def __init__(self, renderer: Renderer) -> None:
-        self._renderer = renderer
-        gs = working_size(renderer.gs[None])
+    def __init__(self, blend: Blend, lacking: Tensor) -> None:
+        """`lacking` is the C×h×w levels that the re-blur lacks of the GS image."""
+        self._blend, self._exposure = blend, blend.gs_warp.shutter.exposure
+        gs = working_size(blend.gs[None])
         self._grid = grid = scaled(size_of(gs), 1 / CELL)
         self._half = half = 2 * grid[0], 2 * grid[1]
-        lacking = renderer.correction[None] * (renderer.variance_ratio + 1)
         self._gs, self._lacking = (
-            _Bands.of(bilinear(image, size_of(gs)), half) for image in (gs, lacking)
+            _Bands.of(bilinear(image, size_of(gs)), half) for image in (gs, lacking[None])
         )
         # The mean of what the re-blur lacks along each point's path, laid out like the RS view.
-        paths = self._travel(instants(INSTANTS, gs.device))[1]
+        paths = self._travel((instants(INSTANTS, gs.device) - 0.5) * self._exposure)[1]
         self._centres = pixel_centres(*half, gs.device)
         self._blame = sample(self._lacking.grey[0], self._centres - bilinear(paths, half)).mean(0)
 
-        flow = resize(renderer.warp.rs_flow, grid)[None] * UNIT
+        flow = resize(blend.warp.flow, grid)[None] * (self._exposure * UNIT)
         speed = flow[:, :1].hypot(flow[:, 1:])
         self._heading, self._fine_heading = (
             bilinear(flow / (speed + 1), size) for size in (half, size_of(gs))
         )
         # A streak's slope along the motion is the difference between what lies at its two ends.
         self._ends = _slope(self._lacking.grey, self._heading) * bilinear(speed, half) / 8
-        self._trust = resize(renderer.trust, grid).clamp(0, 1)[None, None]
+        self._weights = resize(blend.weights, grid).clamp(0, 1)[None]
         self._features = torch.cat(
             [
                 *_vectors(flow / 2),
                 _asinh(flow - smooth(flow, 6)),
-                self._trust,
+                self._weights,
                 *(_texture(band) for band in (2 * self._lacking.grey, self._ends, self._gs.middle)),
                 *(_energy(band, grid) for band in (self._gs.fine, self._gs.middle)),
                 *(_energy(band, grid) for band in self._lacking.parts),
@@ -68,21 +69,22 @@ class Pair:
             dim=1,
         )
 
-    def clues(self, frames: Tensor, times: Tensor) -> Clues:
-        """For the T×H×W×C uint8 frames that the renderer drew at these times."""
-        grid, half, scan = self._grid, self._half, self._renderer.warp.scan
+    def of_frames(self, frames: Tensor, times: Tensor) -> Inputs:
+        """For the T×H×W×C uint8 frames that were drawn at these times."""
+        grid, half, shutter = self._grid, self._half, self._blend.warp.shutter
         gs, lacking, own = self._gs, self._lacking, _Bands.of(working_size(frames), half)
         where, travel = self._travel(times)
         blame = sample(self._blame, self._centres + bilinear(travel, half))
         detail, to_gs = own.grey - smooth(own.grey, 4), gs.grey - own.grey
-        since = (times.clamp(0, 1) - 0.5)[:, None, None, None].expand(-1, 1, *grid)
-        wait = scan.top + scan.sweep * instants(grid[0], times.device)[:, None] - 0.5 - since
+        since = (times / self._exposure).clamp(-0.5, 0.5)[:, None, None, None].expand(-1, 1, *grid)
+        rows = instants(grid[0], times.device)[:, None]
+        wait = ((shutter.top + shutter.sweep * rows) / self._exposure - since).clamp(-1.5, 1.5)
         features = [
             self._features,
             *(_texture(band) for band in (detail, to_gs)),
             *(_energy(band, grid) for band in (own.fine, own.middle, to_gs)),
             *_vectors(bilinear(travel, grid) * UNIT),
-            2 * bilinear(self._unseen(where), grid),
+            2 * bilinear(1 - in_view(where).float(), grid),
             2 * torch.cat([since, wait, wait.abs()], dim=1),
             bilinear(own.grey, grid) / 128,
             _asinh(bilinear(blame, grid)),
@@ -90,9 +92,12 @@ class Pair:
         slope = _slope(own.grey, self._heading)
         along = slope, _slope(slope, self._heading), self._ends
         colours = own.colour - smooth(own.colour, 2), gs.colour - own.colour, lacking.colour
-        return Clues(
+        return Inputs(
             _joined(features),
-            self._trust.expand(len(times), -1, -1, -1),
+            self._weights[:, :1].lerp(
+                self._weights[:, 1:],
+                (since.abs() * (self._exposure / self._blend.reach)).clamp(max=1),
+            ),
             _joined([own.fine, _bend(own.whole, self._fine_heading), gs.fine, lacking.fine]),
             _joined([own.middle, detail - own.middle, to_gs, lacking.grey, blame, *along]),
             _joined([band[:, None] for band in colours]),
@@ -100,14 +105,9 @@ class Pair:
 
     def _travel(self, times: Tensor) -> tuple[Tensor, Tensor]:
         """Where each cell is read in the RS view, and how far that is from where it would rest."""
-        warp = self._renderer.warp
+        warp = self._blend.warp
         where = positions(warp, times)
         return where, where - warp.offset - pixel_centres(*size_of(where), times.device)
-
-    def _unseen(self, where: Tensor) -> Tensor:
-        canvas = self._renderer.canvas
-        inner = where.new_tensor(canvas.inner[::-1])[:, None, None]
-        return sample(canvas.pixels[None, ::2, ::2, 3] / 255, (where - 0.5) * inner + 0.5)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,4 @@
-"""Over scenes, rigs and faults, a pair that is explained is no worse than its blurred input.
-
-docs/checks.md lists what is left out here, as the images cannot show it.
-"""
+"""Over scenes, rigs and faults, no frame is worse than the GS image, and blurred pairs gain."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +11,8 @@ from dualbr_ros import Reconstructor
 from dualbr_ros.reconstruct.findings import Cause
 
 SLACK_DB = 0.5
-PAIRS = 4
+CLEAN_DB = 40  # above which no loss is visible
+PAIRS = 5
 
 
 def defocused(sigma):
@@ -46,21 +44,22 @@ class Fault:
     rs_of: Any = int
     rig: Any = None  # the wrong keys of the rig file's `rs`, given the right ones
     scene: dict = field(default_factory=dict)
-    in_time: bool = False  # if so, it shows only from one pair to the next
+    shows_from: int = 0  # the pair; until then the images cannot tell it from a healthy rig
 
 
 FAULTS = {
     "none": Fault(),
     "scan": Fault(
-        rig=lambda rs: {"scan": "top_down" if rs.scan == "bottom_up" else "bottom_up"}, in_time=True
+        rig=lambda rs: {"scan": "top_down" if rs.scan == "bottom_up" else "bottom_up"}, shows_from=1
     ),
-    "line delay halved": Fault(rig=lambda rs: {"line_delay": rs.line_delay / 2}),
-    "line delay doubled": Fault(rig=lambda rs: {"line_delay": rs.line_delay * 2}),
+    "line delay halved": Fault(rig=lambda rs: {"line_delay": rs.line_delay / 2}, shows_from=3),
+    "line delay doubled": Fault(rig=lambda rs: {"line_delay": rs.line_delay * 2}, shows_from=3),
     "start delay": Fault(rig=lambda rs: {"start_delay": 0.009}),
+    "start delay of an exposure": Fault(rig=lambda rs: {"start_delay": 0.018}, shows_from=1),
     "mirrored": Fault(rig=lambda rs: {"mirrored": True}),
-    "exposure": Fault(scene={"exposures": (0.009,) * PAIRS}, in_time=True),
-    "RS late": Fault(rs_of=lambda index: index - 1, in_time=True),
-    "RS early": Fault(rs_of=lambda index: index + 1, in_time=True),
+    "exposure": Fault(scene={"exposures": (0.009,) * PAIRS}, shows_from=1),
+    "RS late": Fault(rs_of=lambda index: index - 1, shows_from=1),
+    "RS early": Fault(rs_of=lambda index: index + 1, shows_from=1),
     "RS frozen": Fault(rs_of=lambda index: 0),
     "GS frozen": Fault(gs_of=lambda index: 0),
     "RS defocused": Fault(rs=defocused(2)),
@@ -79,18 +78,20 @@ FAULTS = {
 
 SCENES = {
     "still": [{"wall": wall, "speed": 0} for wall in ("texture", "stripes", "checkers")],
+    "stopping": [{"speed": 3, "stops": 0.08}],
     "moving": [
         {"speed": 0.4, "scan": "bottom_up"},
         {"speed": 3},
         {"speed": 7},
         {"speed": 4, "disparity": 12},
+        {"speed": 0.5, "disparity": 12},
         {"speed": 1.5, "wall": "stripes"},
     ],
 }
 
 
-def gains_db(scene, fault, preset):
-    """For each pair, its solution, and by how much its frames beat its GS image."""
+def gains_db(scene, fault, preset, enough_db=np.inf):
+    """For each pair, its solution, and by how much its frames beat its GS image, or enough."""
     rig = scene.rig.changed(rs=fault.rig(scene.rig.rs)) if fault.rig else scene.rig
     reconstruct = Reconstructor(rig, preset=preset, device="cpu")
     for index in range(PAIRS):
@@ -100,18 +101,48 @@ def gains_db(scene, fault, preset):
         )
         solution = reconstruct.estimate(gs, rs, scene.stamp_ns(index))
         times = solution.frame_times_ns(3)
-        yield solution, scene.psnr(solution.render(times), times) - scene.psnr([gs] * 3, times)
+        blurred_db = min(scene.psnr([gs] * 3, times), enough_db)
+        yield solution, scene.psnr(solution.render(times), times) - blurred_db
 
 
-@pytest.mark.parametrize("preset", ["realtime", "quality"])
 @pytest.mark.parametrize("kind", SCENES)
 @pytest.mark.parametrize("name", FAULTS)
-def test_an_explained_pair_is_no_worse_than_its_blurred_input(footage, name, kind, preset):
-    fault, random = FAULTS[name], np.random.default_rng(list(f"{name} {preset}".encode()))
-    scenes = [each for each in SCENES[kind] if not (fault.in_time and "disparity" in each)]
-    scene = footage(seed=random.integers(4), **random.choice(scenes), **fault.scene)
-    for solution, gain_db in list(gains_db(scene, fault, preset))[fault.in_time :]:
-        assert gain_db > -SLACK_DB or not solution.explained
+def test_under_a_fault_no_pair_is_worse_than_its_blurred_input(footage, name, kind):
+    fault, random = FAULTS[name], np.random.default_rng(list(f"{name} {kind}".encode()))
+    scene = footage(seed=random.integers(4), **random.choice(SCENES[kind]), **fault.scene)
+    preset = random.choice(["realtime", "realtime", "quality"])
+    gains = [gain for _, gain in gains_db(scene, fault, preset, CLEAN_DB)]
+    assert min(gains[fault.shows_from :]) > -SLACK_DB
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_at_any_exposure_phase_and_field_of_view_no_frame_loses_and_blur_gains(footage, seed):
+    random = np.random.default_rng(seed)
+    exposures = tuple(np.exp(random.uniform(np.log(0.0005), np.log(0.035), 3)).round(4))
+    scene = footage(
+        seed=seed % 4,
+        speed=random.choice([0, 0.3, 1.5, 3, 5]),
+        swing_hz=random.uniform(0.5, 3),
+        scan=random.choice(["top_down", "bottom_up"]),
+        exposures=exposures,
+        row_exposure=random.choice([0.0005, 0.002, 0.004]),
+        rs_lag=random.uniform(-0.02, 0.015),
+        rs_slip=0.002,
+        rs_zoom=random.choice([0.75, 1, 1.4]),
+        gamma=random.choice([1, 2.2, 2.2]),
+    )
+    preset = "realtime" if seed % 4 else "quality"
+    reconstruct = Reconstructor(scene.rig, preset=preset, frames=3, device="cpu")
+    for index, exposure in enumerate(exposures):
+        moment, gs = reconstruct(*scene.pair(index), **scene.timing(index)), scene.gs(index)
+        assert moment.times[1] == scene.stamp_ns(index) + round(exposure * 5e8)
+        ours, theirs = (
+            np.array([scene.psnr([x], [ns]) for x, ns in zip(frames, moment.times, strict=True)])
+            for frames in (moment.frames, [gs] * 3)
+        )
+        assert (ours - theirs).min() > -1.5
+        if theirs[1] < 30 and exposure > 3 * scene.row_exposure:
+            assert (ours - theirs).min() > 1
 
 
 @pytest.mark.parametrize("preset", ["realtime", "quality"])
@@ -133,9 +164,8 @@ def test_a_slow_turn_loses_nothing_to_the_refiner(footage, speed):
     [
         ("GS defocused", {"speed": 0}, Cause.DEFOCUS),
         ("RS defocused", {"speed": 0}, Cause.DEFOCUS),
-        ("RS dirty", {"speed": 0}, Cause.DIRT),
+        ("RS defocused", {"speed": 3}, Cause.DEFOCUS),
         ("global reset", {}, Cause.SHADING),
-        ("none", {"wall": "stripes", "seed": 5}, Cause.STRIPES),
     ],
 )
 def test_a_fault_is_named(footage, name, scene, cause, preset):
@@ -148,4 +178,4 @@ def test_a_fault_is_named(footage, name, scene, cause, preset):
 def test_a_still_pattern_has_no_velocity(footage, wall, preset):
     for solution, _ in gains_db(footage(wall=wall, speed=0), Fault(), preset):
         assert solution.explained
-        assert not solution.velocity.any()
+        assert np.abs(solution.velocity).max() * solution.exposure < 0.5

@@ -1,1 +1,0 @@
-"""Matching the images of different pairs, on a small grid."""

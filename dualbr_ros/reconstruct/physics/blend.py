@@ -1,0 +1,135 @@
+"""Weighing what the two images offer for each pixel and instant, by its expected error.
+
+The GS image errs by its blur, which the RS image shows: that is how far a sharp frame lies from
+the re-blur. The RS image errs by whatever its motion, tone, lens or noise gets wrong, which the GS
+image shows: that is how far the re-blur lies from it. So the frames tend to the GS image at rest,
+in short exposures, and wherever the views disagree. What the RS camera missed is the GS image,
+deblurred along the motion.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from dualbr_ros.imaging.forward import Warp, in_view, positions, sample
+from dualbr_ros.imaging.rig import MIN_SIDE
+from dualbr_ros.reconstruct.confidence import Survey
+from dualbr_ros.reconstruct.physics.canvas import framed
+from dualbr_ros.reconstruct.physics.kernels import kernels
+from dualbr_ros.reconstruct.physics.kernels.plain import detail
+from dualbr_ros.reconstruct.physics.kernels.records import Blend
+from dualbr_ros.reconstruct.physics.level import matching_instants
+from dualbr_ros.reconstruct.physics.motion import Motion, pixels_per_unit
+from dualbr_ros.reconstruct.physics.presets import Resolution
+from dualbr_ros.reconstruct.physics.search import pooled
+from dualbr_ros.reconstruct.resample import size_of
+
+COARSE = Resolution(side=200, samples=9)
+ENDS = 0.44  # of the exposure from its middle, where the weights are judged besides the middle
+WINDOW = 8.0  # coarse pixels, over which an error is averaged
+BLAME = 0.5  # of the squared detail that the re-blur misses, which a single frame has as its error
+PROOF = 1.0  # times what a motion leaves, which it has to explain to be believed by half
+MOST_BLUR = 8.0  # times the squared change from pair to pair
+LEAST_ERROR = 0.1  # squared levels, from rounding
+CORRECTED = 0.5  # of the brightness that the re-blur lacks, which a frame lacks too
+UNSEEN = 6.0  # times a seen sample's variance, of one that the RS view missed
+COLOUR_ERROR = 16.0  # squared levels, of the colour that the RS image adds: its noise and fringes
+DEBLUR_STEPS = 4  # Richardson and Lucy's, each half as long again
+INTERPOLATION = 1 / 6  # square pixels of blur, from reading an image between its pixels
+DARK = 0.01  # light that is added for those, so that shadows do not ring
+
+
+def blended(
+    gs: Tensor, rs: Tensor, motion: Motion, gamma: float, change: Tensor | None
+) -> tuple[Blend, Survey]:
+    """Weigh an H×W×C uint8 GS image with this gamma against the RS image in its levels.
+
+    `change` is how that differs from the RS image before, in coarse grey levels.
+    """
+    kernel, warp, gs_warp = kernels(gs), motion.warp(), motion.reference_warp()
+    small, coarse = _coarse(gs, rs, motion)
+    levels = small.permute(2, 0, 1).float().contiguous()
+    times = matching_instants(warp.shutter, gs_warp.shutter, COARSE.samples, gs.device)
+    reach, grey = ENDS * gs_warp.shutter.exposure, levels.mean(dim=0)
+    blend = Blend(
+        gs=small,
+        canvas=framed(coarse),
+        warp=warp,
+        weights=torch.ones_like(warp.flow),
+        reach=reach,
+        correction=torch.zeros_like(levels),
+        colour_error=0.0,
+        blurred=grey,
+        deblurred=_deblurred(grey, gs_warp, times, gamma),
+        gs_warp=gs_warp,
+    )
+    probes = torch.arange(-1.0, 2.0, device=gs.device).roll(-1) * reach
+    drawn = kernel.draw(blend, torch.cat([probes, times]))
+    survey = Survey.of(small, drawn[:3], drawn[3:], gamma)
+
+    missed, still = survey.lacking.mean(dim=0), torch.zeros_like(warp.flow)
+    at_rest = replace(blend, warp=replace(warp, flow=still, shake=0 * warp.shake))
+    unmoved = grey - kernel.draw(at_rest, probes[:1])[0].permute(2, 0, 1).sum(dim=0) / len(levels)
+    blur, fine = survey.frames + (missed - grey), detail(torch.stack([missed, unmoved]))
+    squares = torch.cat([blur, fine, (missed - fine[0])[None]]).square_()
+    middle, late, early, fine, unmoved, smooth = pooled(squares, WINDOW, size_of(still))
+    # A motion that explains little more than rest does may be made up, and so may its blur.
+    gained = (unmoved - fine).clamp(min=0).square()
+    of_gs = (
+        torch.stack([middle, (late + early) / 2])
+        * gained
+        / (gained + (PROOF * fine + LEAST_ERROR) ** 2)
+    )
+    if change is not None:  # nor has anything blurred more than it changed in a whole period
+        most = pooled(change.square(), WINDOW, size_of(still))
+        most = MOST_BLUR * sample(most, positions(warp, probes[:1])[0])
+        of_gs = of_gs * most / (of_gs + most + LEAST_ERROR)
+    weights = of_gs / (of_gs + BLAME * fine + (1 - CORRECTED) ** 2 * smooth + LEAST_ERROR)
+    # What the re-blur lacks is shared out by variance: an unseen sample's, a seen one's, the GS's.
+    unseen = 1 - in_view(positions(warp, times)).float().mean(dim=0)
+    unseen, weight = kernel.resize(torch.cat([unseen, weights[:1]]), size_of(grey))
+    share = missed * CORRECTED / (1 + CORRECTED * (UNSEEN - 1) * unseen)
+    return replace(
+        blend,
+        gs=gs,
+        canvas=framed(rs),
+        weights=weights,
+        correction=survey.lacking + (share - missed),
+        blurred=grey - UNSEEN * share * weight,
+        colour_error=COLOUR_ERROR,
+    ), survey
+
+
+def _coarse(gs: Tensor, rs: Tensor, motion: Motion) -> tuple[Tensor, Tensor]:
+    """Both images halved until they are nearest to the coarse size, and to one scale."""
+
+    def halved(image: Tensor, area: float) -> Tensor:
+        while math.prod(image.shape[:2]) > 2 * area and min(image.shape[:2]) >= MIN_SIDE:
+            image = kernels(image).halve(image)
+        return image
+
+    small = halved(gs, COARSE.side**2)
+    return small, halved(rs, math.prod(small.shape[:2]) * math.prod(motion.mounting.rs_span()))
+
+
+def _deblurred(levels: Tensor, warp: Warp, times: Tensor, gamma: float) -> Tensor:
+    """An h×w image at time 0, without the blur of its motion through these times."""
+    if len(times) < 2:
+        return levels
+    kernel, no_slopes = kernels(levels), times.new_empty(len(times), 0)
+    forth = replace(warp, flow=warp.flow[None], offset=warp.offset[None])
+    back = replace(forth, flow=-forth.flow, shake=-forth.shake)
+    sharp = light = (levels / 255) ** gamma + DARK
+    for _ in range(DEBLUR_STEPS):
+        ratio = light / kernel.reblur(sharp, forth, size_of(light), times, no_slopes)[0, 0]
+        share = kernel.reblur(ratio, back, size_of(light), times, no_slopes)[0, 0]
+        sharp = sharp * share * share.sqrt()
+    # Those steps have also undone the blur of their own interpolation, which is not in the image.
+    spread = (warp.flow * pixels_per_unit(size_of(light), light.device)[:2]).square().sum(dim=0)
+    spread = spread * times.square().mean()
+    share = kernel.resize((spread / (spread + INTERPOLATION))[None], size_of(light))[0]
+    return levels.lerp(255 * (sharp - DARK).clamp(0, 1) ** (1 / gamma), share)

@@ -1,0 +1,95 @@
+"""Optical flow: the solver on two images with the same blur, at different times."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from dualbr_ros.imaging.forward import in_view, pixel_centres, sample
+from dualbr_ros.imaging.mounting import Mounting
+from dualbr_ros.imaging.shutter import Shutter
+from dualbr_ros.reconstruct.physics.kernels.constants import BLACK
+from dualbr_ros.reconstruct.physics.level import Level, Views
+from dualbr_ros.reconstruct.physics.motion import Motion, combine
+from dualbr_ros.reconstruct.physics.presets import Preset
+from dualbr_ros.reconstruct.physics.refine import Prior, dominant, refine
+from dualbr_ros.reconstruct.physics.search import (
+    PLAIN,
+    cell_by_cell,
+    cheapest,
+    costs,
+    nudge,
+    pooled,
+    search,
+)
+from dualbr_ros.reconstruct.physics.solver import FAINT
+from dualbr_ros.reconstruct.resample import ramps, size_of
+
+ONE_SECOND = Shutter(0.0, 0.0, 0.0), Shutter(1.0, 0.0, 0.0)
+ONE_CAMERA = 1e6  # the certainty that two of its images are aligned
+FREE = 1.3  # times the cost, of a flow that follows no guess, or no layer
+WINDOW = 8.0  # pixels, over which a match is checked
+LAYERS, SAME_LAYER = 3, 0.01  # and the image sizes by which a layer's cells may differ from it
+AROUND = 0.12  # image sizes, from which a cell without a match takes its layer
+STRAY = 3 * PLAIN  # the cost of a layer that no cell around follows
+
+
+def flow(grey: Views, guess: Tensor, preset: Preset) -> Tensor:
+    """3×h×w: how far each cell of the reference lies in the other image, and how surely, 0 to 1.
+
+    The 2×h×w guess is in image sizes. It may be far off, or point the wrong way.
+    """
+    rest = Motion.at_rest(ONE_SECOND, Mounting(), guess.new_zeros(2, 3), stereo=False)
+    prior, tiny = Prior(rest, ONE_CAMERA, trusts_rival=True), Level.of(grey, preset.search)
+    starts = [nudge(tiny, rest.with_flow(sign * guess)) for sign in (1, -1)]
+    level, found = Level.of(grey, preset.flow[0]), search(tiny, rest, preset.speeds)
+    motion = cheapest(level, [*starts, found.on_grid(size_of(guess))], last_by=FREE)
+    backwards = (motion.field * guess).sum() < 0
+    rival = rest.with_flow(torch.where(backwards, -guess, guess))
+    # A thing that the guess has missed may be among what the search found.
+    choices = torch.stack([motion.on_grid(size_of(found.field)).field, found.field])
+    total = pooled(costs(level, motion, choices), WINDOW, size_of(found.field)) + PLAIN
+    total[1] *= FREE
+    motion = cell_by_cell(motion, choices, total)
+    for stage in preset.flow:
+        grey = _equally_bright(grey, motion)
+        level = Level.of(grey, stage)
+        motion, sure = _layered(level, refine(level, motion, prior, stage, rival))
+    return torch.cat([motion.field, sure[None]])
+
+
+def _layered(level: Level, motion: Motion) -> tuple[Motion, Tensor]:
+    """Let each cell join a layer that moves as a quadratic does, and say how sure its match was.
+
+    A layer is more precise than a cell, and carries on where the other image does not show it.
+    """
+    (residual, seen), grid = level.mismatch(motion), size_of(motion.field)
+    planes = torch.cat([residual.square(), level.detail[None].square(), seen])
+    left, there, seen = pooled(planes, WINDOW, grid)
+    sure = seen / (1 + (left / (there + FAINT**2)) ** 2)
+    say = unclaimed = sure.square() * there / (there + FAINT**2)
+    fields, strays = [motion.field], [1 - sure.square()]
+    for _ in range(LAYERS):
+        fields.append(combine(dominant(motion.field, unclaimed), ramps(grid, say.device)))
+        apart = ((fields[-1] - motion.field).norm(dim=0) / SAME_LAYER).square().clamp(max=1)
+        votes = torch.stack([apart * say, say])
+        against, cast = (
+            pooled(votes, AROUND * grid[0], grid) + pooled(votes, grid[0] / 2, grid) / 20
+        )
+        strays.append((against + 1e-6) / (cast + 1e-6))
+        unclaimed = unclaimed * apart.square()
+    choices = torch.stack(fields)
+    total = (
+        pooled(costs(level, motion, choices), WINDOW, grid) + PLAIN + STRAY * torch.stack(strays)
+    )
+    total[0] *= FREE
+    return cell_by_cell(motion, choices, total), sure
+
+
+def _equally_bright(grey: Views, motion: Motion) -> Views:
+    """With the other image's light scaled to the reference's, where the two overlap."""
+    where = pixel_centres(*size_of(motion.field), motion.field.device)
+    seen = in_view(where + motion.field)
+    ours, theirs = sample(grey.reference, where), sample(grey.other, where + motion.field)
+    ratio = ((ours * seen).sum() + BLACK) / ((theirs * seen).sum() + BLACK)
+    return replace(grey, other=grey.other * ratio)

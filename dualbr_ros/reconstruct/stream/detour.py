@@ -1,0 +1,125 @@
+"""How the whole image's path departs from a straight, even one between two key frames.
+
+In a few hundredths of a second things hardly change their velocity, but a camera's turn does. A
+gyro measures that. So does each RS row, which shows where the image was at the row's own time, and
+so does the GS blur. One smoothing spline goes through all that the two pairs show.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.interpolate import BSpline
+from scipy.linalg import block_diag
+from torch import Tensor
+
+from dualbr_ros.imaging.forward import positions, shake_at
+from dualbr_ros.reconstruct.gyro.optics import CELLS, GRID, flow_per_radian
+from dualbr_ros.reconstruct.measurement import Measurement
+from dualbr_ros.reconstruct.resample import resize
+from dualbr_ros.reconstruct.stream.keys import KeyFrame
+
+SEGMENTS = 10
+BEND, JERK = 0.003, 0.001  # σ of its coefficients' second and third differences, in image sizes
+# σ of a pair's errors, in times their scatter: of one that grows with the wait and is the pair's
+# own, of one that grows so in both pairs, and of a constant one in both.
+OWN, SHARED, OFFSET = 1.0, 30.0, 2.0
+LEAST_ERROR = 3e-4  # image sizes, of a cell
+INDEPENDENT = 20  # cells' worth of errors in a pair
+ROBUST_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Detour:
+    """Times are shares of the way from one key frame to the other. Fields are on `GRID`."""
+
+    first_ns: int
+    last_ns: int
+    measurement: Measurement  # the later pair's, whose gyro may reach back to the earlier one
+    knots: np.ndarray
+    coefficients: np.ndarray  # for each spline, x and y
+
+    @classmethod
+    def between(
+        cls, keys: tuple[KeyFrame, KeyFrame], flows: tuple[Tensor, Tensor], later: Measurement
+    ) -> Detour:
+        """From the key frames, and each one's flow to the other as `flow` gives it."""
+        first_ns, last_ns = (key.time_ns for key in keys)
+        start, end = (
+            (key.middle_ns - first_ns + 1e9 * edge) / (last_ns - first_ns)
+            for key, edge in ((keys[0], keys[0].motion.span[0]), (keys[1], keys[1].motion.span[1]))
+        )
+        knots = start + (end - start) / SEGMENTS * np.arange(-3, SEGMENTS + 4)
+        gyro = cls(first_ns, last_ns, later, knots, np.zeros((SEGMENTS + 3, 2)))
+        parts = (gyro._equations(*each) for each in zip(keys, flows, (1, -1), strict=True))
+        design, wanted, weight, wait = map(np.concatenate, zip(*parts, strict=True))
+
+        second, third = (np.diff(np.eye(SEGMENTS + 3), order, axis=0) for order in (2, 3))
+        held = second.T @ second / BEND**2 + third.T @ third / JERK**2 + np.eye(SEGMENTS + 3)
+        root, count = np.sqrt(weight)[:, None], design.shape[1]
+        left = wanted - design @ np.linalg.lstsq(root * design, root * wanted, rcond=1e-3)[0]
+        own = np.repeat(np.eye(2), len(wait) // 2, axis=0) * wait[:, None]
+        design = np.c_[design, own, wait, np.sign(wait)]
+        for _ in range(ROBUST_ROUNDS):
+            squares = np.square(left).sum(axis=1)
+            variance = np.median(squares[weight >= np.median(weight)]) + LEAST_ERROR**2
+            weighted = design.T * (weight * 2 * INDEPENDENT / len(weight) / (variance + squares))
+            doubts = variance * np.square([OWN, OWN, SHARED, OFFSET])
+            prior = block_diag(held, np.diag(1 / doubts))
+            solution = np.linalg.solve(weighted @ design + prior, weighted @ wanted)
+            left, coefficients = wanted - design @ solution, solution[:count]
+        # A detour that is no larger than the scatter is as likely to come from things that move.
+        power = np.square(gyro._splines(np.linspace(0, 1, 9)) @ coefficients).sum(axis=1).mean()
+        return replace(gyro, coefficients=coefficients * power / (power + variance))
+
+    def __call__(self, share: float) -> np.ndarray:
+        """2×h×w image sizes."""
+        shares = np.full(len(CELLS), share)
+        spline = self._splines(shares[:1]) @ self.coefficients
+        return (spline + self._felt(shares)).T.reshape(2, *GRID).astype(np.float32)
+
+    def _equations(self, key: KeyFrame, flow: Tensor, sign: int) -> tuple[np.ndarray, ...]:
+        """What a pair shows of the spline: from instants of its exposure to each cell's row."""
+        motion, warp = key.motion.on_grid(GRID), key.motion.on_grid(GRID).reference_warp()
+        (gs, rs), seconds = motion.shutters, (self.last_ns - self.first_ns) / 1e9
+        blur = warp.flow.new_tensor([-1, 1]) * max(gs.exposure - rs.exposure, 0) / 3
+        where = positions(motion.warp(), blur)
+        rows = (rs.top + rs.sweep * where[:, 1:]).clamp(*motion.span)
+        times = blur[:, None, None, None].expand_as(rows)
+        found = resize(flow, GRID)
+        beside = (warp.flow - sign * found[:2] / seconds) * (rows - times)
+        beside = beside + shake_at(warp, rows) - shake_at(warp, times)
+        weight = found[2] * ((where - 0.5).abs().amax(dim=1) < 0.5)
+        late, early = (
+            (each.cpu().double().numpy().ravel() + (key.middle_ns - self.first_ns) / 1e9) / seconds
+            for each in (rows, times)
+        )
+        design = self._splines(late) - self._splines(early)
+        wanted = beside.movedim(1, -1).reshape(-1, 2).cpu().numpy()
+        return (
+            design,
+            wanted - self._felt(late) + self._felt(early),
+            weight.cpu().numpy().ravel(),
+            late - early,
+        )
+
+    def _splines(self, shares: np.ndarray) -> np.ndarray:
+        """N×K: each spline at these times, less its chord."""
+        values = BSpline(self.knots, np.eye(SEGMENTS + 3), 3)(np.r_[0, 1, shares])
+        return _less_chord(values, shares)
+
+    def _felt(self, shares: np.ndarray) -> np.ndarray:
+        """N×2: the gyro's detour, for each cell in turn at its own time."""
+        rates, lens = self.measurement.rates, self.measurement.rig.gs.lens
+        if not (rates and lens) or rates.fault(self.first_ns, self.last_ns):
+            return np.zeros((len(shares), 2))
+        seconds = np.r_[0, 1, shares] * (self.last_ns - self.first_ns) / 1e9
+        angles = _less_chord(rates.rotations(self.first_ns, seconds), shares)
+        flows = flow_per_radian(lens.as_lens()).reshape(2, -1, 3)
+        return np.einsum("dck,nck->ncd", flows, angles.reshape(-1, len(CELLS), 3)).reshape(-1, 2)
+
+
+def _less_chord(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Rows at 0, at 1 and at N shares, as the N rows' distance from the line between the two."""
+    return values[2:] - values[0] - shares[:, None] * (values[1] - values[0])
