@@ -104,9 +104,12 @@ def _run(
         for fault in faults(plan.sweeps, recording.rig, seed=position)
         for name, make in plan.methods.items()
     ]
+    everyone = [*methods.values(), *(method for *_, method in misled)]
+    for method in everyone if recording.scan_is_guessed else ():
+        method.doubt_rig()
     perception = Perception(recording) if plan.tasks else None
     for number, pair in enumerate(recording.with_progress()):
-        for method in [*methods.values(), *(method for *_, method in misled)]:
+        for method in everyone:
             for sample in pair.gyro if plan.gyro else ():
                 method.add_gyro(*sample)
         warm = number > 0 or recording.expected_pairs == 1  # the first pair includes compiling

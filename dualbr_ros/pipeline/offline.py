@@ -37,6 +37,7 @@ def fit_rig(recording: Recording) -> Rig:
             recording.rig = calibrated(recording).rig
         except InputError as error:
             recording.warn(f"the timing of the scan starts from a guess, as {error}")
+            recording.scan_is_guessed = True
         recording.origins = {}
     return recording.rig
 
@@ -46,6 +47,8 @@ def reconstructed(
 ) -> Iterator[tuple[Pair, Result]]:
     """Each pair with its result. The recording warns of each cause of a finding once."""
     reconstruction, said = Reconstruction(fit_rig(recording), settings), set()
+    if recording.scan_is_guessed:
+        reconstruction.reconstructor.doubt_rig()
     for pair in recording.with_progress():
         for sample in pair.gyro:
             reconstruction.reconstructor.add_gyro(*sample)

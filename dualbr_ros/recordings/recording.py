@@ -83,6 +83,7 @@ class Recording(Source, ABC):
         self.assumed_exposures = 0.0, 0.0  # GS and RS, in place of the rig's, to read the stamps
         self.has_stamps = True  # or else they are made from the rig
         self.origins: dict[str, str] = {}  # if the rig was made from the recording: by its keys
+        self.scan_is_guessed = False  # whether that rig could not be fitted to the footage
         self.expected_pairs = expected_pairs  # an estimate, for progress bars
         self.has_truth = False
         self.topics: dict[Role, str] = {}  # of a bag

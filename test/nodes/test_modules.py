@@ -11,7 +11,9 @@ pytest.importorskip("rclpy")
 from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
+from std_srvs.srv import Trigger
 
+from dualbr_ros import Rig
 from dualbr_ros.imaging.pixels import fill_image, header_stamp_ns
 from dualbr_ros.nodes.messages.records import to_record
 from dualbr_ros.nodes.messages.topics import to_time
@@ -99,4 +101,7 @@ def test_live_topics_give_the_rig_and_the_exposures(start, probe, simulator, pac
     check(probe.heard[STATUS][-10:])
     assert "gs.lens (the camera_info of /mono/image)" in graph.log
     assert "gs.exposure (metadata, from 6 to 18 ms)" in graph.log
+    saved = Rig.load(probe.call(Trigger, "reconstruct/save_rig").message)
+    assert (saved.frame_period, saved.triggered, saved.gs.stamp) == (0.05, False, "end")
+    assert saved.rs.lens.as_lens().matrix == pytest.approx(simulator.intrinsics)
     assert graph.ctrl_c() in (0, 130)

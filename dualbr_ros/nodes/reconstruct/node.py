@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import cv2
 from std_srvs.srv import SetBool
+from std_srvs.srv import Trigger as Request
 
 from dualbr_ros.errors import InputError, is_out_of_memory
 from dualbr_ros.imaging.rig import Rig
@@ -21,6 +22,7 @@ from dualbr_ros.nodes.base.diagnostics import Reporter
 from dualbr_ros.nodes.base.lifecycle import ManagedNode
 from dualbr_ros.nodes.base.parameters import declare_parameters
 from dualbr_ros.nodes.base.process import TIMEOUT_S
+from dualbr_ros.nodes.base.saving import dated
 from dualbr_ros.nodes.base.shared_memory import shortage
 from dualbr_ros.nodes.reconstruct.imu import ImuInput
 from dualbr_ros.nodes.reconstruct.inputs import Inputs
@@ -69,6 +71,7 @@ class Reconstruct(ManagedNode):
         if self._rig:
             self._connect(self._rig)
         self.create_service(SetBool, "reconstruct/pause", self._on_pause)
+        self.create_service(Request, "reconstruct/save_rig", self._on_save)
         self._reporter = Reporter(self, self._status, Path(given.rig).stem, "reconstruct/figures")
 
     def work(self) -> None:
@@ -158,6 +161,8 @@ class Reconstruct(ManagedNode):
         if not warm:
             return loaded
         reconstructor = loaded.reconstructor
+        if not self._given.rig:
+            reconstructor.doubt_rig()
         # OpenCV's idle threads spin, and the solver needs a core of its own while frames are drawn.
         cv2.setNumThreads(max(min(cv2.getNumThreads(), cv2.getNumberOfCPUs() - 1), 1))
         self.get_logger().info(f"warming up on {reconstructor.device}: {reconstructor.description}")
@@ -193,6 +198,18 @@ class Reconstruct(ManagedNode):
         self._pipeline.solver.hold(self._paused and self._given.lockstep)  # and so the player
         response.success, response.message = True, "paused" if request.data else "resumed"
         self.get_logger().info(response.message)
+        return response
+
+    def _on_save(self, _: Request.Request, response: Request.Response) -> Request.Response:
+        try:
+            if not (loaded := self._pipeline.reconstruction):
+                raise InputError(f"there is no rig to save while the node is {self.state}")
+            loaded.reconstructor.learnt_rig.save(
+                path := dated(self._given.output_dir, "rig-{}.yaml")
+            )
+            response.success, response.message = True, str(path)
+        except (InputError, OSError) as error:
+            response.success, response.message = False, str(error)
         return response
 
     def _on_trigger(self, trigger: Trigger) -> None:

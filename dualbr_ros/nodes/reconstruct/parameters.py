@@ -33,6 +33,7 @@ class ReconstructParameters(ManagedParameters, _Settings):
     played: bool = Field(False, description="The player is the source, and may be slow to start.")
     publish_tf: bool = Field(True, description="Put the RS camera's frame on TF, if nobody has.")
     companions: str = Field("", description="The companions that run, space-separated.")
+    output_dir: str = Field(".", description="Where the rig is saved.")
 
     @property
     def settings(self) -> ReconstructSettings:
