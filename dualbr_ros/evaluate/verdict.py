@@ -15,7 +15,8 @@ from dualbr_ros.reconstruct.state.evidence import MAX_TRACE_S
 GOOD, DOUBTFUL, BAD = "good", "doubtful", "bad"
 MAX_SUSPECTS = 3  # recordings whose inputs are named
 ALMOST_ALL, MOST = 0.95, 0.5  # shares of the pairs
-MIN_BLUR_PX = 3.0  # over a tenth of the image; with less, a wrong timing would not show
+MIN_MOTION_PX = 3.0  # over a tenth of the image; with less, a wrong timing would not show
+TIE_DB = 0.5  # where the GS images are sharp, the frames can only equal them
 MIN_MOVING_PAIRS = 8  # explained ones, before the absence of a finding vouches for the rig file
 OF_THE_RIG_FILE = (
     Cause.SCAN,
@@ -58,10 +59,11 @@ class Evidence:
 
 
 def shows_timing(solution: Solution) -> bool:
-    """Whether it has blur enough, and neighbours near enough, for the checks of the rig."""
+    """Whether it has motion enough, and neighbours near enough, for the checks of the rig."""
     speeds = np.linalg.norm(solution.velocity[::8, ::8], axis=2)
-    blurred = np.percentile(speeds, 90) * solution.exposure >= MIN_BLUR_PX
-    return bool(blurred) and solution.measurement.rig.frame_period <= MAX_TRACE_S
+    first_ns, last_ns = solution.measurement.span_ns  # sharp images show it by their skew
+    moving = np.percentile(speeds, 90) * (last_ns - first_ns) / 1e9 >= MIN_MOTION_PX
+    return bool(moving) and solution.measurement.rig.frame_period <= MAX_TRACE_S
 
 
 def verdict(
@@ -85,7 +87,7 @@ def verdict(
     rig_fits, on_the_rig = _on_the_rig(causes, share, moving, simulated)
     lines = [_on_the_pairs(explained, pairs), *_on_the_inputs(suspects), on_the_rig]
     ours, blurred = (results.get(name, {}).get("psnr") for name in (method, BLURRED))
-    if harmful := ours is not None and blurred is not None and moving and ours < blurred:
+    if harmful := ours is not None and blurred is not None and moving and ours < blurred - TIE_DB:
         lines.append("The frames are further from the truth than the blurred input is.")
     if rig_fits is False or share < MOST or harmful:
         level = BAD
@@ -127,7 +129,7 @@ def _on_the_rig(
         return None, f"The rig file may not fit. {REMEDY_FOR_THE_RIG}"
     if moving < MIN_MOVING_PAIRS:
         return None, (
-            f"Whether the rig file fits is not known, as that takes {MIN_MOVING_PAIRS} blurred "
+            f"Whether the rig file fits is not known, as that takes {MIN_MOVING_PAIRS} moving "
             f"pairs at most {MAX_TRACE_S:g} s apart, and there are {moving}. "
             "Record the rig swinging to and fro."
         )

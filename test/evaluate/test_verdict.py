@@ -24,6 +24,7 @@ def judged(explained=20, moving=20, cause=None, psnr=30.0):
         ({"cause": Cause.GPU}, "good", True),
         ({"moving": 2}, "good", None),
         ({"moving": 0, "psnr": 24.9}, "good", None),
+        ({"psnr": 24.8}, "good", True),
         ({"explained": 16}, "doubtful", True),
         ({"cause": Cause.IMU_LATE}, "doubtful", True),
         ({"explained": 9}, "bad", None),
@@ -47,7 +48,7 @@ def test_a_finding_is_told_once_with_its_count_and_its_latest_words():
     ("scenario", "period", "shows"),
     [("standard", 0.05, True), ("still", 0.05, False), ("standard", 0.2, False)],
 )
-def test_only_blurred_pairs_in_quick_succession_vouch_for_the_rig(scenario, period, shows):
+def test_only_moving_pairs_in_quick_succession_vouch_for_the_rig(scenario, period, shows):
     sim = Simulator(
         Rig.load("sim").model_copy(update={"frame_period": period}),
         scenario,

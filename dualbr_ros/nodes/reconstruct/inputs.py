@@ -99,7 +99,10 @@ class Inputs:
         if not self._info_heard and self._node.count_publishers(self._infos.topic):
             return False
         exposure_s = trigger.timing.get("gs_exposure") or self._rig.gs.exposure
-        return not self._imu.is_behind(trigger.stamp_ns + round(exposure_s * 1e9))
+        end_ns = trigger.stamp_ns + round(exposure_s * 1e9)
+        if (rs_ns := trigger.timing.get("rs_stamp_ns")) is not None:  # its scan may come later
+            end_ns = max(end_ns, rs_ns + self._rig.period_ns)
+        return not self._imu.is_behind(end_ns)
 
     def assume(self, gs_exposure: float, rs_exposure: float) -> None:
         """Read the stamps by these exposures where none is reported. 0 is the rig's."""
