@@ -6,21 +6,29 @@ import pytest
 import torch
 
 from dualbr_ros import Reconstructor, Rig
+from dualbr_ros.reconstruct.physics.kernels import cpu
 from dualbr_ros.simulate import Simulator
 from dualbr_ros.training.refiner.collage import Collage
 
-TIMES = [(k + 0.5) / 9 for k in range(9)]
+
+def times_of(estimate):
+    """Of nine frames."""
+    return [(k - 4) / 9 * estimate.motion.shutters[0].exposure for k in range(9)]
+
+
+def refined(estimate):
+    return estimate.render(times_of(estimate))
 
 
 def drawn(estimate):
     """The frames as the physics alone draws them."""
-    return estimate.renderer.draw(torch.tensor(TIMES)).numpy()
+    return cpu.draw(estimate.blend[0], torch.tensor(times_of(estimate))).numpy()
 
 
-def simulated(size=(160, 120), convert=np.asarray, rs_index=1, **options):
+def simulated(size=(160, 120), convert=np.asarray, **options):
     sim = Simulator(Rig.load("sim"), size=size)
     reconstructor = Reconstructor(sim.rig, device="cpu", **options)
-    return reconstructor.estimate(convert(sim.gs(1)), convert(sim.rs(rs_index))).estimate
+    return reconstructor.estimate(convert(sim.gs(1)), convert(sim.rs(1))).estimate
 
 
 def test_it_brings_frames_nearer_to_the_truth():
@@ -29,7 +37,7 @@ def test_it_brings_frames_nearer_to_the_truth():
         collage = Collage(seed)
         gs, rs, truth = next(collage.shots())
         estimate = Reconstructor(collage.rig, device="cpu").estimate(gs, rs).estimate
-        gains.append(cv2.PSNR(estimate.render(TIMES), truth) - cv2.PSNR(drawn(estimate), truth))
+        gains.append(cv2.PSNR(refined(estimate), truth) - cv2.PSNR(drawn(estimate), truth))
     assert min(gains) >= 0
     assert np.mean(gains) > 0.5
 
@@ -38,26 +46,25 @@ def test_it_brings_frames_nearer_to_the_truth():
 @pytest.mark.parametrize("convert", [np.asarray, lambda x: x[..., 1].copy()], ids=["bgr", "mono"])
 def test_frames_of_any_shape_are_only_retouched(size, convert):
     estimate = simulated(size, convert)
-    assert 32 < cv2.PSNR(estimate.render(TIMES), drawn(estimate)) < 70
+    assert 32 < cv2.PSNR(refined(estimate), drawn(estimate)) < 70
 
 
 def test_a_frame_does_not_depend_on_which_others_are_asked_for():
     estimate = simulated()
-    among_many = estimate.render([*TIMES, *TIMES])[[4, 13]].astype(int)
-    assert np.abs(among_many - estimate.render([0.5])).max() <= 1
+    among_many = estimate.render(2 * times_of(estimate))[[4, 13]].astype(int)
+    assert np.abs(among_many - estimate.render([0.0])).max() <= 1
 
 
-@pytest.mark.parametrize(
-    "case", [{"rs_index": 90}, {"preset": "realtime"}, {"deconvolve": True}], ids=str
-)
-def test_it_leaves_fallbacks_and_realtime_and_deconvolved_frames_alone(case):
+@pytest.mark.parametrize("case", [{"preset": "realtime"}, {"deconvolve": True}], ids=str)
+def test_it_leaves_realtime_and_deconvolved_frames_alone(case):
     estimate = simulated(**case)
-    assert np.array_equal(estimate.render(TIMES), drawn(estimate))
+    assert np.array_equal(refined(estimate), drawn(estimate))
 
 
-def test_it_leaves_a_very_noisy_rs_view_alone():
+def test_it_does_no_harm_with_a_very_noisy_rs_view():
     sim = Simulator(Rig.load("sim"), size=(320, 240))
     rs = sim.rs(1) + np.random.default_rng(0).normal(0, 18, (240, 320, 3))
     solution = Reconstructor(sim.rig, device="cpu").estimate(sim.gs(1), np.uint8(rs.clip(0, 255)))
     assert solution.explained
-    assert np.array_equal(solution.estimate.render(TIMES), drawn(solution.estimate))
+    estimate, truth = solution.estimate, sim.truth(1)
+    assert cv2.PSNR(refined(estimate), truth) >= cv2.PSNR(drawn(estimate), truth)
