@@ -1,5 +1,6 @@
 """The estimator's answer for one pair, from which frames and maps are drawn."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ from dualbr_ros.reconstruct.physics.low_light import LOW_LIGHT, averaged, denois
 from dualbr_ros.reconstruct.physics.motion import Motion, along_x, pixels_per_unit
 from dualbr_ros.reconstruct.physics.presets import Preset
 from dualbr_ros.reconstruct.physics.refiner import Refining
+from dualbr_ros.reconstruct.physics.refiner.inputs import MIN_PIXELS
 from dualbr_ros.reconstruct.physics.solver import Fit, Problem
 from dualbr_ros.reconstruct.physics.trace import RsImage, Trace
 from dualbr_ros.reconstruct.resample import Size
@@ -70,7 +72,8 @@ class PhysicsEstimate:
         with timed("draw"):
             drawn = kernels(when).draw(blend, when)
         # The refiner has learnt from frames with a row's blur, and would put some of it back.
-        if self.preset.refiner and survey and not self.deconvolve:
+        refine = self.preset.refiner and not self.deconvolve and math.prod(self.size) >= MIN_PIXELS
+        if refine and survey:
             with timed("refiner"):
                 self._refining.apply(drawn, when)
         with timed("draw"):

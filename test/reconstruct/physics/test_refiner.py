@@ -25,7 +25,7 @@ def drawn(estimate):
     return cpu.draw(estimate.blend[0], torch.tensor(times_of(estimate))).numpy()
 
 
-def simulated(size=(160, 120), convert=np.asarray, **options):
+def simulated(size=(192, 144), convert=np.asarray, **options):
     sim = Simulator(Rig.load("sim"), size=size)
     reconstructor = Reconstructor(sim.rig, device="cpu", **options)
     return reconstructor.estimate(convert(sim.gs(1)), convert(sim.rs(1))).estimate
@@ -42,7 +42,7 @@ def test_it_brings_frames_nearer_to_the_truth():
     assert np.mean(gains) > 0.5
 
 
-@pytest.mark.parametrize("size", [(64, 48), (161, 123), (642, 362)], ids=str)
+@pytest.mark.parametrize("size", [(193, 147), (642, 362)], ids=str)
 @pytest.mark.parametrize("convert", [np.asarray, lambda x: x[..., 1].copy()], ids=["bgr", "mono"])
 def test_frames_of_any_shape_are_only_retouched(size, convert):
     estimate = simulated(size, convert)
@@ -55,8 +55,10 @@ def test_a_frame_does_not_depend_on_which_others_are_asked_for():
     assert np.abs(among_many - estimate.render([0.0])).max() <= 1
 
 
-@pytest.mark.parametrize("case", [{"preset": "realtime"}, {"deconvolve": True}], ids=str)
-def test_it_leaves_realtime_and_deconvolved_frames_alone(case):
+@pytest.mark.parametrize(
+    "case", [{"preset": "realtime"}, {"deconvolve": True}, {"size": (96, 72)}], ids=str
+)
+def test_it_leaves_realtime_deconvolved_and_tiny_frames_alone(case):
     estimate = simulated(**case)
     assert np.array_equal(refined(estimate), drawn(estimate))
 

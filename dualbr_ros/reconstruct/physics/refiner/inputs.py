@@ -14,6 +14,7 @@ from dualbr_ros.reconstruct.physics.kernels.records import Blend
 from dualbr_ros.reconstruct.resample import Size, resize, scaled, size_of, smooth
 
 INSTANTS = 9  # along a point's path
+MIN_PIXELS = 160**2  # in smaller frames the detail is too dense, and it does harm
 MAX_PIXELS = 448**2  # frames are halved until they have no more
 CELL = 4  # pixels of such a frame along one cell of the features
 FEATURES, FINE_BANDS, GREY_BANDS, COLOUR_BANDS = 52, 4, 8, 3
