@@ -55,9 +55,10 @@ class SampleBuffer(Generic[S]):
         return len(self._due_ns) > 1 and self._due_ns[-2] > until_ns
 
     def take(self, until_ns: int) -> tuple[S, ...]:
-        """Those that are due, or else the next one, which shows a clock that is far ahead."""
+        """Those that are due, or else the next two, which show a clock that is far ahead."""
         taken: list[S] = []
-        while self._due_ns and (self._due_ns[0] <= until_ns or not taken):
+        least = 2 if self._due_ns and self._due_ns[0] > until_ns else 0
+        while self._due_ns and (self._due_ns[0] <= until_ns or len(taken) < least):
             self._due_ns.popleft()
             taken.append(self._samples.popleft())
         return tuple(taken)

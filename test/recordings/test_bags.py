@@ -445,7 +445,7 @@ def test_one_wild_stamp_holds_up_no_other_sample(tmp_path, rig, drive, wild_ms):
 def test_a_gyro_whose_clock_is_far_ahead_still_shows(tmp_path, rig, drive):
     events = [("/imu", 10**6, 1.0), ("/imu", 10**6 + 5, 1.0), *drive([0])]
     (pair,) = open_recording(record(tmp_path / "run", events), rig=rig)
-    assert pair.gyro[0].stamp_ns == START_NS + 10**6 * MS
+    assert [(it.stamp_ns - START_NS) // MS for it in pair.gyro] == [10**6, 10**6 + 5]
 
 
 def test_files_that_were_recorded_side_by_side_are_merged(tmp_path, rig, drive):
