@@ -22,7 +22,7 @@ from dualbr_ros.reconstruct.physics.canvas import framed
 from dualbr_ros.reconstruct.physics.kernels import kernels
 from dualbr_ros.reconstruct.physics.kernels.plain import detail
 from dualbr_ros.reconstruct.physics.kernels.records import Blend
-from dualbr_ros.reconstruct.physics.level import matching_instants
+from dualbr_ros.reconstruct.physics.level import fitted, matching_instants
 from dualbr_ros.reconstruct.physics.motion import Motion, pixels_per_unit
 from dualbr_ros.reconstruct.physics.presets import Resolution
 from dualbr_ros.reconstruct.physics.search import pooled
@@ -31,13 +31,14 @@ from dualbr_ros.reconstruct.resample import size_of
 COARSE = Resolution(side=200, samples=9)
 ENDS = 0.44  # of the exposure from its middle, where the weights are judged besides the middle
 WINDOW = 8.0  # coarse pixels, over which an error is averaged
-BLAME = 0.5  # of the squared detail that the re-blur misses, which a single frame has as its error
-PROOF = 1.0  # times what a motion leaves, which it has to explain to be believed by half
+BLAME = 0.4  # of the squared detail that the re-blur misses, which a single frame has as its error
+PROOF = 0.6  # times what a motion leaves, which it has to explain to be believed by half
 MOST_BLUR = 8.0  # times the squared change from pair to pair
+NOISELESS = 64  # pixels a side, at which that change is taken
 LEAST_ERROR = 0.1  # squared levels, from rounding
 CORRECTED = 0.5  # of the brightness that the re-blur lacks, which a frame lacks too
 UNSEEN = 6.0  # times a seen sample's variance, of one that the RS view missed
-COLOUR_ERROR = 16.0  # squared levels, of the colour that the RS image adds: its noise and fringes
+COLOUR_ERROR = 36.0  # squared levels, of the colour that the RS image adds: its noise and fringes
 DEBLUR_STEPS = 4  # Richardson and Lucy's, each half as long again
 INTERPOLATION = 1 / 6  # square pixels of blur, from reading an image between its pixels
 DARK = 0.01  # light that is added for those, so that shadows do not ring
@@ -85,6 +86,7 @@ def blended(
         / (gained + (PROOF * fine + LEAST_ERROR) ** 2)
     )
     if change is not None:  # nor has anything blurred more than it changed in a whole period
+        change = kernel.resize(change, fitted(size_of(change), NOISELESS))
         most = pooled(change.square(), WINDOW, size_of(still))
         most = MOST_BLUR * sample(most, positions(warp, probes[:1])[0])
         of_gs = of_gs * most / (of_gs + most + LEAST_ERROR)
