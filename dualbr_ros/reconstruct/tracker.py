@@ -138,8 +138,8 @@ class Tracker:
         self._good = 0 if poor else self._good + 1
         self._fault = self._fault if self._good < MAX_LAG else None
         retry = poor and (self._poor <= MAX_LAG + 1 or self._poor % PAUSE == 0)
-        untold = self._pairs.bit_count() == 1 and not stated.exposure_given
-        ask = not self._fault and (retry or untold or (worse and misfit > GOOD / 2))
+        unsure = self.state.in_doubt and self._pairs.bit_count() == 1
+        ask = not self._fault and (retry or unsure or (worse and misfit > GOOD / 2))
         if ask and (better := self._diagnosis.timing(stated, self.state, estimate, retry)):
             self.state, estimate = better, pair.solved_again(better)
         if retry and ((delayed := self._delayed(stated)) or estimate.fit.misfit > POOR):

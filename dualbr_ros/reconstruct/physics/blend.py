@@ -28,7 +28,7 @@ from dualbr_ros.reconstruct.physics.presets import Resolution
 from dualbr_ros.reconstruct.physics.search import pooled
 from dualbr_ros.reconstruct.resample import size_of
 
-COARSE = Resolution(side=200, samples=9)
+COARSE = Resolution(side=200, samples=7)
 ENDS = 0.44  # of the exposure from its middle, where the weights are judged besides the middle
 WINDOW = 8.0  # coarse pixels, over which an error is averaged
 BLAME = 0.4  # of the squared detail that the re-blur misses, which a single frame has as its error
@@ -45,17 +45,19 @@ DARK = 0.01  # light that is added for those, so that shadows do not ring
 
 
 def blended(
-    gs: Tensor, rs: Tensor, motion: Motion, gamma: float, change: Tensor | None
+    gs: Tensor, rs: Tensor, motion: Motion, gamma: float, change: Tensor | None, borders: bool
 ) -> tuple[Blend, Survey]:
     """Weigh an H×W×C uint8 GS image with this gamma against the RS image in its levels.
 
-    `change` is how that differs from the RS image before, in coarse grey levels.
+    `change` is how that differs from the RS image before, in coarse grey levels. Without
+    `borders`, the GS image is deblurred only if the RS camera's view is the narrower one.
     """
     kernel, warp, gs_warp = kernels(gs), motion.warp(), motion.reference_warp()
     small, coarse = _coarse(gs, rs, motion)
     levels = small.permute(2, 0, 1).float().contiguous()
     times = matching_instants(warp.shutter, gs_warp.shutter, COARSE.samples, gs.device)
     reach, grey = ENDS * gs_warp.shutter.exposure, levels.mean(dim=0)
+    deblur = borders or min(motion.mounting.rs_span()) < 1
     blend = Blend(
         gs=small,
         canvas=framed(coarse),
@@ -65,7 +67,7 @@ def blended(
         correction=torch.zeros_like(levels),
         colour_error=0.0,
         blurred=grey,
-        deblurred=_deblurred(grey, gs_warp, times, gamma),
+        deblurred=_deblurred(grey, gs_warp, times, gamma) if deblur else grey,
         gs_warp=gs_warp,
     )
     probes = torch.arange(-1.0, 2.0, device=gs.device).roll(-1) * reach

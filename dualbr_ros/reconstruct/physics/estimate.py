@@ -119,7 +119,7 @@ class PhysicsEstimate:
             if gs is None:
                 return alone(rs, self.motion.warp(), self.images.shape), None
             change = self.traces[0].change if self.traces else None
-            return blended(gs, rs, self.motion, self.images.gamma, change)
+            return blended(gs, rs, self.motion, self.images.gamma, change, self.preset.borders)
 
     def _restored(self) -> Tensor:
         """The best RS image that the views allow, in the GS camera's levels."""

@@ -39,6 +39,7 @@ class Preset:
     deconvolve_steps: int
     outline: Stage | None  # with the flow to the RS image before
     refiner: bool  # whether the frames pass through the learned refiner
+    borders: bool  # whether the strips that a pan hides from the RS view are deblurred
     highlights: bool  # whether the streaks of clipped highlights count for less
     least_shrink: float = 1.0  # the views shrink at least this much, though not below `LEAST_SIDE`
     tolerance: float = 0.0  # search again once the cost is this many times the last pair's
@@ -82,6 +83,7 @@ PRESETS = {
         deconvolve_steps=14,
         outline=Stage(side=224, samples=18, cell=3, steps=2, shake_terms=3, smoothness=0.012),
         refiner=True,
+        borders=True,
         highlights=True,
     ),
     "realtime": Preset(
@@ -100,11 +102,12 @@ PRESETS = {
         deconvolve_steps=6,
         outline=None,
         refiner=False,
+        borders=False,
         highlights=False,
         least_shrink=4.4,
         tolerance=1.6,
         second_try=True,
-        refit_every=5,
+        refit_every=16,
     ),
 }
 # Enough to tell whether a pair's views can agree at all.
