@@ -27,6 +27,7 @@ PASSES = 4
 PRESET = replace(PRESETS["realtime"], least_shrink=1.0, refit_every=1, tolerance=0.0)
 STEADY = 0.15  # an exposure that most pairs show to within this share is the guess's
 ONE_WAY = 0.9  # the mean velocity's share of the mean speed, beyond which the motion has no variety
+LINEAR = 1.7  # the power of the tone curve from which one camera has no gamma
 TONE_KNOTS = 18  # every fifteenth level
 CPU = torch.device("cpu")
 
@@ -57,6 +58,7 @@ def fit_cameras(pairs: Sequence[Measurement], guess: Rig) -> CameraFit:
         if number == 0 and np.quantile(abs(seen / guess.gs.exposure - 1), 0.7) < STEADY:
             pairs = [replace(pair, exposure_given=True) for pair in pairs]
         rig = learnt_rig(tracker.state, rig, len(np.asarray(pairs[0].rs)))
+        rig = _with_gammas(rig, solved) if number == 0 else rig
 
     if not all(pair.exposure_given for pair in pairs):
         rig = rig.changed(gs={"exposure": float(f"{np.median(seen):.3g}")})
@@ -66,6 +68,19 @@ def fit_cameras(pairs: Sequence[Measurement], guess: Rig) -> CameraFit:
     rig = rig.changed(rs={"tone": curves.round(1).tolist()})
     errors, timing_error = _errors(tracker.state, rig)
     return CameraFit(rig, solved, errors, timing_error, _is_one_way(solved))
+
+
+def _with_gammas(rig: Rig, solved: list[tuple[Measurement, PhysicsEstimate]]) -> Rig:
+    """A camera is taken for linear if its levels go with the square of the other's."""
+    if rig.rs.tone or "gamma" in rig.gs.model_fields_set | rig.rs.model_fields_set:
+        return rig
+    levels = np.array([0.3, 0.6])
+    tones = [each.fit.photometry.in_levels(rig, levels).mean(axis=0) for _, each in solved]
+    dark, bright = np.median(tones, axis=0) + 1e-3
+    power = np.log2(bright / dark)
+    if power > LINEAR:
+        return rig.changed(gs={"gamma": 1.0})
+    return rig.changed(rs={"gamma": 1.0}) if 0 < power < 1 / LINEAR else rig
 
 
 def _is_mirrored(pairs: Sequence[Measurement]) -> bool:
@@ -86,7 +101,8 @@ def _unmirrored(pair: Measurement, mirrored: bool) -> Measurement:
 def _restated(pair: Measurement, guess: Rig, rig: Rig) -> Measurement:
     """A pair under a better rig, with what is its own: its exposures, and its RS stamp."""
     own, lag = pair.rig, pair.rig.rs.start_delay - guess.rs.start_delay
-    pair = replace(pair, rig=rig.model_copy(update={"gs": own.gs, "imu": None}))
+    gs = own.gs.model_copy(update={"gamma": rig.gs.gamma})
+    pair = replace(pair, rig=rig.model_copy(update={"gs": gs, "imu": None}))
     return pair.with_rs(exposure=own.rs.exposure, start_delay=rig.rs.start_delay + lag)
 
 
