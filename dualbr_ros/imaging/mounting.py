@@ -11,6 +11,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from dualbr_ros.imaging.forward import pixel_centres
@@ -40,7 +41,12 @@ class Mounting:
             rays = self.gs_lens.normalise(points * self.gs_lens.size - 0.5)
             turned = np.c_[rays, np.ones(len(rays))] @ np.array(self.rotation or np.eye(3)).T
             pixels = self.rs_lens.project(turned[:, :2] / turned[:, 2:].clip(1e-6))
-            points = np.nan_to_num((pixels + 0.5) / self.rs_lens.size, nan=-MAX_OFFSET)
+            offsets = (pixels + 0.5) / self.rs_lens.size - points
+            # A fisheye's rim looks backwards, where a ray has no slope. It moves like what is next.
+            rim, mapped = ~np.isfinite(rays).all(axis=1), np.isfinite(offsets).all(axis=1)
+            if rim.any() and mapped.any():
+                offsets[rim] = offsets[mapped][KDTree(points[mapped]).query(points[rim])[1]]
+            points = np.nan_to_num(points + offsets, nan=-MAX_OFFSET)
         affine = np.array(self.alignment or np.eye(2, 3))
         return points @ affine[:, :2].T + affine[:, 2]
 

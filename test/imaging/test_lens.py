@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from dualbr_ros import InputError
 from dualbr_ros.imaging.lens import Lens
@@ -53,3 +54,8 @@ def test_a_turned_camera_sees_the_middle_to_one_side():
     mounting = Mounting(LENSES[0], LENSES[0], ((cos, 0, sin), (0, 1, 0), (-sin, 0, cos)))
     middle = np.array([[320.5 / 640, 240.5 / 480]])
     assert (mounting.in_rs(middle) - middle)[0] == pytest.approx([500 * np.tan(0.1) / 640, 0])
+
+
+def test_two_equal_fisheyes_line_up_beyond_a_half_sphere_too():
+    lens = Lens((48, 0, 79.5, 0, 48, 59.5, 0, 0, 1), (160, 120), "equidistant", (0, 0, 0, 0))
+    assert Mounting(lens, lens).offset((30, 40), torch.device("cpu")).abs().max() < 1e-3

@@ -44,6 +44,7 @@ SIDEWAYS = (
     "the RS camera scans along the images' columns, as if they were rotated upright: switch that "
     "rotation off in both drivers"
 )
+PROJECTOR = "the GS view has bright dots that the RS view lacks: switch the projector's emitter off"
 OTHER_LENS = (
     "the {} camera's field of view is about {:.0%} of the other's: give gs.lens and rs.lens in the "
     "rig file, as dualbr calibrate or dualbr kalibr writes them"
@@ -145,6 +146,7 @@ def _layouts(pair: Measurement) -> Iterator[Hypothesis]:
         (replace(pair, rs=rs[:, ::-1]), MIRRORED.format(str(not rig.rs.mirrored).lower())),
         (replace(pair, rs=rs[::-1]), FLIPPED.format("flip")),
         (replace(pair, rs=rs[::-1, ::-1]), FLIPPED.format("rotate")),
+        (replace(pair, gs=_without_dots(gs)), PROJECTOR),
     ]
     if gs.shape[:2] == rs.shape[:2]:
         layouts.append((replace(pair, gs=rs, rs=gs), EXCHANGED))
@@ -160,6 +162,11 @@ def _layouts(pair: Measurement) -> Iterator[Hypothesis]:
 def _zoomed(image: np.ndarray, share: float) -> np.ndarray:
     down, across = (round(side * (1 - share) / 2) for side in image.shape[:2])
     return cv2.resize(image[down:-down, across:-across], image.shape[1::-1])
+
+
+def _without_dots(image: np.ndarray) -> np.ndarray:
+    side = max(min(image.shape[:2]) // 100, 2) | 1
+    return cv2.morphologyEx(image, cv2.MORPH_OPEN, np.ones((side, side), np.uint8))
 
 
 def _sampled(image: np.ndarray) -> np.ndarray:

@@ -10,6 +10,9 @@ from dualbr_ros import Reconstructor, Rig, open_recording
 from dualbr_ros.reconstruct.findings import Cause
 from dualbr_ros.simulate import SCENARIOS, Simulator
 
+SPOTS = 255 * np.uint8(np.random.default_rng(0).random((192, 256)) < 0.004)
+DOTS = cv2.dilate(SPOTS, np.ones((2, 2)))
+
 
 def reconstructor(rig, **options):
     return Reconstructor(rig, **{"preset": "realtime", "frames": 3, "device": "cpu"} | options)
@@ -213,6 +216,7 @@ def test_wrong_partners_are_refused_with_the_stamp_offset(footage, disparity, la
         (lambda gs, rs: (gs, rs[::-1, ::-1]), "upside down"),
         (lambda gs, rs: (np.rot90(gs), np.rot90(rs)), "columns"),
         (lambda gs, rs: (gs, cv2.resize(rs[27:-27, 36:-36], (256, 192))), "RS camera's field"),
+        (lambda gs, rs: (np.maximum(gs, DOTS), rs), "projector"),
     ],
 )
 def test_another_layout_is_named(footage, change, words):
