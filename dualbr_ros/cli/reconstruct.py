@@ -92,13 +92,8 @@ def _outputs(
     if unexplained:
         fate = "are left out" if settings.skip_unexplained else "stay blurred"
         recording.warn(f"the views disagree in {unexplained} of the pairs, which {fate}")
-    if not origins and settings.skip_unexplained and unexplained:
-        raise InputError("there is no frame to write: --skip-unexplained has left none")
     if not origins:
-        raise InputError(
-            f"there is no frame to write: at --output-rate {settings.output_rate:g}, the first is "
-            f"due after {0.5 / settings.output_rate:g} s of unbroken footage"
-        )
+        raise InputError("there is no frame to write: --skip-unexplained has left none")
 
 
 def _frames(result: Result, uniform: bool, origins: Counter[str]) -> Iterator[OutputFrame]:

@@ -54,7 +54,6 @@ def files():
         (f"reconstruct bag {FAST} --out bag/new.mcap", "part of the recording"),
         (f"evaluate bag {FAST} --out bag", "holds an input"),
         (f"{SIMULATE} --rig my.rig.yaml --out my.mcap", "holds another rig"),
-        (f"reconstruct bag {FAST} --output-rate 0.1 --out a.mcap", "first is due after 5 s"),
         (f"perceive {ONE_CAMERA} --preset realtime --out out", "are for two cameras"),
     ],
 )

@@ -127,6 +127,19 @@ def test_an_even_clock_that_starts_again_is_reported(pairs, caplog):
     assert "gap at 1 of the pairs, so the even clock starts again" in caplog.text
 
 
+def test_a_rate_below_the_cameras_still_gives_a_frame():
+    assert reconstruct("gs rs --out out --output-rate 1") == 0
+    assert Clip("out").count == 1
+
+
+def test_nothing_is_written_if_every_pair_is_left_out(capsys):
+    for path in Path("rs").iterdir():
+        cv2.imwrite(str(path), np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8))
+    assert reconstruct("gs rs --out out.mcap --skip-unexplained") == 2
+    assert "no frame to write" in capsys.readouterr().err
+    assert not Path("out.mcap").exists()
+
+
 def test_an_unexplained_pair_can_be_left_out(caplog):
     cv2.imwrite("rs/1.png", np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8))
     assert reconstruct("gs rs --out out --skip-unexplained") == 0
@@ -202,7 +215,6 @@ def test_an_earlier_output_survives_both_a_rerun_and_an_interrupted_overwrite(
         ("gs rs --out out.mcap --carry", "--carry copies topics from a bag to a bag"),
         ("gs rs --out out --velocity", "it needs OUT.mcap"),
         ("gs rs --out out --output-rate 2000", "output_rate should be a number from 0 to 1000"),
-        ("gs rs --out out.mp4 --output-rate 1", "there is no frame to write"),
         ("run.mcap --out out --gs-topic /typo", "the image topics are /dualbr/gs/image_raw"),
     ],
 )

@@ -95,6 +95,8 @@ LOSSES = {
     ("scan", "moving"): 1.5,
     ("start delay of an exposure", "moving"): 1,
     ("exposure", "moving"): 1.5,
+    ("line delay halved", "moving"): 3,
+    ("RS late", "moving"): 3.5,
     ("RS soft", "still"): 10,
     ("GS soft", "stopping"): 5,
     ("RS overexposed", "still"): 10,

@@ -42,14 +42,15 @@ def flow(grey: Views, guess: Tensor, preset: Preset) -> Tensor:
     rest = Motion.at_rest(ONE_SECOND, Mounting(), guess.new_zeros(2, 3), stereo=False)
     prior, tiny = Prior(rest, ONE_CAMERA, trusts_rival=True), Level.of(grey, preset.search)
     starts = [nudge(tiny, rest.with_flow(sign * guess)) for sign in (1, -1)]
-    level, found = Level.of(grey, preset.flow[0]), search(tiny, rest, preset.speeds)
-    motion = cheapest(level, [*starts, found.on_grid(size_of(guess))], last_by=FREE)
+    level, grid = Level.of(grey, preset.flow[0]), size_of(guess)
+    found = search(tiny, rest, preset.speeds).on_grid(grid)
+    motion = cheapest(level, [*starts, found], last_by=FREE)
     backwards = (motion.field * guess).sum() < 0
     rival = rest.with_flow(torch.where(backwards, -guess, guess))
     # A thing that the guess has missed may be among what the search found.
-    choices = torch.stack([motion.on_grid(size_of(found.field)).field, found.field])
-    total = pooled(costs(level, motion, choices), WINDOW, size_of(found.field)) + PLAIN
-    total[1] *= FREE
+    choices = torch.stack([motion.field, found.field])
+    total = pooled(costs(level, motion, choices), WINDOW, grid) + PLAIN
+    total[1] *= FREE**0.5
     motion = cell_by_cell(motion, choices, total)
     for stage in preset.flow:
         grey = _equally_bright(grey, motion)

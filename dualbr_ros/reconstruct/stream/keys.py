@@ -14,7 +14,7 @@ from dualbr_ros.reconstruct.physics.level import fitted
 from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.solution import Solution
 
-INSET = 0.1  # of a pair's span, from the end of its exposure; the very end is drawn less well
+INSET = 0.15  # of a pair's span, from the end of its exposure; the very end is drawn less well
 UNSEEN = 0.05  # the worth of a cell that the RS view missed, if it has much blur
 STREAK = 0.01  # image sizes of blur, at which it has lost half of the rest
 

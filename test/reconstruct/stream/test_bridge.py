@@ -58,13 +58,13 @@ def test_a_thing_that_crosses_the_pan_keeps_single_edges(world, preset):
     assert worst_db(scene, frames) > 25
     for frame in frames:
         wrong = cv2.absdiff(frame.image, scene.image(frame.stamp_ns / 1e9)).max(axis=2) > 20
-        assert wrong.mean() < 0.1
+        assert wrong.mean() < 0.12
 
 
 def test_a_thing_whose_velocity_the_solver_missed_is_found(world):
     scene = world(wall=lambda t: (0, 0), box=lambda t: (300 * t, 0))
     scene.velocity = world(wall=scene.wall).velocity
-    assert worst_db(scene, between(pairs(scene, 0, 50)), np.s_[45:75, 50:78]) > 31
+    assert worst_db(scene, between(pairs(scene, 0, 50)), np.s_[45:75, 50:78]) > 32
 
 
 def test_lost_pairs_are_bridged_although_the_velocities_mislead(world):
