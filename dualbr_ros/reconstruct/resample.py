@@ -52,7 +52,8 @@ def _diffusion(side: int, variance: float, device: torch.device) -> Tensor:
     waves = torch.arange(side, device=device) * (math.pi / side)
     basis = (instants(side, device)[:, None] * side * waves).cos()
     basis = basis / basis.norm(dim=0)
-    return basis * (variance * (waves.cos() - 1)).exp() @ basis.T
+    matrix = basis * (variance * (waves.cos() - 1)).exp() @ basis.T
+    return matrix.clamp(min=0)  # or rounding leaves negative light beside a bright pixel
 
 
 @cache  # never evicted, because a captured CUDA graph goes on reading the result

@@ -164,6 +164,16 @@ def test_exchanging_the_two_images_only_turns_the_residual_round(seed):
     assert torch.allclose(seen, seen_back)
 
 
+@pytest.mark.parametrize("variance", [-1e-3, -2e-5, 2e-5, 1e-3])
+def test_softening_a_view_leaves_no_negative_light_in_its_black_parts(variance):
+    light = torch.zeros(1, 96, 128)
+    light[0, 40, 50] = 1
+    views = Views(light, light).softened(variance)
+    for view in (views.reference, views.other):
+        assert view.min() >= 0
+        assert float(view.sum()) == pytest.approx(1, abs=1e-3)
+
+
 def test_a_rig_that_is_slower_in_every_way_gives_the_same_frames():
     _, gs, rs, _ = shot()
     slow = RIG.model_copy(update={"frame_period": 4 * RIG.frame_period}).changed(
