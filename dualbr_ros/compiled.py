@@ -4,10 +4,7 @@ Numba's own cache goes by the source's path, so `colcon build` loses it, and it 
 change to an imported constant. Ours goes by content, and lives in the user's cache folder.
 """
 
-from __future__ import annotations
-
 import hashlib
-import logging
 import os
 import re
 import sys
@@ -20,6 +17,9 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import UserWideCacheLocator
+
+from dualbr_ros.errors import warn
 
 _config: Any = numba.config
 
@@ -70,43 +70,31 @@ def cache_folder() -> Path | None:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        logging.getLogger(__name__).warning(
-            "kernels are compiled at every start, as %s cannot be written (%s): set "
-            "NUMBA_CACHE_DIR to a folder that can",
-            folder,
-            error.strerror,
+        warn(
+            f"kernels are compiled at every start, as {folder} cannot be written "
+            f"({error.strerror}): set NUMBA_CACHE_DIR to a folder that can"
         )
         return None
     return folder
 
 
-class ContentLocator:
-    """Numba's cache locator interface, for one function."""
+class ContentLocator(UserWideCacheLocator):
+    """Where Numba keeps one function's compiled code."""
 
     def __init__(self, function: Callable[..., Any], file: str) -> None:
-        self._py_file, self._line = file, function.__code__.co_firstlineno
-        self._folder = f"{cache_folder()}/{function.__module__}-{self.get_source_stamp()}"
-
-    @classmethod
-    def from_function(cls, function: Callable[..., Any], file: str) -> ContentLocator:
-        return cls(function, file)
+        super().__init__(function, file)
+        self._module, self._stamp = function.__module__, _digest(file)
 
     def get_source_stamp(self) -> str:
-        return _digest(self._py_file)
+        return self._stamp
 
     def get_cache_path(self) -> str:
-        return self._folder
-
-    def ensure_cache_path(self) -> None:
-        os.makedirs(self._folder, exist_ok=True)
-
-    def get_disambiguator(self) -> str:
-        return str(self._line)
+        return f"{cache_folder()}/{self._module}-{self._stamp}"
 
 
 @cache
 def _digest(file: str) -> str:
-    """Of a source file, and of all those of ours that it takes names from, however indirectly."""
+    """Hash a source file and all those of ours that it takes names from, however indirectly."""
     files = [file]
     for each in files:
         source = Path(each).read_text("utf-8")

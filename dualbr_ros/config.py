@@ -20,11 +20,15 @@ def config_path(name: str) -> Path:
     raise FileNotFoundError(f"no share/dualbr_ros/config above {above[0]}: reinstall dualbr_ros")
 
 
-def rig_file(name: str | Path) -> Path:
-    """Return the file of this name, or else the shipped rig's."""
+def shipped(kind: str) -> dict[str, Path]:
+    """Return the shipped files of a kind, `rig` or `recipe`, by their names."""
+    return {file.stem: file for file in sorted(config_path(f"{kind}s").glob("*.yaml"))}
+
+
+def named_file(kind: str, name: str | Path) -> Path:
+    """Return the file of this name, or else the shipped one of this kind."""
     if Path(name).is_file() or Path(name).stem != str(name):
         return Path(name)
-    shipped = {file.stem: file for file in sorted(config_path("rigs").glob("*.yaml"))}
-    if str(name) not in shipped:
-        raise InputError(f"{name}: no such file, nor a shipped rig: {', '.join(shipped)}")
-    return shipped[str(name)]
+    if str(name) not in (files := shipped(kind)):
+        raise InputError(f"{name}: no such file, nor a shipped {kind}: {', '.join(files)}")
+    return files[str(name)]

@@ -1,5 +1,6 @@
-"""The error that bad input raises, and two others that a user can cure."""
+"""The error that bad input raises, others that a user can cure, and warnings."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,3 +57,8 @@ def missing_module(error: ImportError) -> str:
     """One line for a node that a Python without our packages has started."""
     remedy = "install it there, or build with the Python of dualbr_ros's environment"
     return f"{error} in {sys.executable}: {remedy}"
+
+
+def warn(message: str) -> None:
+    """Tell the user of something that does not stop the work."""
+    logging.getLogger(__package__).warning("warning: %s", message)

@@ -1,8 +1,9 @@
-"""Reading the YAML files that users type."""
+"""Reading the YAML and CSV files that users type."""
 
+import csv
 import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -140,3 +141,18 @@ def _explain(problem: Any, kind: type[Settings]) -> str:
             return str(problem["ctx"]["error"])
     demand = problem["msg"].removeprefix("Input ")
     return f"{name} {demand}, not {problem['input']!r:.40}{meaning}"
+
+
+def csv_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line number and the cells of each row of a CSV file that is not blank."""
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        if "\0" in (start := file.read(MAX_SETTINGS_BYTES)):
+            raise InputError(f"{path}: save it as UTF-8")
+        file.seek(0)
+        reader = csv.reader(file, delimiter=max(",;\t", key=start.count))
+        try:
+            for row in reader:
+                if any(cells := [cell.strip() for cell in row]):
+                    yield reader.line_num, cells
+        except csv.Error as error:
+            raise InputError(f"{path}, line {reader.line_num}: {error}") from None

@@ -1,5 +1,6 @@
 """The live graph. `dualbr_ros.graph` says what runs; `dualbr run` starts the same."""
 
+import shutil
 import time
 from functools import partial
 
@@ -17,8 +18,12 @@ from launch.logging import get_logger
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from dualbr_ros import graph
 from dualbr_ros.errors import InputError
+from dualbr_ros.graph.arguments import ARGUMENTS, near_misses
+from dualbr_ros.graph.processes import PACKAGE, RESPAWN_DELAY_S, Process, Restarts, describe
+
+# Killed, or on SIGTERM, `ros2 launch` would leave its processes behind.
+END_WITH_PARENT = shutil.which("setpriv") and "setpriv --pdeathsig TERM"
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -26,7 +31,7 @@ def generate_launch_description() -> LaunchDescription:
         DeclareLaunchArgument(
             name, default_value=argument.default, description=argument.description
         )
-        for name, argument in graph.ARGUMENTS.items()
+        for name, argument in ARGUMENTS.items()
     ]
     # Outside a group, our defaults would replace those that a parent declares after including us.
     return LaunchDescription([GroupAction([*arguments, OpaqueFunction(function=Graph().start)])])
@@ -38,22 +43,22 @@ class Graph:
     def __init__(self) -> None:
         self._actions: list[Action] = []
         self._ended = False
-        self._log = get_logger(graph.PACKAGE)
+        self._log = get_logger(PACKAGE)
 
     def start(self, context: LaunchContext) -> list[Action]:
         given = context.launch_configurations
-        for name, meant in graph.near_misses(given).items():
+        for name, meant in near_misses(given).items():
             self._log.warning(f"{name} is not a launch argument, and is ignored: use {meant}")
         try:
-            processes = graph.describe({name: given[name] for name in graph.ARGUMENTS})
+            processes = describe({name: given[name] for name in ARGUMENTS})
         except InputError as error:
             self._fail(context, str(error))
             return []
-        prefix = None if given.get("launch-prefix") else graph.END_WITH_PARENT
+        prefix = None if given.get("launch-prefix") else END_WITH_PARENT
         self._actions = [self._node(process, prefix) for process in processes]
         return list(self._actions)
 
-    def _node(self, process: graph.Process, prefix: str | None) -> Node:
+    def _node(self, process: Process, prefix: str | None) -> Node:
         # With its type stated, a serial number or a pipeline is not read as YAML.
         parameters = {
             name: ParameterValue(value, value_type=type(value))
@@ -73,13 +78,13 @@ class Graph:
             ros_arguments=["--log-level", process.log_level, *defaults],
             additional_env=process.environment,
             prefix=prefix,
-            on_exit=partial(self._on_exit, graph.Restarts(process), time.monotonic()),
+            on_exit=partial(self._on_exit, Restarts(process), time.monotonic()),
             output="screen",
         )
 
     def _on_exit(
         self,
-        restarts: graph.Restarts,
+        restarts: Restarts,
         started_s: float,
         event: ProcessExited,
         context: LaunchContext,
@@ -94,15 +99,13 @@ class Graph:
             self._log.info(line)
         if again:
             respawn = OpaqueFunction(function=self._respawn, args=[restarts, event])
-            return [TimerAction(period=graph.RESPAWN_DELAY_S, actions=[respawn])]
+            return [TimerAction(period=RESPAWN_DELAY_S, actions=[respawn])]
         if restarts.process.essential:
             self._ended = True
             return [EmitEvent(event=ShutdownProcess(process_matcher=self._actions.__contains__))]
         return []
 
-    def _respawn(
-        self, _: LaunchContext, restarts: graph.Restarts, ended: ProcessExited
-    ) -> list[Action]:
+    def _respawn(self, _: LaunchContext, restarts: Restarts, ended: ProcessExited) -> list[Action]:
         """Run the same command. A new `Node` would miss what a parent's group has set."""
         if self._ended:
             return []
@@ -123,4 +126,4 @@ class Graph:
 
         An exception would do that too, but would also shut down everything else at once.
         """
-        context.asyncio_loop.call_exception_handler({"message": f"{graph.PACKAGE}: {line}"})
+        context.asyncio_loop.call_exception_handler({"message": f"{PACKAGE}: {line}"})

@@ -11,7 +11,9 @@ import dualbr_ros
 from dualbr_ros import Rig
 from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
-from dualbr_ros.graph import ARGUMENTS, Restarts, describe, loopback_environment, near_misses
+from dualbr_ros.graph.arguments import ARGUMENTS, near_misses
+from dualbr_ros.graph.dds import loopback_environment
+from dualbr_ros.graph.processes import Restarts, describe
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 
 RIG = str(config_path("rigs/realbr.yaml"))
@@ -181,6 +183,6 @@ def test_a_bad_argument_gives_one_line(arguments, complaint, capsys, tmp_path, m
 
 def test_the_description_needs_no_library():
     """`ros2 launch` runs under the system's Python, which does not see our environment."""
-    program = "from dualbr_ros.graph import describe; describe({})"
+    program = "from dualbr_ros.graph.processes import describe; describe({})"
     folder = Path(dualbr_ros.__file__).parents[1]
     subprocess.run([sys.executable, "-S", "-c", program], cwd=folder, check=True)

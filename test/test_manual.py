@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dualbr_ros.graph import ARGUMENTS
+from dualbr_ros.graph.arguments import ARGUMENTS
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from dualbr_ros.cli import options
-from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.pipeline.offline import calibrated
 from dualbr_ros.reconstruct.calibration import Calibration
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_recordings(parser, camera_info=True)
+    options.add_recordings(parser)
     guess = "a bag needs none; a guess, with the true frame period and exposures"
     options.add_rig(parser, guess, required=False)
     options.add_output(parser, "FILE", "the fitted rig file")
 
 
 def run(args: argparse.Namespace) -> None:
-    guess = Rig.load(args.rig) if args.rig else None
+    guess = options.given_rig(args)
     if guess and args.stamp:
         guess = guess.changed(gs={"stamp": args.stamp}, rs={"stamp": args.stamp})
+        args.stamp = None
     recording = options.open_recording(args, guess)
     with options.output_file(args, recording) as draft:
         fit = calibrated(recording)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from dualbr_ros.cli import options
 from dualbr_ros.cli.run import require_ros
-from dualbr_ros.evaluate.demo import PAGE, SCENARIO, write_demo
 from dualbr_ros.evaluate.report.tables import as_text
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.output import written_folder
@@ -24,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     require_ros()
-    from dualbr_ros.harness.demo import run_demo
+    from dualbr_ros.harness.demo import PAGE, SCENARIO, run_demo, write_demo
 
     with written_folder(args.out, "demo", overwrite=True) as draft:
         print("Starting the nodes. A first run may have to compile the solver and the simulator.")

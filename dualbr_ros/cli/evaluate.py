@@ -14,11 +14,10 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.evaluate.evaluation import Options, RecordingResult
 from dualbr_ros.evaluate.means import Figures
 from dualbr_ros.evaluate.metrics.image import load_lpips
-from dualbr_ros.evaluate.metrics.reference import METRICS, Metrics
-from dualbr_ros.evaluate.report import pair_table
+from dualbr_ros.evaluate.metrics.reference import OPTIONAL, Metrics
 from dualbr_ros.evaluate.report.page import MAX_PICTURED_RECORDINGS, PAGE, write_report
 from dualbr_ros.evaluate.report.tables import as_text
-from dualbr_ros.evaluate.runner import evaluate_recording
+from dualbr_ros.evaluate.runner import PAIRS_HEADER, evaluate_recording
 from dualbr_ros.evaluate.simulated import SimulatedRecording
 from dualbr_ros.evaluate.sweeps import SWEEPS
 from dualbr_ros.pipeline import torchrun
@@ -28,22 +27,21 @@ from dualbr_ros.recordings.recording import Recording
 from dualbr_ros.simulate import Simulator
 
 BELOW_THRESHOLD = 1  # the exit status for --fail-under
-MAX_COUNT = 1_000_000
 SIMULATED = re.compile(r"sim:(?P<scenario>\w+)(?::(?P<seed>[0-9]{1,9}))?")
 
 log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_recordings(parser, truth=True, camera_info=True)
+    options.add_recordings(parser, truth=True)
     options.add_rig(parser, options.OPTIONAL_RIG, required=False)
     options.add_output(parser, "DIR", f"a folder for {PAGE}, metrics.json and pairs.csv")
     options.add_reconstructor(parser, several=True)
-    count, pair = (options.whole_number_between(least, MAX_COUNT) for least in (1, 0))
+    count, pair = (options.whole_number_between(least, options.MAX_COUNT) for least in (1, 0))
 
     add = parser.add_argument_group("measuring").add_argument
     add("--every", type=count, default=1, metavar="N", help="score every N-th pair (default: 1)")
-    add("--skip", action="append", default=[], choices=METRICS, help="save the time for a metric")
+    add("--skip", action="append", default=[], choices=OPTIONAL, help="save a metric's time")
     add("--match-tone", action="store_true", help="forgive a truth camera's gain and response")
     add("--sweep", action="append", default=[], choices=[*SWEEPS, "all"], help="spoil the RS view")
     add("--tasks", action="store_true", help="run SLAM, depth and segmentation on every source")
@@ -81,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
             return 0
         with options.output_folder(args, *recordings) as draft:
             with (draft / "pairs.csv").open("w", encoding="utf-8", newline="") as rows:
-                rows.write(pair_table.HEADER)
+                rows.write(PAIRS_HEADER)
                 results = torchrun.share_out(len(recordings), work, rows)
             if all(each.about["failure"] for each in results):
                 _raise_failure(results)
@@ -117,7 +115,7 @@ def _method(args: argparse.Namespace, name: str) -> partial:
 
 
 def _metrics(args: argparse.Namespace, device: torch.device, with_truth: bool) -> Metrics:
-    names, lpips = [name for name in METRICS if name not in args.skip], None
+    names, lpips = [name for name in OPTIONAL if name not in args.skip], None
     try:
         lpips = load_lpips(device) if "lpips" in names and with_truth else None
     except InputError as error:

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from dualbr_ros.cli import options
+from dualbr_ros.errors import warn
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.recordings.kalibr import with_camchain
-from dualbr_ros.recordings.source import warn
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

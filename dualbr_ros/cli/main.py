@@ -4,8 +4,7 @@ import argparse
 import importlib
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import NoReturn
 
 from dualbr_ros.errors import BAD_INPUT, InputError, is_out_of_memory, on_command_line
 
@@ -31,10 +30,13 @@ def main(argv: list[str] | None = None) -> int:
     """Run `dualbr`, and return its exit status."""
     argv = sys.argv[1:] if argv is None else argv
     flags = on_command_line.set(True)
+    # End by an exception, as for Ctrl-C, so that no partial output stays. `nohup` still holds.
+    ending = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    for number in ending:
+        signal.signal(number, lambda number, _: sys.exit(SIGNALLED + number))
     try:
-        with _cleaning_up_on_signals():
-            args = _parser(argv).parse_args(argv)
-            return args.run(args) or 0
+        args = _parser(argv).parse_args(argv)
+        return args.run(args) or 0
     except (InputError, OSError) as error:
         cause = str(error)
     except KeyboardInterrupt:
@@ -45,14 +47,19 @@ def main(argv: list[str] | None = None) -> int:
         cause = "out of memory: use smaller images, fewer frames, or a machine or GPU with more"
     finally:
         on_command_line.reset(flags)
-    print(f"dualbr {argv[0]}: {cause}", file=sys.stderr)
+        for number in ending:
+            signal.signal(number, signal.SIG_DFL)
+    print(" ".join(["dualbr", *argv[:1]]) + f": {cause}", file=sys.stderr)
     return BAD_INPUT
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}: see --help")
+
+
 def _parser(argv: list[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="dualbr", description="Sharp frames from a global and a rolling shutter."
-    )
+    parser = _Parser(prog="dualbr", description="Sharp frames from a global and a rolling shutter.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)
@@ -61,16 +68,3 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
             command.configure(subparser)
             subparser.set_defaults(run=command.run)
     return parser
-
-
-@contextmanager
-def _cleaning_up_on_signals() -> Iterator[None]:
-    """End by an exception, as for Ctrl-C, so that no partial output stays. `nohup` still holds."""
-    ending = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
-    for number in ending:
-        signal.signal(number, lambda number, _: sys.exit(SIGNALLED + number))
-    try:
-        yield
-    finally:
-        for number in ending:
-            signal.signal(number, signal.SIG_DFL)

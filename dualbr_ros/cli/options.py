@@ -10,18 +10,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dualbr_ros.config import rig_file
+from dualbr_ros.config import named_file
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import STAMP_SHARE, Rig
 from dualbr_ros.output import written_folder, written_whole
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.recordings import camera, opening
-from dualbr_ros.recordings.bags import is_bag
+from dualbr_ros.recordings.bags.reader import is_bag
 from dualbr_ros.recordings.dataset import find_scenes
 from dualbr_ros.recordings.recording import Recording
 from dualbr_ros.recordings.source import Source
 
 MAX_FPS = 100_000
+MAX_COUNT = 1_000_000  # of pairs or scenes
 OPTIONAL_RIG = "a bag needs none; the rig file"
 
 
@@ -30,7 +31,9 @@ def number_between(low: float, high: float, kind: type = float) -> Callable[[str
 
     def number(text: str) -> Any:
         if not low <= float(text) <= high:
-            raise argparse.ArgumentTypeError(f"should be from {low:g} to {high:g}, not {text}")
+            raise argparse.ArgumentTypeError(
+                f"should be from {low:.10g} to {high:.10g}, not {text}"
+            )
         return kind(text)
 
     return number
@@ -46,7 +49,7 @@ def size(text: str) -> tuple[int, int]:
     raise argparse.ArgumentTypeError(f"{text!r} should be a width and a height, such as 640x480")
 
 
-def add_reading(parser: argparse._ActionsContainer, *, camera_info: bool = True) -> None:
+def add_reading(parser: argparse._ActionsContainer) -> None:
     """Add the options for reading one camera or two. `add_recordings` includes them."""
     parser.add_argument(
         "--imu-topic",
@@ -60,14 +63,12 @@ def add_reading(parser: argparse._ActionsContainer, *, camera_info: bool = True)
         metavar="8..16",
         help="how many bits of a 16-bit image are in use (default: found from the values)",
     )
-    parser.set_defaults(camera_info=None)
-    if camera_info:
-        parser.add_argument(
-            "--camera-info",
-            type=Path,
-            metavar="FILE",
-            help="the (GS) camera's calibration, in place of the recording's",
-        )
+    parser.add_argument(
+        "--camera-info",
+        type=Path,
+        metavar="FILE",
+        help="the (GS) camera's calibration, in place of the recording's",
+    )
 
 
 def add_camera_options(parser: argparse.ArgumentParser) -> None:
@@ -97,9 +98,7 @@ def open_camera(args: argparse.Namespace, path: Path) -> camera.CameraRecording:
     return camera.open_camera(path, **{name: getattr(args, name) for name in names})
 
 
-def add_recordings(
-    parser: argparse.ArgumentParser, *, truth: bool = False, camera_info: bool = False
-) -> None:
+def add_recordings(parser: argparse.ArgumentParser, *, truth: bool = False) -> None:
     """Add RECORDING, and the options for reading it."""
     parser.add_argument(
         "paths",
@@ -116,7 +115,7 @@ def add_recordings(
         choices=STAMP_SHARE,
         help="without --rig: the instant of an exposure that a stamp marks (default: start)",
     )
-    add_reading(group, camera_info=camera_info)
+    add_reading(group)
     parser.set_defaults(with_truth=truth, truth_topic=None, truth=[])
     parser.set_defaults(gs_exposure=0.0, rs_exposure=0.0, truth_fps=None, truth_in_exposure=False)
     if not truth:
@@ -145,10 +144,9 @@ def add_recordings(
 
 def open_recordings(args: argparse.Namespace, rig: Rig | None) -> list[Recording]:
     """Open every recording on the command line. Without a rig, each bag gives a first one."""
-    names = "gs_topic", "rs_topic", "imu_topic", "bits", "camera_info"
+    names = "gs_topic", "rs_topic", "imu_topic", "bits", "camera_info", "stamp"
     given = {name: getattr(args, name) for name in names}
-    given |= {"rig": rig, "stamp": None if rig else args.stamp}
-    read = opening.open_recording
+    read: Callable[..., Recording] = partial(opening.open_recording, rig=rig, **given)
     for path in args.paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
@@ -156,11 +154,9 @@ def open_recordings(args: argparse.Namespace, rig: Rig | None) -> list[Recording
     while paths:
         path = paths.popleft()
         if is_bag(path):
-            recordings.append(
-                read(path, truth=args.with_truth, truth_topic=args.truth_topic, **given)
-            )
+            recordings.append(read(path, truth=args.with_truth, truth_topic=args.truth_topic))
         elif scenes := find_scenes(path):
-            recordings += [read(scene, **given) for scene in scenes]
+            recordings += map(read, scenes)
         elif not paths or is_bag(paths[0]):
             hint = "; give true frames with --truth" if args.with_truth and recordings else ""
             raise InputError(f"{path} is not a bag or a data set, and no RS path follows it{hint}")
@@ -169,7 +165,7 @@ def open_recordings(args: argparse.Namespace, rig: Rig | None) -> list[Recording
         else:
             truth = truths.popleft() if truths else None
             timing = {"truth_fps": args.truth_fps, "truth_in_exposure": args.truth_in_exposure}
-            recordings.append(read(path, paths.popleft(), truth=truth, **timing, **given))
+            recordings.append(read(path, paths.popleft(), truth=truth, **timing))
     if truths:
         raise InputError(f"--truth {truths[0]} has no GS and RS path to go with")
     for recording in recordings:
@@ -189,15 +185,12 @@ def open_recording(args: argparse.Namespace, rig: Rig | None) -> Recording:
 def add_rig(
     parser: argparse.ArgumentParser, meaning: str = "the rig file", *, required: bool = True
 ) -> None:
-    """Add --rig."""
     meaning += ", or a shipped one's name (realbr)"
     parser.add_argument("--rig", required=required, metavar="FILE", help=meaning)
 
 
 def given_rig(args: argparse.Namespace) -> Rig | None:
     """Load the rig of an optional --rig."""
-    if args.rig and args.stamp:
-        raise InputError(opening.stamp_with_rig())
     return Rig.load(args.rig) if args.rig else None
 
 
@@ -242,7 +235,7 @@ def inputs(args: argparse.Namespace, *sources: Source) -> list[Path]:
     given = vars(args)
     named = [given.get(name) for name in ("camera_info", "camchain", "map", "weights")]
     named += [re.sub(":cam[0-9]+$", "", str(given.get("camera_info") or ""))]  # one of a chain
-    named += [rig_file(args.rig)] if given.get("rig") else []
+    named += [named_file("rig", args.rig)] if given.get("rig") else []
     return [*map(Path, filter(None, named)), *(path for each in sources for path in each.inputs)]
 
 

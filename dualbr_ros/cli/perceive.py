@@ -23,7 +23,7 @@ ImagesWithMaps = Iterable[tuple[CameraImage, Solution | None]]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_recordings(parser, camera_info=True)
+    options.add_recordings(parser)
     options.add_rig(
         parser, "for two cameras, unless both topics are named: the rig file", required=False
     )

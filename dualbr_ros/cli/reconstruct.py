@@ -10,7 +10,7 @@ from dualbr_ros.pipeline.frame_files import Made, Stamped
 from dualbr_ros.pipeline.offline import reconstructed
 from dualbr_ros.pipeline.reconstruction import Result
 from dualbr_ros.reconstruct.settings import ReconstructSettings
-from dualbr_ros.recordings.bags import BagRecording
+from dualbr_ros.recordings.bags.source import BagRecording
 from dualbr_ros.recordings.image_files import IMAGE_SUFFIXES
 from dualbr_ros.recordings.recording import Recording
 
@@ -20,7 +20,7 @@ ORIGINS = {"exposure": "measured", "between": "interpolated", "fallback": "fallb
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_recordings(parser, camera_info=True)
+    options.add_recordings(parser)
     options.add_rig(parser, options.OPTIONAL_RIG, required=False)
     options.add_output(parser, "OUT", "OUT.mp4, OUT.mcap, or a folder for PNG files and times.csv")
     options.add_reconstructor(parser)

@@ -4,23 +4,24 @@ import argparse
 import importlib.util
 import time
 
-from dualbr_ros import graph
 from dualbr_ros.errors import InputError
+from dualbr_ros.graph.arguments import ARGUMENTS
+from dualbr_ros.graph.processes import describe
 from dualbr_ros.harness.supervisor import POLL_S, Supervisor
 from dualbr_ros.imaging.rig import Rig
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_launch_arguments(parser)
+    parser.add_argument("arguments", nargs="*", metavar="name:=value", help="launch arguments")
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = "launch arguments:\n" + "\n".join(
-        f"  {name:<16}{argument.description}" + f" [{argument.default}]" * bool(argument.default)
-        for name, argument in graph.ARGUMENTS.items()
+        f"  {name:<18}{argument.description}" + f" [{argument.default}]" * bool(argument.default)
+        for name, argument in ARGUMENTS.items()
     )
 
 
 def run(args: argparse.Namespace) -> int:
-    processes = graph.describe(launch_arguments(args))
+    processes = describe(launch_arguments(args))
     if rig := processes[0].parameters.get("rig"):
         Rig.load(rig)  # one line now, not one from each node later
     require_ros()
@@ -30,13 +31,8 @@ def run(args: argparse.Namespace) -> int:
     return supervisor.status
 
 
-def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
-    """Any number of name:=value."""
-    parser.add_argument("arguments", nargs="*", metavar="name:=value", help="launch arguments")
-
-
 def launch_arguments(args: argparse.Namespace) -> dict[str, str]:
-    """The launch arguments on the command line."""
+    """Return the launch arguments on the command line, by name."""
     given = {}
     for text in args.arguments:
         name, separator, value = text.partition(":=")

@@ -14,8 +14,7 @@ from tqdm import tqdm
 from dualbr_ros.cli import options
 from dualbr_ros.errors import InputError, argument, blaming
 from dualbr_ros.imaging.rig import MAX_FRAMES, MIN_SIDE, Rig
-from dualbr_ros.output import check_writable, written_folder, written_whole
-from dualbr_ros.output.ownership import is_signed, sign
+from dualbr_ros.output import check_writable, is_signed, sign, written_folder, written_whole
 from dualbr_ros.perception.pinhole import colour
 from dualbr_ros.recordings.bags.writer import write_pairs
 from dualbr_ros.recordings.clips import Clip
@@ -28,7 +27,7 @@ from dualbr_ros.simulate.footage import reshoot
 
 DEFAULT_PAIRS = 20
 DEFAULT_SIZE = (640, 480)
-MAX_COUNT = 1_000_000  # of pairs or scenes
+LAP_S = 1, 86_400  # the slowest weave has to fit into a lap
 OTHER_FORMATS = (".bag", ".db3", ".mp4", ".avi", ".mkv", ".png")  # not meant as a folder's name
 SIMULATOR_ONLY = ("scenario", "scenes", "lap")
 VIDEO_ONLY = ("fps", "depth", "focal_length")
@@ -36,31 +35,32 @@ VIDEO_ONLY = ("fps", "depth", "focal_length")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_output(parser, "OUT", "OUT.mcap for a bag, or a folder for a data set")
-    add = parser.add_argument
+    add, whole, number = parser.add_argument, options.whole_number_between, options.number_between
+    count, share, either_way = whole(1, options.MAX_COUNT), number(0, 1), number(-1, 1)
     add("--rig", default="sim", metavar="FILE", help="a rig file, or a shipped one's name (sim)")
     add("--size", type=options.size, metavar="WxH", help="default 640x480; a video is cropped")
-    add("--pairs", type=int, help=f"in each scene (default {DEFAULT_PAIRS}, or all of a video)")
-    add("--frames", type=int, default=9, help="true frames in each exposure (default 9)")
-    add("--seed", type=int, default=0, help="of the first scene; each next one adds 1")
+    add("--pairs", type=count, help=f"in each scene (default {DEFAULT_PAIRS}, or all of a video)")
+    add("--frames", type=whole(1, MAX_FRAMES), default=9, help="true ones an exposure (default 9)")
+    add("--seed", type=whole(0, 2**32), default=0, help="of the first scene; each next one adds 1")
     add("--test-scenes", type=int, metavar="N", help="the last N go in test/ (default a fifth)")
 
     add = parser.add_argument_group("from the simulator").add_argument
     add("--scenario", choices=SCENARIOS, metavar="NAME", help=", ".join(SCENARIOS))
-    add("--scenes", type=int, metavar="N", help="how many halls a data set has (default 1)")
-    add("--lap", type=float, metavar="SECONDS", help="to drive once round the hall (default 15)")
+    add("--scenes", type=count, metavar="N", help="how many halls a data set has (default 1)")
+    add("--lap", type=number(*LAP_S), metavar="SECONDS", help="once round the hall (default 15)")
 
     add = parser.add_argument_group("from high-speed video").add_argument
     add("--video", type=Path, nargs="+", help="videos or folders of images, one for each scene")
     add("--fps", type=float, help="the rate at which they were filmed")
     add("--depth", type=Path, nargs="+", help="for stereo, a folder of depth maps for each video")
-    add("--focal-length", type=float, metavar="PX", help="of the video, for stereo")
+    add("--focal-length", type=number(1, 1e6), metavar="PX", help="of the video, for stereo")
 
     add = parser.add_argument_group("degradations of the RS view").add_argument
-    add("--shift", type=float, default=0, metavar="PX", help="move it by up to this in x and y")
-    add("--time-shift", type=float, default=0, metavar="SECONDS", help="expose it this much late")
-    add("--low-light", type=float, metavar="PEAK", help="darken it, with PEAK photons at white")
-    add("--rs-blur", type=float, metavar="SHARE", help="expose rows for this share of the GS time")
-    add("--baseline", type=float, metavar="METRES", help="take it from this far to the right")
+    add("--shift", type=number(0, 256), default=0, metavar="PX", help="in x and y, at most")
+    add("--time-shift", type=number(-0.5, 0.5), default=0, metavar="SECONDS", help="how late it is")
+    add("--low-light", type=number(1, 1e6), metavar="PEAK", help="darken it to PEAK photons")
+    add("--rs-blur", type=share, metavar="SHARE", help="expose rows for this share of the GS time")
+    add("--baseline", type=either_way, metavar="METRES", help="take it from this far to the right")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -121,16 +121,8 @@ def _count_scenes(args: argparse.Namespace) -> int:
     if args.depth and (len(args.depth) != len(args.video) or args.focal_length is None):
         raise InputError("--depth needs one folder for each video, and --focal-length")
     scenes = len(args.video) if args.video else args.scenes or 1
-    for name, least, most in (
-        ("scenes", 1, MAX_COUNT),
-        ("test_scenes", 0, scenes),
-        ("pairs", 1, MAX_COUNT),
-        ("frames", 1, MAX_FRAMES),
-        ("seed", 0, 2**32),
-        ("focal_length", 1, 10**6),
-    ):
-        if (value := getattr(args, name)) is not None and not least <= value <= most:
-            raise InputError(f"{argument(name)} should be {least} to {most}, not {value}")
+    if not 0 <= (args.test_scenes or 0) <= scenes:
+        raise InputError(f"--test-scenes should be 0 to {scenes}, not {args.test_scenes}")
     return scenes
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from dualbr_ros.config import config_path
+from dualbr_ros.config import named_file, shipped
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import load_settings
 from dualbr_ros.imaging.rig import Rig
@@ -17,8 +17,8 @@ from dualbr_ros.training.recipe import Recipe
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add, shipped = parser.add_argument, ", ".join(_shipped_recipes())
-    add("recipe", metavar="RECIPE", help=f"a recipe file, or one of {shipped}")
+    add, names = parser.add_argument, ", ".join(shipped("recipe"))
+    add("recipe", metavar="RECIPE", help=f"a recipe file, or one of {names}")
     add("--data", type=Path, metavar="DIR", help="a data set, in place of simulated scenes")
     add("--rig", metavar="FILE", help="a rig file or name, in place of the data set's or recipe's")
     add("--weights", type=Path, metavar="FILE", help="to go on from, in place of the shipped ones")
@@ -33,9 +33,7 @@ def run(args: argparse.Namespace) -> None:
     from dualbr_ros.training.loop import run_recipe
     from dualbr_ros.training.run import BEST, LAST
 
-    path = Path(args.recipe)
-    path = path if path.is_file() else _shipped_recipes().get(args.recipe, path)
-    recipe = load_settings(path, Recipe)
+    recipe = load_settings(path := named_file("recipe", args.recipe), Recipe)
     rig, out = _rig(args, recipe), args.out or Path("out", path.stem)
     device, wanted = choose_device(args.device), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     if device.type == "cuda" and torch.distributed.is_torchelastic_launched():
@@ -46,10 +44,6 @@ def run(args: argparse.Namespace) -> None:
         validation = run_recipe(recipe, rig, out, device, args.data, args.weights, args.overwrite)
         if torchrun.place()[0] == 0:
             print(f"{out / LAST}: {validation}. The best that was validated is {BEST}.")
-
-
-def _shipped_recipes() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(config_path("recipes").glob("*.yaml"))}
 
 
 def _rig(args: argparse.Namespace, recipe: Recipe) -> Rig:

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from dualbr_ros.evaluate.film import Film, side_by_side
 from dualbr_ros.evaluate.means import Figures, Means, PairSeries, top_level
 from dualbr_ros.evaluate.metrics.reference import Metrics
 from dualbr_ros.evaluate.saved_frames import SavedFrames, data_uri
 from dualbr_ros.evaluate.scoring import Comparison, Output
 from dualbr_ros.evaluate.simulated import SimulatedRecording
 from dualbr_ros.evaluate.tasks import Paths, Tasks
-from dualbr_ros.evaluate.uniform import score_stream
+from dualbr_ros.evaluate.uniform import Film, score_stream, side_by_side
 from dualbr_ros.evaluate.verdict import Checks
 from dualbr_ros.perception.depth import DepthPainter
 from dualbr_ros.perception.segmentation import overlay

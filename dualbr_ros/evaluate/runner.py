@@ -1,5 +1,6 @@
 """Running methods over a recording, and handing what they make to the evaluation."""
 
+import csv
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -7,8 +8,8 @@ from typing import TextIO
 
 from dualbr_ros.errors import InputError
 from dualbr_ros.evaluate.evaluation import Evaluation, Options, RecordingResult
+from dualbr_ros.evaluate.means import Figures
 from dualbr_ros.evaluate.metrics.blind import REBLUR_FRAMES
-from dualbr_ros.evaluate.report import pair_table
 from dualbr_ros.evaluate.scoring import Output
 from dualbr_ros.evaluate.sweeps import SWEEPS
 from dualbr_ros.evaluate.verdict import shows_timing
@@ -18,6 +19,13 @@ from dualbr_ros.reconstruct.reconstructor import Reconstructor
 from dualbr_ros.reconstruct.stream import Stream
 from dualbr_ros.recordings.recording import Pair, Recording
 
+FIGURES = (
+    *("psnr", "ssim", "tof", "lpips", "tlp"),
+    *("reblur_error", "confidence", "sharpness_gain", "tracks", "seconds"),
+    *("sharpness", "explained"),
+)
+PAIRS_HEADER = ",".join(["recording", "pair", "stamp_ns", "source", *FIGURES]) + "\r\n"
+FORMULA_STARTS = ("=", "+", "-", "@")
 Methods = Mapping[str, Callable[[Rig], Reconstructor]]  # by name; the first leads the report
 
 
@@ -48,7 +56,7 @@ def evaluate_recording(
             timed = number > 0 or recording.expected_count == 1  # the first pair includes compiling
             outputs = [_solve(name, it, pair, timed, streams.get(name)) for name, it in own.items()]
             figures = evaluation.add(pair, outputs)
-            pair_table.write_pair(rows, recording.name, number, pair.stamp_ns, figures)
+            _write_rows(rows, recording.name, number, pair.stamp_ns, figures)
             for (fault, name), method in misled.items():
                 spoilt = replace(pair, rs=faults[fault](pair.rs, number))
                 evaluation.add_swept(*fault, _solve(name, method, spoilt))
@@ -77,3 +85,18 @@ def _solve(
         stream.add(solution) if stream else (),
         solution,
     )
+
+
+def _write_rows(file: TextIO, recording: str, number: int, stamp_ns: int, figures: Figures) -> None:
+    """Add a pair's rows to `pairs.csv`. A figure that was not measured is left empty."""
+    # Quotes keep a name in one cell for spreadsheets that split at semicolons or tabs as well.
+    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+    for source, own in figures.items():
+        cells = (round(own[name], 6) if name in own else "" for name in FIGURES)
+        writer.writerow([_text(recording), number, stamp_ns, _text(source), *cells])
+
+
+def _text(name: str) -> str:
+    """Return a name as UTF-8 that no spreadsheet runs as a formula."""
+    name = name.encode(errors="replace").decode()
+    return "'" + name if name.lstrip().startswith(FORMULA_STARTS) else name

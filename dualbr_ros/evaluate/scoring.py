@@ -9,7 +9,7 @@ import numpy as np
 
 from dualbr_ros.evaluate.means import Figures
 from dualbr_ros.evaluate.metrics import blind
-from dualbr_ros.evaluate.metrics.reference import METRICS, Metrics, Reference
+from dualbr_ros.evaluate.metrics.reference import OPTIONAL, Metrics, TruthSet
 from dualbr_ros.imaging.mounting import Mounting
 from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.imaging.rig import Rig
@@ -54,7 +54,7 @@ class Comparison:
     def __init__(self, pair: Pair, rig: Rig, outputs: Sequence[Output], metrics: Metrics) -> None:
         self.pair, self.outputs, self._metrics = pair, outputs, metrics
         # Methods that find different exposures are each scored at their own stamps.
-        self._reference_at = cache(lambda *times: Reference(times, pair.truth, metrics))
+        self._reference_at = cache(lambda *times: TruthSet(times, pair.truth, metrics))
         self.reference, middle = self._reference_at(*outputs[0].times), len(outputs[0].times) // 2
         self.middles = {BLURRED: pair.gs, RS: rs_in_gs_view(pair, rig)}
         self.middles |= {each.method: each.frames[middle] for each in outputs}
@@ -75,7 +75,7 @@ class Comparison:
             scores[BLURRED]["exposure_ms"] = 1e3 * self.pair.gs_exposure
         return scores
 
-    def score_output(self, output: Output, only: Collection[str] = METRICS) -> Figures:
+    def score_output(self, output: Output, only: Collection[str] = OPTIONAL) -> Figures:
         """Return what can be said of a method's frames without those of another pair."""
         figures = self._reference_at(*output.times).score(list(output.frames), only)
         spanning = output.frames if output.spanning is None else output.spanning

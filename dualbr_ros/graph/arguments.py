@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from dualbr_ros.config import rig_file
+from dualbr_ros.config import named_file
 from dualbr_ros.errors import InputError
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 
@@ -57,7 +57,7 @@ def _path(text: str) -> str:
 
 
 def _rig(text: str) -> str:
-    return _path(str(rig_file(text)))
+    return _path(str(named_file("rig", text)))
 
 
 def _ros_name(text: str) -> str:

@@ -14,8 +14,6 @@ from dualbr_ros.graph.arguments import COMPANIONS, PLAYED, SETTINGS, parse_argum
 from dualbr_ros.graph.dds import dds_environment, loopback_environment
 
 PACKAGE = "dualbr_ros"
-# A parent that is killed, or `ros2 launch` on SIGTERM, would leave its processes behind.
-END_WITH_PARENT = "setpriv --pdeathsig TERM"
 FLIR_PACKAGE, FLIR_NODE = "spinnaker_synchronized_camera_driver", "cam_sync"
 RESPAWN_DELAY_S = 2.0  # long enough that a node which cannot start does not flood the log
 STARTING_S = 60.0  # a node that ends sooner than this has failed at its start

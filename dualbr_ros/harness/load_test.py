@@ -1,7 +1,6 @@
 """The live graph under load, as a subscriber sees it: rate, latency, memory, and the counts."""
 
 import math
-import sys
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -15,7 +14,7 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from tqdm import tqdm
 
 from dualbr_ros.evaluate.bench.methods import Setup
-from dualbr_ros.graph import COMPANIONS
+from dualbr_ros.graph.arguments import COMPANIONS
 from dualbr_ros.harness.endurance import Log, PairCounts, Snapshot
 from dualbr_ros.harness.graph_harness import GraphHarness
 from dualbr_ros.nodes.topics import serialized_stamp_ns
@@ -27,6 +26,7 @@ SETTLING = 1 / 3  # of each run of the benchmark, which is left out
 LOOP_PAIRS = 80  # enough for SLAM, and for the player to keep them from one run to the next
 MAX_WAITING = 1000  # inputs whose arrival is remembered
 SHARP, MID = "sharp/image_raw", "mid/image_raw"
+OTHER_OUTPUTS = {SHARP: Image, "uniform/image_raw": Image, "slam/points": PointCloud2}
 ANSWERS = {  # what each companion sends for an image; it works only while someone listens
     "slam": (DiagnosticArray, "slam/state"),
     "depth": (Image, "depth/relative"),
@@ -40,9 +40,9 @@ def run_under_load(
     seconds: float,
     *,
     timed: str = MID,
-    also: Mapping[str, type] = {},
+    all_outputs: bool = False,
 ) -> Log:
-    """Loop the simulation for this long, and listen to `timed`, the companions and `also`.
+    """Loop the simulation for this long, and listen to `timed`, the companions, or `all_outputs`.
 
     Latency runs from the arrival of a GS image's `camera_info` to that of the pair's last frame
     on `timed`.
@@ -71,8 +71,6 @@ def run_under_load(
         log.answers[name].append(time.monotonic() - start_s)
 
     progress = tqdm(desc="rendering", total=round(seconds), leave=False, unit="s", disable=None)
-    # Errors are told here, so that they do not break into the progress bar.
-    arguments, told = {"log_level": "fatal", **arguments}, set[str]()
     with progress, GraphHarness(arguments, {**player, "duration": float(seconds)}) as harness:
         harness.listen(CameraInfo, "gs/camera_info", on_input, raw=True)
         harness.listen(Image, timed, on_output, raw=True)
@@ -80,7 +78,7 @@ def run_under_load(
             if arguments.get(name) != "off":
                 log.answers[name] = []
                 harness.listen(kind, topic, partial(on_answer, name), raw=True)
-        for topic, kind in also.items():
+        for topic, kind in OTHER_OUTPUTS.items() if all_outputs else ():
             harness.listen(kind, topic, lambda _: None, raw=True)
         for pids in harness.run():
             at_s = time.monotonic() - start_s
@@ -88,10 +86,6 @@ def run_under_load(
                 work_ms = harness.figures["reconstruct"].get("time per pair (ms)", math.nan)
                 log.snapshots.append(Snapshot(at_s, _memory(pids), work_ms / 1e3))
                 log.processes |= pids.items()
-                for name, error in harness.errors.items():
-                    if error and name not in told:
-                        told.add(name)
-                        progress.write(f"{name}: {error}", sys.stderr)
                 progress.set_description("live graph", refresh=False)
                 progress.update(SNAPSHOT_PERIOD_S)
         log.account = _account(harness.figures["player"], harness.figures["reconstruct"])
@@ -108,12 +102,6 @@ def measure_live(setup: Setup, seconds: float) -> dict[str, dict[str, Any]]:
         name: run_under_load(arguments, player, seconds, timed=topic).part(SETTLING, 1)
         for name, (arguments, topic) in runs.items()
     }
-
-
-def soak(arguments: Mapping[str, str], player: Mapping[str, Any], seconds: float) -> Log:
-    """Run under load with a subscriber to each kind of output."""
-    also = {SHARP: Image, "uniform/image_raw": Image, "slam/points": PointCloud2}
-    return run_under_load(arguments, player, seconds, also=also)
 
 
 def _memory(pids: Mapping[str, int]) -> dict[str, int]:

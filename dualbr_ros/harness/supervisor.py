@@ -1,7 +1,6 @@
 """Starting, restarting and ending the graph's processes, as `ros2 launch` would."""
 
-from __future__ import annotations
-
+import ctypes
 import json
 import math
 import os
@@ -11,51 +10,48 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from dualbr_ros import graph
 from dualbr_ros.errors import BAD_INPUT
+from dualbr_ros.graph.processes import PACKAGE, RESPAWN_DELAY_S, Process, Restarts, package_prefix
 
 POLL_S = 0.05
 TIMEOUT_S = 10.0  # for a node to end after Ctrl-C, before it is killed
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+PR_SET_PDEATHSIG = 1
+# For a child to call: the kernel then ends it with its parent, even if that is killed.
+_end_with_parent = partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
-class Supervisor:
+class Supervisor(ExitStack):
     """A context manager for the main thread. Call `keep_running` often; leaving ends the graph."""
 
-    def __init__(self, processes: Iterable[graph.Process]) -> None:
+    def __init__(self, processes: Iterable[Process]) -> None:
+        super().__init__()
         self.interrupted = False  # whether a signal has asked for the end
         self.status = 0  # once the graph has ended, the worst exit status of an essential process
-        self._folder = tempfile.TemporaryDirectory(prefix="dualbr-run-")
-        self._children = [_Child(process, Path(self._folder.name)) for process in processes]
-
-    def __enter__(self) -> Supervisor:
-        self._handlers = {
-            number: signal.signal(number, self._on_signal) for number in ENDING_SIGNALS
-        }
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        for _ in self.ending():
-            time.sleep(POLL_S)
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
-        self._folder.cleanup()
+        folder = self.enter_context(tempfile.TemporaryDirectory(prefix="dualbr-run-"))
+        self._children = [_Child(process, Path(folder)) for process in processes]
+        for number in ENDING_SIGNALS:
+            self.callback(signal.signal, number, signal.signal(number, self._on_signal))
+        self.callback(self.end, partial(time.sleep, POLL_S))
 
     def keep_running(self) -> bool:
         """Start what is due. False after a signal, or once an essential process is gone."""
         return not self.interrupted and all(child.keep_running() for child in self._children)
 
-    def ending(self) -> Iterator[None]:
-        """End the graph, and yield for as long as that takes."""
+    def end(self, wait: Callable[[], None]) -> None:
+        """End the graph, and call `wait` for as long as that takes."""
         children, self._children = self._children, []
-        for child in children:
-            child.interrupt()
+        running = [child.running for child in children if child.running]
+        for each in running:
+            each.terminate()  # SIGINT would give a traceback until the node has set its handler
         deadline_s = time.monotonic() + TIMEOUT_S
-        while time.monotonic() < deadline_s and any(child.alive for child in children):
-            yield
+        while time.monotonic() < deadline_s and any(each.poll() is None for each in running):
+            wait()
         self.status = max([self.status, *(child.finish() for child in children)])
 
     @property
@@ -70,10 +66,10 @@ class Supervisor:
 class _Child:
     """A node's process, started with the arguments that `launch_ros` would give it."""
 
-    def __init__(self, process: graph.Process, folder: Path) -> None:
+    def __init__(self, process: Process, folder: Path) -> None:
         self.name = process.name
         self.running: subprocess.Popen[bytes] | None = None
-        self._process, self._restarts = process, graph.Restarts(process)
+        self._process, self._restarts = process, Restarts(process)
         self._start_at = self._started_s = time.monotonic()
         overrides = folder / f"{process.name}.yaml"
         namespace = posixpath.join("/", process.namespace)
@@ -83,7 +79,7 @@ class _Child:
         renames = [("__node", process.name), ("__ns", namespace), *process.remappings]
         files = *process.default_files, *process.params_files, str(overrides)
         self._command = [
-            *(*graph.END_WITH_PARENT.split(), *_program(process), *process.arguments),
+            *(*_program(process), *process.arguments),
             *("--ros-args", "--log-level", process.log_level),
             *(word for file in files for word in ("--params-file", file)),
             *(word for old, new in renames for word in ("-r", f"{old}:={new}")),
@@ -95,7 +91,8 @@ class _Child:
         if self.running is None:
             if time.monotonic() >= self._start_at:
                 self._started_s = time.monotonic()
-                self.running = subprocess.Popen(self._command, env=os.environ | process.environment)
+                env = os.environ | process.environment
+                self.running = subprocess.Popen(self._command, env=env, preexec_fn=_end_with_parent)
         elif (status := self.running.poll()) is not None:
             again, line = self._restarts.after(status, time.monotonic() - self._started_s)
             # An essential node that ends on purpose has said all that there is to say.
@@ -104,17 +101,8 @@ class _Child:
             if process.essential and not again:
                 return False
             self.running = None
-            self._start_at = time.monotonic() + (graph.RESPAWN_DELAY_S if again else math.inf)
+            self._start_at = time.monotonic() + (RESPAWN_DELAY_S if again else math.inf)
         return True
-
-    def interrupt(self) -> None:
-        # Not SIGINT, which Python turns into a traceback until the node has set its handler.
-        if self.running:
-            self.running.terminate()
-
-    @property
-    def alive(self) -> bool:
-        return self.running is not None and self.running.poll() is None
 
     def finish(self) -> int:
         """Kill the process if it still runs. Returns its status as a shell would, if it matters."""
@@ -126,10 +114,8 @@ class _Child:
         return (status or int(self._restarts.failed)) if self._process.essential else 0
 
 
-def _program(process: graph.Process) -> list[str]:
+def _program(process: Process) -> list[str]:
     """Our own nodes run under this Python, wherever pip or colcon has put their executables."""
-    if process.package == graph.PACKAGE:
+    if process.package == PACKAGE:
         return [sys.executable, "-m", "dualbr_ros.nodes", process.executable.removesuffix("_node")]
-    return [
-        str(graph.package_prefix(process.package) / "lib" / process.package / process.executable)
-    ]
+    return [str(package_prefix(process.package) / "lib" / process.package / process.executable)]

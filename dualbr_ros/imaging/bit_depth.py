@@ -1,33 +1,26 @@
 """From 16-bit images to 8-bit ones, when nothing says how many of the bits a camera uses."""
 
-import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import islice
 
 import numpy as np
 
-from dualbr_ros.errors import InputError
+from dualbr_ros.errors import InputError, warn
 
 SENSOR_BITS = (10, 12, 14, 16)  # what cameras put in a 16-bit image
 SPARE_LOW_BITS = (4, 6, 8)  # what 12, 10 and 8 bits leave empty once a driver moves them to the top
 # Cameras write counters and stamps over a few pixels, or over the first or last rows.
 STRAY_PIXELS = 64
 STRAY_ROWS = 2
-
-log = logging.getLogger(__name__)
-
-
-def looked_ahead(decoders: Iterable[Callable[[], object]]) -> Iterable[Callable[[], object]]:
-    """For `BitDepth.later`: every fourth of the first hundred, which is five seconds at 20 Hz."""
-    return islice(decoders, 3, 100, 4)
+LOOKED_AHEAD = 3, 100, 4  # every fourth of the first hundred images: five seconds at 20 Hz
 
 
 class BitDepth:
     """One camera's scale: `bits`, or else read off all its images so far, so dark ones keep it.
 
-    A recording can set `later` to calls that send some of its later images through this scale.
-    They are made at the first 16-bit image, so that a dark start does not mislead.
+    A recording can set `later` to calls that send its images through this scale.
+    Some are made at the first 16-bit image, so that a dark start does not mislead.
     """
 
     def __init__(self, bits: int | None = None) -> None:
@@ -48,7 +41,7 @@ class BitDepth:
         if self._looking_ahead:
             return 16
         later, self.later, self._looking_ahead = self.later, (), True
-        for decode in later:
+        for decode in islice(later, *LOOKED_AHEAD):
             with suppress(InputError):
                 decode()
         self._looking_ahead = False
@@ -56,17 +49,14 @@ class BitDepth:
             return 16
         earlier, self._found = self._found, self._bits_in_use()
         if earlier not in (0, self._found):
-            log.warning(
-                "warning: a camera that seemed to use %d bits uses %d, so its brightness jumps "
-                "here: set its number of bits",
-                earlier,
-                self._found,
+            warn(
+                f"a camera that seemed to use {earlier} bits uses {self._found}, so its brightness "
+                "jumps here: set its number of bits"
             )
         elif not earlier and self._seen.bit_length() <= max(self._found - 4, 8):
-            log.warning(
-                "warning: taken as %d bits, a camera's images are dark: set its number of bits "
-                "if it has fewer",
-                self._found,
+            warn(
+                f"taken as {self._found} bits, a camera's images are dark: set its number of bits "
+                "if it has fewer"
             )
         return self._found
 

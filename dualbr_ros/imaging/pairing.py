@@ -29,7 +29,7 @@ RECENT_INTERVALS = 8
 
 
 @dataclass(frozen=True)
-class Match(Generic[T]):
+class Partners(Generic[T]):
     """Two images of one moment."""
 
     gs: T
@@ -69,7 +69,7 @@ class Pairing(ABC, Generic[T]):
 
     def add(
         self, view: View, stamp_ns: int, item: T, exposure: float | None = None
-    ) -> list[Match[T]]:
+    ) -> list[Partners[T]]:
         """Take an image with its header stamp, and return the pairs that it completes."""
         stamped_ns = stamp_ns + stamp_offset_ns(self.rig, view)
         if stamped_ns == self._last_ns.get(view):
@@ -81,21 +81,23 @@ class Pairing(ABC, Generic[T]):
         time_ns = stamp_ns + start_offset_ns(self.rig, view, exposure)
         return self._take(view, Waiting(time_ns, stamped_ns, exposure, item, self._steps_back))
 
-    def finish(self) -> list[Match[T]]:
+    def finish(self) -> list[Partners[T]]:
         """Count the images that still wait, as no more will come. Returns any last pairs."""
         for view in VIEWS:
             self._give_up(view, len(self._waiting[view]))
         return []
 
     @abstractmethod
-    def _take(self, view: View, arrival: Waiting[T]) -> list[Match[T]]:
+    def _take(self, view: View, arrival: Waiting[T]) -> list[Partners[T]]:
         """Pair an image, or let it wait."""
 
-    def _match(self, gs: Waiting[T], rs: Waiting[T]) -> Match[T]:
+    def _match(self, gs: Waiting[T], rs: Waiting[T]) -> Partners[T]:
         timing = Timing(gs_exposure=gs.exposure, rs_exposure=rs.exposure)
         timing["rs_stamp_ns"] = None if self.rig.triggered else rs.time_ns
         alike = self.rig.triggered and rs.stamped_ns == gs.stamped_ns
-        return Match(gs.item, rs.item, gs.time_ns, 0 if alike else rs.time_ns - gs.time_ns, timing)
+        return Partners(
+            gs.item, rs.item, gs.time_ns, 0 if alike else rs.time_ns - gs.time_ns, timing
+        )
 
     def _give_up(self, view: View, count: int) -> None:
         for _ in range(count):
@@ -121,7 +123,7 @@ class StampPairing(Pairing[T]):
     def __init__(self, rig: Rig, *, slop: float | None = None, depth: int = 10) -> None:
         super().__init__(rig, round((slop or rig.frame_period * SLOP_PERIODS) * 1e9), depth)
 
-    def _take(self, view: View, arrival: Waiting[T]) -> list[Match[T]]:
+    def _take(self, view: View, arrival: Waiting[T]) -> list[Partners[T]]:
         own, others = self._waiting[view], self._waiting[OTHER[view]]
         alike = (it for it in others if it.stamped_ns == arrival.stamped_ns)
         partner = next((it for it in alike if it.time_ns != arrival.time_ns), None)
@@ -136,7 +138,7 @@ class StampPairing(Pairing[T]):
         return [self._match(arrival, partner) if view == "gs" else self._match(partner, arrival)]
 
     def _partner(self, view: View, arrival: Waiting[T]) -> Waiting[T] | None:
-        """The waiting image that goes with a new one. Live nodes ask `message_filters` instead."""
+        """Return the waiting image for a new one. Live nodes ask `message_filters` instead."""
 
         def gap_ns(other: Waiting[T]) -> int:
             return abs(other.time_ns - arrival.time_ns)
@@ -167,13 +169,13 @@ class NearestPairing(Pairing[T]):
         self._rows = rig.rs.rows
         self._rs_ns: deque[int] = deque(maxlen=RECENT_INTERVALS + 1)
 
-    def finish(self) -> list[Match[T]]:
+    def finish(self) -> list[Partners[T]]:
         """Pair the GS images that still wait, or count them, as no more will come."""
         matches = self._matches(finishing=True)
         self._waiting["rs"].clear()
         return matches + super().finish()
 
-    def _take(self, view: View, arrival: Waiting[T]) -> list[Match[T]]:
+    def _take(self, view: View, arrival: Waiting[T]) -> list[Partners[T]]:
         waiting = self._waiting[view]
         waiting.append(arrival)
         if view == "rs":
@@ -188,7 +190,7 @@ class NearestPairing(Pairing[T]):
             self._waiting["rs"].popleft()  # an RS image that nobody needs is no loss
         return matches
 
-    def _matches(self, finishing: bool = False) -> list[Match[T]]:
+    def _matches(self, finishing: bool = False) -> list[Partners[T]]:
         matches, (gs_images, rs_images) = [], self._waiting.values()
         for gs in list(gs_images):
             gaps_ns = [self._gap_ns(gs, rs) for rs in rs_images]

@@ -19,6 +19,12 @@ from dualbr_ros.imaging.transports import check_size, unpack_zstd
 FILE_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP")
 # As the sensor read it out: turning an image as its EXIF data says would turn the scan too.
 AS_STORED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
+MOSAIC = (
+    "look like a raw Bayer mosaic that is labelled as grey: give them their bayer_* encoding, or "
+    "demosaic them first"
+)
+MIN_MOSAIC_RATIO = 1.15  # noise alone gives 1, and any scene less
+MIN_MOSAIC_LEVELS = 1.0
 
 
 class _Encoding(NamedTuple):
@@ -160,6 +166,22 @@ def fill_image(message: Any, image: np.ndarray) -> Any:
 def grey(image: np.ndarray) -> np.ndarray:
     """A BGR image as H×W. One that has no colour stays as it is."""
     return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.shape[2:] == (3,) else image
+
+
+def is_mosaic(image: np.ndarray) -> bool:
+    """Test for a colour sensor's raw image, which a driver or a file has labelled as grey."""
+    # Its pixels differ more from their neighbours than from the next but one, on both axes.
+    if image.ndim == 3 and not np.array_equal(image[::8, ::8, 0], image[::8, ::8, 2]):
+        return False
+    levels = np.ascontiguousarray(image if image.ndim == 2 else image[..., 1])
+
+    def step(rows: np.ndarray, apart: int) -> float:
+        return cv2.norm(rows[apart:], rows[:-apart], cv2.NORM_L1) / rows[apart:].size
+
+    return min(levels.shape) > 2 and all(
+        step(rows, 1) > MIN_MOSAIC_RATIO * step(rows, 2) + MIN_MOSAIC_LEVELS
+        for rows in (levels, levels.T.copy())
+    )
 
 
 def header_stamp_ns(message: Any) -> int:

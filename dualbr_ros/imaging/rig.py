@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 from ruamel.yaml import YAML
 
-from dualbr_ros.config import rig_file
+from dualbr_ros.config import named_file
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings, load_settings, validated
 from dualbr_ros.imaging.lens import Lens
@@ -78,7 +78,7 @@ class LensModel(Settings):
         return Lens((fx, 0, cx, 0, fy, cy, 0, 0, 1), self.resolution, model, d)
 
 
-class _Camera(Settings):
+class _RigCamera(Settings):
     exposure: float
     stamp_offset: ClockOffset = Field(0.0, description="seconds to add to the header stamps")
     stamp: Stamp = Field("start", description="the instant of the exposure that a stamp marks")
@@ -86,13 +86,13 @@ class _Camera(Settings):
     lens: LensModel | None = None
 
 
-class GlobalShutter(_Camera):
+class GlobalShutter(_RigCamera):
     """The camera that exposes all rows at once."""
 
     exposure: float = Field(ge=MIN_EXPOSURE, le=1, description="seconds")
 
 
-class RollingShutter(_Camera):
+class RollingShutter(_RigCamera):
     """The camera that exposes one row after another."""
 
     exposure: float = Field(ge=0, le=1, description="seconds for one row")
@@ -184,7 +184,7 @@ class Rig(Settings):
     @classmethod
     def load(cls, path: str | Path) -> Rig:
         """Read a rig file, or the shipped rig of this name, such as "realbr"."""
-        rig = load_settings(rig_file(path), cls)
+        rig = load_settings(named_file("rig", path), cls)
         if "stereo" in rig.model_fields_set and not rig.stereo:
             raise InputError(f"{path}: stereo.baseline is missing: give it, or remove stereo")
         return rig

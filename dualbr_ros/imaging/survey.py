@@ -28,7 +28,7 @@ MAX_TURN = np.radians(45)  # between two cameras that share a view
 ASSUMED = "assumed"
 
 
-class Survey:
+class RigSurvey:
     """Gathers what the feeds of two cameras show, and makes a first rig of that."""
 
     def __init__(self, feeds: Mapping[Role, CameraFeed], transforms: StaticTransforms) -> None:

@@ -23,7 +23,7 @@ class Entry:
 
 
 @dataclass
-class _Topic:
+class _SyncedTopic:
     """What a synced topic has sent lately."""
 
     timeout_s: float
@@ -61,7 +61,7 @@ class Backlog(Queue[Entry]):
 
     def configure(self, depth: int, timeout_s: Mapping[str, float]) -> None:
         self.depth = depth
-        self._topics = {name: _Topic(seconds) for name, seconds in timeout_s.items()}
+        self._topics = {name: _SyncedTopic(seconds) for name, seconds in timeout_s.items()}
 
     def put(self, entry: Entry) -> None:
         stepped_back = self._last_ns is not None and entry.stamp_ns < self._last_ns

@@ -10,8 +10,8 @@ import numpy as np
 from dualbr_ros.pipeline.reconstruction import Result
 from dualbr_ros.recordings.bags.messages import Message, build, header
 from dualbr_ros.recordings.bags.writer import GS_FRAME, NAMESPACE, BagWriter
-from dualbr_ros.recordings.frame_times import COLUMNS, TIMES_FILE
 from dualbr_ros.recordings.recording import Pair
+from dualbr_ros.recordings.timeline import COLUMNS, TIMES_FILE
 from dualbr_ros.recordings.video_file import VideoWriter
 
 # Each frame's stamp, its image and, in the even output, its origin.

@@ -12,13 +12,12 @@ import numpy as np
 from dualbr_ros.errors import InputError, blaming
 from dualbr_ros.imaging.feed import RawImage
 from dualbr_ros.imaging.imu import GyroSample
-from dualbr_ros.imaging.mosaic import MOSAIC, is_mosaic
 from dualbr_ros.imaging.pairing import VIEWS
+from dualbr_ros.imaging.pixels import MOSAIC, is_mosaic
 from dualbr_ros.pipeline.counts import Counts, Outcome, Period
-from dualbr_ros.pipeline.pacing import Decimator
 from dualbr_ros.pipeline.triggers import Trigger
 from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
-from dualbr_ros.pipeline.worker import Worker
+from dualbr_ros.pipeline.worker import Decimator, Worker
 
 if TYPE_CHECKING:  # it imports torch, and a node should answer before that is loaded
     from dualbr_ros.pipeline.reconstruction import Reconstruction, Result

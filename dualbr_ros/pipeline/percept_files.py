@@ -12,9 +12,9 @@ from dualbr_ros.perception.segmentation import overlay
 from dualbr_ros.perception.slam import SlamEstimate
 from dualbr_ros.pipeline.perceiver import Perceiver, Percept
 from dualbr_ros.pipeline.stages import UNSCALED
-from dualbr_ros.recordings.bags import BagWriter, geometry
+from dualbr_ros.recordings.bags import geometry
 from dualbr_ros.recordings.bags.messages import header
-from dualbr_ros.recordings.bags.writer import GS_FRAME
+from dualbr_ros.recordings.bags.writer import GS_FRAME, BagWriter
 from dualbr_ros.recordings.camera import CameraImage
 
 POINT_STRIDE = 4  # pixels from one of `depth/points` to the next

@@ -54,7 +54,7 @@ class Result:
 
     @property
     def status(self) -> Status:
-        """How the frames were made."""
+        """The content of `reconstruct/status`, which says how the frames were made."""
         solution = self.solution
         values = {
             "sensors": " ".join(solution.sensors),

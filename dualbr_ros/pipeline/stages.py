@@ -66,7 +66,7 @@ class DepthStage:
         self._geometric: dict[Hashable, GeometricDepth] = {}  # for one lens, epoch and unit
 
     def __call__(self, seen: Observation, pose: CameraPose | None) -> DepthMap | None:
-        """None without both a disparity and a pose."""
+        """Return an image's depth, or None if it has neither a disparity nor a pose."""
         image, stamp_ns, labels, stereo = seen.image, seen.stamp_ns, seen.labels, seen.stereo
         if pose is None:
             return stereo.alone() if stereo else None

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -68,17 +69,10 @@ def share_out(count: int, work: Callable[[int, TextIO], T], text: TextIO | None)
     rank, ranks = place()
     if text and ranks == 1:
         return [work(number, text) for number in range(count)]
-    own, results = [], []
-    for number in range(rank, count, ranks):
-        own.append([work(number, written := io.StringIO()), written.getvalue()])
-    for number in range(count):
-        parts: list[Any] = own.pop(0) if number % ranks == rank else [None, None]
-        if text:
-            if number % ranks:
-                dist.recv_object_list(parts, src=number % ranks)
-            results.append(parts[0])
-            text.write(parts[1])
-        elif number % ranks == rank:
-            dist.send_object_list(parts, dst=0)
-    dist.barrier()
-    return results
+    own = {n: (work(n, out := io.StringIO()), out.getvalue()) for n in range(rank, count, ranks)}
+    shares: list[Any] = [{}] * ranks
+    dist.gather_object(own, shares if text else None)
+    done = [part for _, part in sorted(ChainMap(*shares).items())]
+    if text:
+        text.writelines(written for _, written in done)
+    return [result for result, _ in done]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.feed import RawImage
-from dualbr_ros.imaging.pairing import VIEWS, Match, Pairing
+from dualbr_ros.imaging.pairing import VIEWS, Pairing, Partners
 from dualbr_ros.imaging.timing import Timing, View, start_offset_ns
 
 SILENT_S = 0.5
@@ -69,6 +69,6 @@ class Triggers:
             return Trigger(image, None, start_ns, Timing(gs_exposure=image.exposure))
         return Trigger(None, image, start_ns, Timing(rs_exposure=image.exposure))
 
-    def _paired(self, pair: Match[RawImage]) -> Trigger:
+    def _paired(self, pair: Partners[RawImage]) -> Trigger:
         self.since_pair, self.skew_ns = dict.fromkeys(VIEWS, 0), pair.skew_ns
         return Trigger(pair.gs, pair.rs, pair.stamp_ns, pair.timing)

@@ -17,7 +17,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Trouble:
-    """Something that is wrong."""
+    """A fault that a node reports on `/diagnostics`."""
 
     kind: str  # stays the same while the figures in the text change
     level: bytes

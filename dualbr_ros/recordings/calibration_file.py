@@ -48,7 +48,7 @@ class _Region(Settings):
     do_rectify: bool = False
 
 
-class _Calibration(Settings):
+class _CalibrationFile(Settings):
     image_width: Side = Field(0, description="pixels")
     image_height: Side = Field(0, description="pixels")
     resolution: Annotated[tuple[Side, Side], BeforeValidator(flattened)] = (0, 0)
@@ -76,7 +76,7 @@ class _Calibration(Settings):
         return fx, 0, cx, 0, fy, cy, 0, 0, 1
 
     @model_validator(mode="after")
-    def _check(self) -> "_Calibration":
+    def _check(self) -> "_CalibrationFile":
         if bool(self.image_width) != bool(self.image_height):
             raise InputError(f"image_{'height' if self.image_width else 'width'} is missing")
         if not (self.camera_matrix or self.intrinsics):
@@ -131,7 +131,7 @@ def _one_camera(content: Any, camera: str | None) -> Any:
 
 
 def _camera_info(content: Any) -> CameraInfo:
-    file = validated(known_keys(content, _Calibration, ALIASES), _Calibration)
+    file = validated(known_keys(content, _CalibrationFile, ALIASES), _CalibrationFile)
     stray = [key for key in content if re.search("dist(?!.*model)|coef|^k1$", str(key).lower())]
     if stray and not file.distortion_coefficients and content[stray[0]]:
         raise InputError(f"{stray[0]} is not a known key: use distortion_coefficients")

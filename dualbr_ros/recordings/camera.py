@@ -68,7 +68,7 @@ class _ClipCamera(CameraRecording):
 
     def raw_images(self) -> Iterator[RawImage | ImuSample]:
         images = (RawImage("gs", self._stamps_ns[i], read) for i, read in self._clip.numbered())
-        return with_imu(images, self._imu)
+        return with_imu(images, self._imu, self.warn)
 
 
 def open_camera(

@@ -7,18 +7,23 @@ from pathlib import Path
 
 import numpy as np
 
-from dualbr_ros.errors import InputError, argument
+from dualbr_ros.errors import InputError, argument, warn
 from dualbr_ros.imaging.feed import Decode, RawImage, Role
 from dualbr_ros.imaging.imu import ImuSample
 from dualbr_ros.imaging.pairing import SLOP_PERIODS, VIEWS
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.imaging.timing import View, stamp_offset_ns
-from dualbr_ros.recordings.frame_times import TIMES_FILE, read_times
 from dualbr_ros.recordings.image_files import IMAGE_SUFFIXES, ImageFiles
 from dualbr_ros.recordings.imu_file import attach_imu, with_imu
 from dualbr_ros.recordings.recording import Recording
-from dualbr_ros.recordings.source import warn
-from dualbr_ros.recordings.timeline import DELAYED_VIDEO, VIDEO, mostly_agree, paired_slots
+from dualbr_ros.recordings.timeline import (
+    DELAYED_VIDEO,
+    TIMES_FILE,
+    VIDEO,
+    mostly_agree,
+    paired_slots,
+    read_times,
+)
 from dualbr_ros.recordings.video_file import VideoFile
 
 SAME_RATE = 0.01  # as 29.97 and 30 fps are
@@ -113,7 +118,7 @@ class ClipRecording(Recording):
                 yield time_ns, RawImage(role, time_ns - offset_ns, decode)
 
         merged = heapq.merge(*map(timed, self._clips), key=lambda each: each[0])
-        return with_imu((image for _, image in merged), self._imu)
+        return with_imu((image for _, image in merged), self._imu, self.warn)
 
     def _take_own_stamps(self) -> bool:
         """Treat names or a `times.csv` as header stamps, if both views have such that pair."""

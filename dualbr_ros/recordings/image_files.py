@@ -11,7 +11,6 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.bit_depth import looked_ahead
 from dualbr_ros.imaging.feed import Decode
 from dualbr_ros.imaging.pixels import AS_STORED, ImageDecoder
 from dualbr_ros.imaging.transports import check_size
@@ -40,7 +39,7 @@ class ImageFiles:
         batches = lru_cache(maxsize=1)(_read_pages)
         pages = [partial(_read_page, *page, batches, decoder) for page in self._pages]
         decoders = pages or [partial(_read_file, file, decoder) for file in self.files]
-        decoder.depth.later = looked_ahead(decoders)
+        decoder.depth.later = decoders
         return enumerate(decoders)
 
 

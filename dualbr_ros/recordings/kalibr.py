@@ -5,29 +5,21 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, create_model, model_validator
+from pydantic import Field
 
 from dualbr_ros.errors import InputError, blaming
-from dualbr_ros.files import Settings, known_keys, load_settings
+from dualbr_ros.files import Settings, known_keys, load_yaml, validated
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.rig import Rig, Stereo
 from dualbr_ros.imaging.timing import start_offset_ns
 from dualbr_ros.recordings.calibration_file import Matrix
 
 CAMERAS = tuple(f"cam{number}" for number in range(8))
+ALIASES = {"distortion_coeffs": ["distortion_coefficients"]}
 MIN_READOUT_S = 0.002  # the fastest stacked sensors take about twice this
 
 
-class _Section(Settings):
-    """A part of a camchain, without the keys that VIO packages add to their copies."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_other_keys(cls, content: Any) -> Any:
-        return known_keys(content, cls, {"distortion_coeffs": ["distortion_coefficients"]})
-
-
-class _Camera(_Section):
+class _Entry(Settings):
     camera_model: Literal["pinhole"]
     intrinsics: Matrix = Field(description="fu, fv, pu, pv in pixels")
     distortion_model: str
@@ -41,19 +33,19 @@ class _Camera(_Section):
     rostopic: str = ""
 
 
-_FIELDS: dict[str, Any] = dict.fromkeys(CAMERAS, (_Camera | None, None))
-_Chain = create_model("_Chain", __base__=_Section, **_FIELDS)
-
-
 def with_camchain(
     rig: Rig, path: str | Path, gs: str | None, rs: str | None, warn: Callable[[str], None]
 ) -> Rig:
-    """The rig with what a camchain knows.
+    """Return the rig with a camchain's lenses, mounting, line delay and IMU.
 
     A single RS camera gives only its line delay, and a single GS camera its lens and its IMU.
     """
-    cameras: dict[str, _Camera] = {name: it for name, it in load_settings(path, _Chain) if it}
+    content, cameras = load_yaml(path), dict[str, _Entry]()
     with blaming(path):
+        for name, keys in content.items() if isinstance(content, dict) else ():
+            if (name := str(name).lower()) in CAMERAS and keys:
+                with blaming(name):  # VIO packages add keys to their copies
+                    cameras[name] = validated(known_keys(keys, _Entry, ALIASES), _Entry)
         if not cameras:
             raise InputError("it should hold cam0, cam1 and so on, as Kalibr's camchain does")
         timed = [name for name, camera in cameras.items() if camera.line_delay]
@@ -80,7 +72,7 @@ def with_camchain(
         return _with_imu(rig, cameras, gs)
 
 
-def _with_line_delay(rig: Rig, camera: _Camera, warn: Callable[[str], None]) -> Rig:
+def _with_line_delay(rig: Rig, camera: _Entry, warn: Callable[[str], None]) -> Rig:
     """Take the line delay, if it is plausible. Kalibr often diverges, and does not say so."""
     delay_s, rows = camera.line_delay, camera.resolution[1]
     readout_s = abs(delay_s) * rows
@@ -104,7 +96,7 @@ def _with_line_delay(rig: Rig, camera: _Camera, warn: Callable[[str], None]) -> 
     return rig.changed(rs={"line_delay": abs(delay_s), "rows": rows})
 
 
-def _with_imu(rig: Rig, cameras: dict[str, _Camera], gs: str) -> Rig:
+def _with_imu(rig: Rig, cameras: dict[str, _Entry], gs: str) -> Rig:
     """Take the IMU's mounting, and its time offset, which Kalibr has against mid-exposure."""
     if (camera_from_imu := _from_imu(cameras, gs)) is None:
         return rig
@@ -119,14 +111,14 @@ def _with_imu(rig: Rig, cameras: dict[str, _Camera], gs: str) -> Rig:
     return rig.changed(imu=place | {"time_offset": time_offset})
 
 
-def _choose(cameras: dict[str, _Camera], named: str | None, likely: list[str], view: str) -> str:
+def _choose(cameras: dict[str, _Entry], named: str | None, likely: list[str], view: str) -> str:
     if named in cameras or (not named and len(likely) == 1):
         return named or likely[0]
     known = ", ".join(f"{name} {camera.rostopic}".strip() for name, camera in cameras.items())
     raise InputError(f"name the {view} camera with --{view.lower()}-camera, from: {known}")
 
 
-def _from_first(cameras: dict[str, _Camera], name: str) -> np.ndarray:
+def _from_first(cameras: dict[str, _Entry], name: str) -> np.ndarray:
     """The pose that takes points from cam0 to this camera, along the chain or through the IMU."""
     links = CAMERAS[1 : CAMERAS.index(name) + 1]
     if not all(link in cameras and cameras[link].T_cn_cnm1 for link in links):
@@ -139,7 +131,7 @@ def _from_first(cameras: dict[str, _Camera], name: str) -> np.ndarray:
     return camera_from_first
 
 
-def _from_imu(cameras: dict[str, _Camera], name: str) -> np.ndarray | None:
+def _from_imu(cameras: dict[str, _Entry], name: str) -> np.ndarray | None:
     if name in cameras and cameras[name].T_cam_imu:
         return _pose(cameras, name, "T_cam_imu")
     if name in cameras and cameras[name].T_imu_cam:
@@ -147,7 +139,7 @@ def _from_imu(cameras: dict[str, _Camera], name: str) -> np.ndarray | None:
     return None
 
 
-def _pose(cameras: dict[str, _Camera], name: str, key: str) -> np.ndarray:
+def _pose(cameras: dict[str, _Entry], name: str, key: str) -> np.ndarray:
     numbers = getattr(cameras.get(name), key, ())
     pose = np.reshape(numbers, (4, 4)) if len(numbers) == 16 else np.zeros((4, 4))
     if not np.isclose(np.linalg.det(pose.clip(-1e3, 1e3)), 1, atol=0.01) or pose[3, :3].any():
@@ -159,7 +151,7 @@ def _rotation(pose: np.ndarray) -> list[list[float]]:
     return pose[:3, :3].round(8).tolist()
 
 
-def _lens(cameras: dict[str, _Camera], name: str) -> dict[str, Any]:
+def _lens(cameras: dict[str, _Entry], name: str) -> dict[str, Any]:
     camera = cameras[name]
     lens = camera.model_dump(include={"resolution", "intrinsics"})
     if camera.distortion_model == "none":

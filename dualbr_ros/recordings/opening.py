@@ -5,7 +5,8 @@ from typing import Any
 
 from dualbr_ros.errors import InputError, argument
 from dualbr_ros.imaging.rig import Rig, Stamp
-from dualbr_ros.recordings.bags import BagRecording, is_bag
+from dualbr_ros.recordings.bags.reader import is_bag
+from dualbr_ros.recordings.bags.source import BagRecording
 from dualbr_ros.recordings.calibration_file import load_camera_info
 from dualbr_ros.recordings.clips import ClipRecording
 from dualbr_ros.recordings.dataset import DatasetScene, find_scenes
@@ -33,7 +34,7 @@ def open_recording(
     """
     info = load_camera_info(camera_info) if camera_info else None
     if rig and stamp:
-        raise InputError(stamp_with_rig())
+        raise InputError(f"leave {argument('stamp')} out: a rig file has gs.stamp and rs.stamp")
     if not rs_path and (is_bag(path) or not Path(path).exists()):
         topics = dict[str, Any](truth, gs_topic=gs_topic, rs_topic=rs_topic, imu_topic=imu_topic)
         return BagRecording(path, rig, **topics, bits=bits, stamp=stamp, camera_info=info)
@@ -57,7 +58,3 @@ def needed(rig: Rig | None, path: str | Path) -> Rig:
     if rig is None:
         raise InputError(f"{path} is no bag, so it does not tell its rig: give {argument('rig')}")
     return rig
-
-
-def stamp_with_rig() -> str:
-    return f"{argument('stamp')} is for a bag without a rig file, which has gs.stamp and rs.stamp"

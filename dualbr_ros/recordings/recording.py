@@ -10,7 +10,7 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.feed import Decode, RawImage, Role
 from dualbr_ros.imaging.imu import AccelSample, GyroSample, ImuSample
-from dualbr_ros.imaging.pairing import VIEWS, Match, NearestPairing, Pairing, StampPairing
+from dualbr_ros.imaging.pairing import VIEWS, NearestPairing, Pairing, Partners, StampPairing
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.imaging.timing import Timing, View, assuming, stamp_offset_ns
 from dualbr_ros.recordings.buffers import ImuBuffers, TruthBuffer
@@ -97,10 +97,10 @@ class Recording(Source[Pair]):
         """The GS or RS image of pair `index`, for formats that take their time from the rig."""
         return RawImage(view, index * self.rig.period_ns - stamp_offset_ns(self.rig, view), decode)
 
-    def _matches(self, truth: TruthBuffer, imu: ImuBuffers) -> Iterator[Match[RawImage]]:
+    def _matches(self, truth: TruthBuffer, imu: ImuBuffers) -> Iterator[Partners[RawImage]]:
         """Pair the views, and hold each pair back until its truth and its gyro have passed."""
 
-        def pair_up(raw: RawImage) -> list[Match[RawImage]]:
+        def pair_up(raw: RawImage) -> list[Partners[RawImage]]:
             keeps_period = raw.role == "gs" or (raw.role == "rs" and self.rig.triggered)
             getattr(self.health, raw.role).add(raw.stamp_ns, self.rig.period_ns * keeps_period)
             if raw.role != "truth":
@@ -108,7 +108,7 @@ class Recording(Source[Pair]):
             truth.frames.append(raw)
             return []
 
-        def is_complete(match: Match[RawImage]) -> bool:
+        def is_complete(match: Partners[RawImage]) -> bool:
             has_truth = not self.has_truth or truth.passed(self._exposure_ns(match))
             return has_truth and (not self.has_gyro or imu.gyro.passed(self._imu_until_ns(match)))
 
@@ -126,17 +126,17 @@ class Recording(Source[Pair]):
             return StampPairing(rig, depth=MAX_VIEW_LAG_PAIRS)
         return NearestPairing(rig, RawImage.height, depth=MAX_VIEW_LAG_PAIRS)
 
-    def _exposure_ns(self, match: Match[RawImage]) -> range:
+    def _exposure_ns(self, match: Partners[RawImage]) -> range:
         seconds = match.timing.get("gs_exposure") or self.rig.gs.exposure
         return range(match.stamp_ns, match.stamp_ns + round(seconds * 1e9))
 
-    def _imu_until_ns(self, match: Match[RawImage]) -> int:
+    def _imu_until_ns(self, match: Partners[RawImage]) -> int:
         """By the IMU's clock, an instant after both shutters have closed."""
         start_ns = max(match.stamp_ns, match.timing.get("rs_stamp_ns") or match.stamp_ns)
         late_ns = self.rig.imu.time_offset_ns if self.rig.imu else 0
         return start_ns + round(GYRO_REACH_PERIODS * self.rig.period_ns) - late_ns
 
-    def _read(self, truths: TruthBuffer, imu: ImuBuffers, match: Match[RawImage]) -> Pair:
+    def _read(self, truths: TruthBuffer, imu: ImuBuffers, match: Partners[RawImage]) -> Pair:
         self.health.matches += 1
         between, within = truths.take(self._exposure_ns(match))
         gs, rs = match.gs.decode(), match.rs.decode()

@@ -1,6 +1,5 @@
 """What a recording of two cameras and one of a single camera have in common."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,11 +9,11 @@ from typing import Generic, TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from dualbr_ros.errors import InputError
+from dualbr_ros.errors import InputError, warn
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.feed import RawImage, Role
 from dualbr_ros.imaging.imu import ImuSample
-from dualbr_ros.imaging.mosaic import MOSAIC, is_mosaic
+from dualbr_ros.imaging.pixels import MOSAIC, is_mosaic
 from dualbr_ros.recordings.buffers import ImuBuffers
 
 NO_TOPIC = "none"  # what a user gives to have a sensor left out
@@ -22,15 +21,9 @@ MAX_UNREADABLE_AT_START = 10  # more than this is a wrong format, not a damaged 
 MAX_LAG_IMAGES = 16  # by which a recorder may have stored the gyro or the truth after them
 CHECKED_IMAGES = 5  # from the start, for what is wrong with all of them
 
-log = logging.getLogger(__name__)
 
 R = TypeVar("R")
 T = TypeVar("T")
-
-
-def warn(message: str) -> None:
-    """Tell the user of something that does not stop the work."""
-    log.warning("warning: %s", message)
 
 
 class Source(ABC, Generic[T]):

@@ -6,15 +6,22 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from decimal import Decimal
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, zip_longest
 from pathlib import Path
 
 import numpy as np
+
+from dualbr_ros.errors import InputError
+from dualbr_ros.files import csv_rows
 
 EPOCH_S = (10**9, 4 * 10**9)  # from 2001 to 2096
 UNITS_NS = (10**9, 10**6, 10**3, 1)
 LONGEST_PERIOD_NS = 11 * 10**9  # a rig's longest, with jitter
 RATE_TOLERANCE = 0.1  # within this of the rig's period, numbers are times
+TIMES_FILE = "times.csv"
+COLUMNS = ("file", "stamp_ns")
+MAX_TIMES_BYTES = 1 << 28  # eight million frames
+
 STAMPS = "stamps"
 NUMBERS = "numbers"
 VIDEO = "video"
@@ -92,6 +99,31 @@ def in_order(files: Sequence[Path]) -> tuple[list[Path], Timeline]:
     return files, Timeline([int(value) for value in values], NUMBERS)
 
 
+def read_times(path: Path, names: list[str]) -> list[int]:
+    """Return these images' stamps from a `times.csv`, also after a spreadsheet has saved it."""
+    if path.stat().st_size > MAX_TIMES_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_TIMES_BYTES >> 20} MiB")
+    rows = csv_rows(path)
+    lowered = ([cell.lower() for cell in row] for _, row in rows)  # a title may stand above it
+    if not (header := next((row for row in lowered if set(COLUMNS) <= set(row)), None)):
+        raise InputError(f"{path}: a first line should name the columns {','.join(COLUMNS)}")
+    stamps_ns: dict[str, int] = {}
+    for line, row in rows:
+        name, stamp = map(dict(zip_longest(header, row, fillvalue="")).__getitem__, COLUMNS)
+        if not re.fullmatch(r"-?[0-9]{1,19}", stamp) or abs(int(stamp)) >= 2**63:
+            raise InputError(
+                f"{path}, line {line}: stamp_ns should be whole nanoseconds, not {stamp!r:.40}"
+            )
+        if stamps_ns.setdefault(name, int(stamp)) != int(stamp):
+            raise InputError(f"{path}, line {line}: {name!r:.60} has two stamps")
+    if missing := [name for name in names if name not in stamps_ns]:
+        raise InputError(f"{path} has no stamp for {missing[0]}")
+    for earlier, later in pairwise(names):
+        if stamps_ns[earlier] == stamps_ns[later]:
+            raise InputError(f"{path}: {earlier} and {later} have the same stamp: was it rounded?")
+    return [stamps_ns[name] for name in names]
+
+
 def natural_order(path: Path) -> list[str | int]:
     """A sort key under which frame_2 comes before frame_10."""
     parts = re.split(r"([0-9]+)", path.name.lower())
@@ -136,7 +168,7 @@ def _unix_time(match: re.Match[str]) -> str:
 
 
 def _values(texts: Sequence[str]) -> list[Decimal]:
-    """What one number of the names is worth in each."""
+    """Parse one numeric field of the files' names, given its text in each."""
     fields = [re.split("[-_.,]", text) for text in texts]
     wholes, lasts = {field[0] for field in fields}, [field[-1] for field in fields]
     digits = max(len(field[1]) if field[1:] else 0 for field in fields)

@@ -14,7 +14,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 
 from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.bit_depth import BitDepth, looked_ahead
+from dualbr_ros.imaging.bit_depth import BitDepth
 from dualbr_ros.imaging.feed import Decode
 from dualbr_ros.imaging.transports import check_size
 from dualbr_ros.imaging.video import EXACT, WholeFrames, frame_pixels
@@ -56,7 +56,7 @@ class VideoFile:
     def images(self, bits: int | None, warn: Callable[[str], None]) -> Iterator[tuple[int, Decode]]:
         """Each frame that is whole, with its place in the timeline."""
         depth, count = BitDepth(bits), 0
-        depth.later = looked_ahead(decode for _, decode in self._whole_frames(depth))
+        depth.later = (decode for _, decode in self._whole_frames(depth))
         for count, numbered in enumerate(self._whole_frames(depth), 1):  # noqa: B007
             yield numbered
         # The header of an AVI counts the frames that the camera lost too.

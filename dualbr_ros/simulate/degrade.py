@@ -5,13 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.rig import Rig
 
 DARK_GAMMAS = (1.5, 2.5)  # the paper draws a gamma but gives no range; mid-grey becomes 90 to 45
-MAX_SHIFT_PX = 256
-MAX_DELAY_S = 0.5
-MAX_PEAK = 1e6
 
 
 @dataclass(frozen=True)
@@ -22,14 +18,6 @@ class Degradation:
     delay_s: float = 0.0  # every row is exposed this much later than the rig says
     peak: float | None = None  # photons at white in low light; the paper uses 300, 500 and 800
     seed: int = 0
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.shift_px <= MAX_SHIFT_PX:
-            raise InputError(f"the shift should be 0 to {MAX_SHIFT_PX} px, not {self.shift_px:g}")
-        if not abs(self.delay_s) <= MAX_DELAY_S:
-            raise InputError(f"the delay should be within ±{MAX_DELAY_S} s, not {self.delay_s:g}")
-        if self.peak is not None and not 1 <= self.peak <= MAX_PEAK:
-            raise InputError(f"the peak should be 1 to {MAX_PEAK:.0f} photons, not {self.peak:g}")
 
     def delayed(self, rig: Rig) -> Rig:
         """The rig with its RS camera running late."""

@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass
 
-from dualbr_ros.errors import InputError
-from dualbr_ros.imaging.rig import Rig, Stereo
+from dualbr_ros.imaging.rig import Rig
 
-MIN_LAP_S = 1  # the slowest weave has to fit into a lap
-MAX_LAP_S = 86_400
 DAYLIGHT_EXPOSURE = 1 / 18  # of the rig's, which auto-exposure reaches at dusk
 
 
@@ -39,16 +36,6 @@ class Scenario:
     rs_exposure: float | None = None  # in GS exposures, in place of the rig's
     baseline_m: float | None = None  # in place of the rig's
 
-    def __post_init__(self) -> None:
-        if not MIN_LAP_S <= self.lap_s <= MAX_LAP_S:
-            raise InputError(f"a lap should take {MIN_LAP_S} to {MAX_LAP_S} s, not {self.lap_s:g}")
-        if not 0 <= (self.rs_exposure or 0) <= 1:
-            raise InputError(
-                f"the RS exposure should be 0 to 1 of the GS's, not {self.rs_exposure}"
-            )
-        if not abs(self.baseline_m or 0) <= 1:
-            raise InputError(f"the baseline should be within ±1 m, not {self.baseline_m}")
-
     def exposure_share(self, time_s: float) -> float:
         """Return the GS exposure at this time, as a share of the rig's."""
         dusk = min(time_s % self.lap_s / self.dusk_s, 1) if self.dusk_s else 1
@@ -59,11 +46,9 @@ class Scenario:
         if self.rs_exposure is not None:
             exposure = self.rs_exposure * rig.gs.exposure
             start_delay = rig.rs.start_delay + (rig.rs.exposure - exposure) / 2
-            rs = rig.rs.model_copy(update={"exposure": exposure, "start_delay": start_delay})
-            rig = rig.model_copy(update={"rs": rs})
+            rig = rig.changed(rs={"exposure": exposure, "start_delay": start_delay})
         if self.baseline_m is not None:
-            stereo = Stereo(baseline=self.baseline_m) if self.baseline_m else None
-            rig = rig.model_copy(update={"stereo": stereo})
+            rig = rig.changed(stereo={"baseline": self.baseline_m} if self.baseline_m else None)
         return rig
 
 

@@ -13,7 +13,7 @@ from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.imu import AccelSample, GyroSample
 from dualbr_ros.imaging.rig import MAX_SIDE, MIN_SIDE, Imu, LensModel, Rig
 from dualbr_ros.simulate import sensor
-from dualbr_ros.simulate.imu import read_accel, read_gyro
+from dualbr_ros.simulate.imu import read_imu
 from dualbr_ros.simulate.raycast import GAMMA
 from dualbr_ros.simulate.scenarios import SCENARIOS, Scenario
 from dualbr_ros.simulate.sensor import Exposure
@@ -45,8 +45,6 @@ class Simulator:
         width, height = size
         if not MIN_SIDE <= min(size) <= max(size) <= MAX_SIDE:
             raise InputError(f"size {width}×{height}: sides should be {MIN_SIDE} to {MAX_SIDE}")
-        if seed < 0:
-            raise InputError(f"the seed should be 0 or more, not {seed}")
         self.rig, self.scenario, self.size, self.seed = scenario.adapt(rig), scenario, size, seed
         self.rig.shutters(height)  # refuses a height that the RS camera cannot read out in time
         self.intrinsics = _lens(size).as_lens().matrix
@@ -87,11 +85,11 @@ class Simulator:
 
     def gyro(self, index: int) -> tuple[GyroSample, ...]:
         """Return the samples from when the last pair's shutters closed until this pair's have."""
-        return read_gyro(self._world.motion, self.rig, self.scenario, self._span(index), self.seed)
+        return self._imu(index)[0]
 
     def accel(self, index: int) -> tuple[AccelSample, ...]:
         """Return the accelerometer's samples, likewise."""
-        return read_accel(self._world.motion, self.rig, self.scenario, self._span(index), self.seed)
+        return self._imu(index)[1]
 
     def truth(self, index: int, frames: int = 9) -> np.ndarray:
         """Return the N×H×W×3 sharp frames at (k + ½)/N of a pair's GS exposure."""
@@ -114,10 +112,10 @@ class Simulator:
         gs = self.rig.gs.model_copy(update={"exposure": share * self.rig.gs.exposure})
         return self.rig.model_copy(update={"gs": gs})
 
-    def _span(self, index: int) -> tuple[float, float]:
+    def _imu(self, index: int) -> tuple[tuple[GyroSample, ...], tuple[AccelSample, ...]]:
         closing = max(Exposure.of_rs(self.rig, 0, self.size[1]).span[1], self.rig.gs.exposure)
         last, this = (sensor.time_s(self.rig, each, 0) + closing for each in (index - 1, index))
-        return last, this
+        return read_imu(self._world.motion, self.rig, self.scenario, (last, this), self.seed)
 
 
 @dataclass(frozen=True)

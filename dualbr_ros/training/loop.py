@@ -16,11 +16,10 @@ from dualbr_ros.pipeline import torchrun
 from dualbr_ros.reconstruct.network import inputs
 from dualbr_ros.reconstruct.network.model import Network
 from dualbr_ros.reconstruct.network.weights import SHIPPED, load_weights
-from dualbr_ros.training import sources
-from dualbr_ros.training.examples import Batch, Examples
+from dualbr_ros.training.examples import Batch, Examples, data_set, simulated
 from dualbr_ros.training.losses import losses
 from dualbr_ros.training.recipe import Recipe
-from dualbr_ros.training.run import Plan, Run, Validation, open_run
+from dualbr_ros.training.run import Plan, RunFiles, Validation, open_run
 
 LEAST_ERROR = 1e-10  # caps the PSNR of a perfect frame at 100 dB
 ADAM_STATE = "step", "exp_avg", "exp_avg_sq"
@@ -45,9 +44,9 @@ def run_recipe(
     config = network.config
     inputs.check_rig(config, rig)
     if data:
-        pairs = sources.data_set(data, rig, config.frames)
+        pairs = data_set(data, rig, config.frames)
     elif recipe.simulated:
-        pairs = sources.simulated(recipe.simulated, rig, config.frames)
+        pairs = simulated(recipe.simulated, rig, config.frames)
     else:
         raise InputError("this recipe simulates no scenes: give a data set's folder with --data")
 
@@ -69,7 +68,7 @@ def _first_network(recipe: Recipe, weights: Path | None) -> tuple[Network, str |
 
 
 def train(
-    network: Network, recipe: Recipe, examples: Examples, held_out: Examples, run: Run | None
+    network: Network, recipe: Recipe, examples: Examples, held_out: Examples, run: RunFiles | None
 ) -> Validation:
     """Take the steps that are left, and validate the result. Only the first process has `run`."""
     rank, ranks = torchrun.place()
@@ -133,7 +132,7 @@ def _state(network: Network, optimiser: Adam) -> dict[str, Tensor]:
     return state
 
 
-def _resume(network: Network, optimiser: Adam, run: Run | None) -> int:
+def _resume(network: Network, optimiser: Adam, run: RunFiles | None) -> int:
     """Restore `_state` from the run's checkpoint, if it has one, and return its number of steps."""
     steps, state = torchrun.from_first(run.take_state() if run else (0, {}))
     if steps:

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dualbr_ros.reconstruct.network.model import Prediction
+from dualbr_ros.reconstruct.network.model import NetworkOutput
 
 EPSILON = 1e-3  # of the Charbonnier loss
 OUTLIER_RANGES = 2  # the paper's k: interquartile ranges above the third quartile
@@ -26,7 +26,7 @@ class Losses(NamedTuple):
         return self.student + self.teacher + distillation_weight * self.distillation
 
 
-def losses(prediction: Prediction, truth: Tensor) -> Losses:
+def losses(prediction: NetworkOutput, truth: Tensor) -> Losses:
     """Compare a prediction with the true frames, batch × 3N × H × W."""
     reconstruction = charbonnier(prediction.frames, truth)
     student, teacher = prediction.student, prediction.teacher

@@ -19,7 +19,7 @@ from torch.utils.tensorboard import SummaryWriter
 from dualbr_ros.errors import InputError
 from dualbr_ros.files import Settings
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.output.ownership import files_in
+from dualbr_ros.output import files_in
 from dualbr_ros.reconstruct.network.model import Network
 from dualbr_ros.reconstruct.network.weights import read_tensors, save_weights, write_tensors
 from dualbr_ros.training.losses import Losses
@@ -68,7 +68,7 @@ class Validation:
         return f"{self.psnr:.2f} dB, {self.psnr - self.blurred_psnr:+.2f} over the blurred input"
 
 
-class Run:
+class RunFiles:
     """Keeps what a run has learnt so far. Only the first process has one."""
 
     def __init__(self, folder: Path, plan: Plan) -> None:
@@ -124,7 +124,7 @@ class Run:
 
 
 @contextmanager
-def open_run(folder: Path, plan: Plan, overwrite: bool) -> Iterator[Run]:
+def open_run(folder: Path, plan: Plan, overwrite: bool) -> Iterator[RunFiles]:
     """Begin a run in a new or empty folder, or go on with the one that it holds."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -142,6 +142,6 @@ def open_run(folder: Path, plan: Plan, overwrite: bool) -> Iterator[Run]:
                 shutil.rmtree(unfinished)
         for file in [folder / CHECKPOINT, folder / LAST, folder / BEST, *logs] * overwrite:
             file.unlink(missing_ok=True)
-        run = Run(folder, plan)
+        run = RunFiles(folder, plan)
         with run._curves:
             yield run

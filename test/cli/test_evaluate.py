@@ -15,7 +15,7 @@ from skimage.metrics import peak_signal_noise_ratio
 
 from dualbr_ros import Reconstructor, Rig, Stream
 from dualbr_ros.cli.main import main
-from dualbr_ros.recordings.bags import write_pairs
+from dualbr_ros.recordings.bags.writer import write_pairs
 from dualbr_ros.recordings.dataset import write_scene
 from dualbr_ros.recordings.recording import Pair, Truth
 from dualbr_ros.simulate import Simulator

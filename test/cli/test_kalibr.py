@@ -73,7 +73,7 @@ def test_without_a_line_delay_the_rs_camera_has_to_be_named(imported, capsys):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("pinhole", "omni", "cam0.camera_model should be 'pinhole'"),
+        ("pinhole", "omni", "cam0: camera_model should be 'pinhole'"),
         ("2e-05", "0.002", "readout of 1.54e+03 ms, longer than"),
         ("radtan", "fov", "cam0.distortion_model should be radtan"),
         ("2e-05", "0.002", "all times are in seconds"),

@@ -12,7 +12,7 @@ from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.perception.slam import Slam
-from dualbr_ros.recordings.bags import write_pairs
+from dualbr_ros.recordings.bags.writer import write_pairs
 from dualbr_ros.recordings.recording import Pair
 
 FAST = "--rig sim --preset realtime"
@@ -106,8 +106,7 @@ def test_a_still_bag_needs_no_rig_either(command, caplog):
 
 @pytest.mark.parametrize("option", ["--frames 3", "--output-rate 100", "--skip-unexplained"])
 def test_perceive_takes_no_option_that_it_would_ignore(option, capsys):
-    with pytest.raises(SystemExit, match="2"):
-        main(f"perceive bag {FAST} --out out {option}".split())
+    assert main(f"perceive bag {FAST} --out out {option}".split()) == 2
     assert option in capsys.readouterr().err
 
 

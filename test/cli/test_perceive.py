@@ -13,7 +13,7 @@ from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
 from dualbr_ros.perception.depth import score_depth
 from dualbr_ros.perception.segmentation import score_masks
 from dualbr_ros.perception.slam import Trajectory
-from dualbr_ros.recordings.bags import write_pairs
+from dualbr_ros.recordings.bags.writer import write_pairs
 from dualbr_ros.recordings.recording import Pair
 from dualbr_ros.simulate import Scenario, Simulator
 

@@ -14,7 +14,7 @@ from dualbr_ros.config import config_path
 from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
 from dualbr_ros.reconstruct.findings import Cause, Finding
-from dualbr_ros.recordings.bags import write_pairs
+from dualbr_ros.recordings.bags.writer import write_pairs
 from dualbr_ros.recordings.clips import Clip
 from dualbr_ros.recordings.recording import Pair, Truth
 from dualbr_ros.simulate import Simulator

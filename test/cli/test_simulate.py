@@ -4,7 +4,7 @@ import pytest
 
 from dualbr_ros.cli.main import main
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.recordings.bags import BagRecording
+from dualbr_ros.recordings.bags.source import BagRecording
 from dualbr_ros.recordings.dataset import DatasetScene, find_scenes
 from dualbr_ros.simulate import Simulator
 from dualbr_ros.simulate.degrade import Degradation
@@ -84,14 +84,17 @@ def test_a_users_folder_is_never_replaced(tmp_path):
     [
         ("--out a.db3", "cannot write .db3"),
         ("--out a.mcap --scenes 2", "one scene"),
-        ("--out a --scenes 0", "--scenes should be 1 to"),
+        ("--out a --scenes 0", "--scenes: should be from 1 to"),
         ("--out a --test-scenes 2", "--test-scenes should be 0 to 1"),
-        ("--out a --frames 65", "--frames should be 1 to 64"),
+        ("--out a --frames 65", "--frames: should be from 1 to 64"),
         ("--out a --size 9x9", "9×9"),
-        ("--out a --lap 0", "a lap should"),
-        ("--out a --rs-blur 2", "RS exposure"),
+        ("--out a --lap 0", "--lap: should be from 1"),
+        ("--out a --rs-blur 2", "--rs-blur: should be from 0 to 1"),
         ("--out a --baseline 55", "baseline"),
-        ("--out a.mcap --low-light 0", "peak"),
+        ("--out a.mcap --low-light 0", "--low-light: should be from 1"),
+        ("--out a --time-shift nan", "--time-shift: should be"),
+        ("--out a --shift -1", "--shift: should be"),
+        ("--out a --seed -1", "--seed: should be from 0 to 4294967296"),
         ("--out a --scenario dusk", "write dusk to OUT.mcap"),
         ("--out a --fps 240", "--fps needs --video"),
         ("--out a --video v.mp4", "needs --fps"),

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
 from dualbr_ros.reconstruct.network.weights import SHIPPED, load_weights, read_tensors
-from dualbr_ros.training.run import Run
+from dualbr_ros.training.run import RunFiles
 
 TIMEOUT_S = 600
 DUALBR = [sys.executable, "-c", "from dualbr_ros.cli.main import main; raise SystemExit(main())"]
@@ -114,13 +114,13 @@ def test_two_ranks_learn_what_one_process_does_and_resume_from_it(command, tmp_p
     """Without alignment there is no dropout, which each rank would draw for itself."""
     changes = {"network": NARROW | {"alignment": False}, "epochs": 3}
     assert main(command(**changes)) == 0
-    arguments, save = command(out="ranks", **changes), Run.save
+    arguments, save = command(out="ranks", **changes), RunFiles.save
 
     def save_and_stop(*args):
         save(*args)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Run, "save", save_and_stop)
+    monkeypatch.setattr(RunFiles, "save", save_and_stop)
     assert main(arguments) == 130
 
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -177,7 +177,7 @@ def test_a_folder_keeps_its_run_until_told_to_start_again(command, tmp_path, cap
 
 def test_a_second_run_is_kept_out_of_a_folder_in_use(command, monkeypatch, capsys):
     statuses = []
-    monkeypatch.setattr(Run, "log", lambda *_: statuses.append(main(command("--overwrite"))))
+    monkeypatch.setattr(RunFiles, "log", lambda *_: statuses.append(main(command("--overwrite"))))
     assert main(command(epochs=1, batch=4)) == 0
     assert statuses == [2]
     assert "another dualbr train is using" in capsys.readouterr().err

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dualbr_ros.evaluate.metrics.reference import Metrics, Reference, match_by_time, subsets
+from dualbr_ros.evaluate.metrics.reference import Metrics, TruthSet, match_by_time, subsets
 from dualbr_ros.recordings.recording import Truth
 
 TIMES = list(range(10, 180, 20))  # nine frames in an exposure of 180
@@ -34,7 +34,7 @@ def test_each_figure_is_the_mean_over_its_own_frames_or_steps():
     def distance(a, b):
         return abs(int(a[0, 0, 0]) - int(b[0, 0, 0]))
 
-    reference = Reference(TIMES, [Truth(time, flat(0)) for time in TIMES], Metrics(lpips=distance))
+    reference = TruthSet(TIMES, [Truth(time, flat(0)) for time in TIMES], Metrics(lpips=distance))
     levels = np.array([1, 50, 2, 50, 4, 50, 8, 50, 16])
     figures = reference.score(list(map(flat, levels)), ["lpips"])
     psnr = 20 * np.log10(255 / levels)
@@ -47,11 +47,11 @@ def test_each_figure_is_the_mean_over_its_own_frames_or_steps():
 
 
 def test_a_mono_truth_scores_colour_frames_in_grey():
-    reference = Reference([0], [Truth(0, flat(100, (8, 8)))], Metrics())
+    reference = TruthSet([0], [Truth(0, flat(100, (8, 8)))], Metrics())
     assert reference.score([flat(101)], [])["psnr"] == pytest.approx(20 * np.log10(255))
 
 
 def test_a_matched_tone_keeps_the_psnr_from_before_and_does_not_count_as_blur(view):
-    figures = Reference([0], [Truth(0, view())], Metrics(match_tone=True)).score([view() // 2], [])
+    figures = TruthSet([0], [Truth(0, view())], Metrics(match_tone=True)).score([view() // 2], [])
     assert figures["unmatched_psnr"] < 15 < 45 < figures["psnr"]
     assert figures["sharpness"] == pytest.approx(1, abs=0.01)

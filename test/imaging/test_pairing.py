@@ -112,5 +112,5 @@ def test_a_stamp_at_the_end_goes_back_by_that_images_exposure(make, rs_ms):
     pairer.add("gs", 130 * MS, "gs", 0.03)
     timing = {"gs_exposure": 0.03, "rs_exposure": 0.002, "rs_stamp_ns": None}
     assert pairer.add("rs", rs_ms * MS, "rs", 0.002) == [
-        pairing.Match("gs", "rs", 100 * MS, 0, timing)
+        pairing.Partners("gs", "rs", 100 * MS, 0, timing)
     ]

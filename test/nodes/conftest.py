@@ -20,7 +20,8 @@ import pytest
 
 from dualbr_ros import Rig
 from dualbr_ros.config import config_path
-from dualbr_ros.graph import COMPANIONS, dds_environment, loopback_environment
+from dualbr_ros.graph.arguments import COMPANIONS
+from dualbr_ros.graph.dds import dds_environment, loopback_environment
 from dualbr_ros.simulate import Simulator
 
 PATIENCE_S = 300  # never reached by a passing test; a cold compiler on a busy machine is slow

@@ -119,9 +119,9 @@ def test_the_demo_ends_by_itself_with_a_page_of_all_three(dualbr, tmp_path):
 
 def test_the_soak_accounts_for_every_input(dualbr, tmp_path):
     off = [f"{name}:=off" for name in ALL]
-    dualbr(
-        "soak", "--minutes", 0.25, "--size", "96x64", "rate:=20", *off, "--out", "soak.json"
-    ).end()
-    result = json.loads((tmp_path / "soak.json").read_text())
+    soak = dualbr("soak", "--minutes", 0.25, "--size", "96x64", "rate:=20", *off, "--out", "s.json")
+    soak.end()
+    assert "silent" not in soak.log  # although the player waits for a last pair that was dropped
+    result = json.loads((tmp_path / "s.json").read_text())
     assert result["fates"]["reconstructed"] > 0
     assert sum(result["fates"].values()) == result["played"]

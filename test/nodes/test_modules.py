@@ -16,8 +16,8 @@ from std_srvs.srv import Trigger
 from dualbr_ros import Rig
 from dualbr_ros.imaging.pixels import fill_image, header_stamp_ns
 from dualbr_ros.nodes.topics import to_record, to_time
-from dualbr_ros.recordings.bags import BagWriter
 from dualbr_ros.recordings.bags.messages import build, header
+from dualbr_ros.recordings.bags.writer import BagWriter
 
 MS, START_NS, STATUS = 1_000_000, 10**12, "reconstruct/status"
 RS_PERIOD_NS = 70 * MS  # the GS camera's is 50 ms

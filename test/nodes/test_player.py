@@ -26,9 +26,8 @@ from dualbr_ros.cli.main import main
 from dualbr_ros.config import config_path
 from dualbr_ros.imaging.pixels import header_stamp_ns, image_array
 from dualbr_ros.nodes.topics import latched, serialized_stamp_ns, to_time
-from dualbr_ros.recordings.bags import write_pairs
 from dualbr_ros.recordings.bags.messages import Message, Topic, build
-from dualbr_ros.recordings.bags.writer import BagWriter
+from dualbr_ros.recordings.bags.writer import BagWriter, write_pairs
 from dualbr_ros.recordings.clips import ClipRecording
 from dualbr_ros.recordings.recording import Pair
 

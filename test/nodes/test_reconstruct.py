@@ -33,7 +33,7 @@ from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 
 from dualbr_ros import Rig
-from dualbr_ros.graph import PROFILE_VARIABLES
+from dualbr_ros.graph.dds import PROFILE_VARIABLES
 from dualbr_ros.imaging.pixels import fill_image, header_stamp_ns, image_array
 from dualbr_ros.imaging.transforms import pose_matrix
 from dualbr_ros.nodes.topics import Record, from_record, latched, to_time

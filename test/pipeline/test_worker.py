@@ -10,8 +10,7 @@ import pytest
 from dualbr_ros import InputError
 from dualbr_ros.pipeline.backlog import Backlog, Entry
 from dualbr_ros.pipeline.counts import Counts, Outcome
-from dualbr_ros.pipeline.pacing import Decimator
-from dualbr_ros.pipeline.worker import Worker
+from dualbr_ros.pipeline.worker import Decimator, Worker
 
 
 def torch_out_of_memory():

@@ -22,7 +22,9 @@ from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.imaging.pixels import image_array, image_fields
 from dualbr_ros.pipeline.frame_files import write_bag
 from dualbr_ros.pipeline.troubles import WARN, Status
-from dualbr_ros.recordings.bags import BagRecording, is_bag, write_pairs
+from dualbr_ros.recordings.bags.reader import is_bag
+from dualbr_ros.recordings.bags.source import BagRecording
+from dualbr_ros.recordings.bags.writer import write_pairs
 from dualbr_ros.recordings.recording import Pair
 
 MS = 1_000_000

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dualbr_ros import InputError, open_camera
-from dualbr_ros.recordings.bags import BagWriter
+from dualbr_ros.recordings.bags.writer import BagWriter
 from dualbr_ros.recordings.clips import Clip, ClipRecording
 from dualbr_ros.recordings.timeline import Timeline
 
@@ -338,6 +338,9 @@ def test_an_imu_file_goes_with_stamped_images(tmp_path, picture, rig):
         *([0, 20, 40, 60], [80, 100], [120, 140])
     ]
     assert next(iter(open_camera(images, imu_topic=str(imu)))).accel[0].force == (0, 0, 9.8)
+    imu.write_text(imu.read_text("utf-8-sig").replace(",", ";"))  # as a spreadsheet may save it
+    again = ClipRecording(images, images, rig, imu=imu)
+    assert [pair.imu for pair in again] == [pair.imu for pair in pairs]
 
     for text, cause in {
         "time,ax,ay,az,wx,wy,wz\n1,0,0,9.8,0,0,0": "the columns should be",

@@ -246,7 +246,7 @@ def test_errors_name_the_keyword(module, rig, tmp_path):
     module.cameras(1)
     for arguments, options, cause in [
         ([module.write()], {}, "too few images .*: give rig="),
-        ([module.path], {"rig": rig, "stamp": "end"}, "stamp= is for a bag without a rig"),
+        ([module.path], {"rig": rig, "stamp": "end"}, "leave stamp= out: a rig file has"),
         ([module.path], {"stamp": "centre"}, "stamp= should be start, middle or end"),
         ([tmp_path, Path("rs")], {}, "is no bag.*give rig="),
     ]:

@@ -1,6 +1,7 @@
-"""Release 0.1.0 wrote `files/`, from a made-up pan. They open as they are: never write them again.
+"""Releases wrote these from a made-up pan. They open as they are: never write them again.
 
-Its SLAM map is tested with SLAM.
+`files/` is from 681041b, and `later/` has those that 4106bfe wrote otherwise. Their SLAM maps are
+tested with SLAM.
 """
 
 import csv
@@ -21,9 +22,11 @@ from dualbr_ros.training.recipe import Recipe
 NETWORK = "--rig set/rig.yaml --method network --weights run/last.safetensors --frames 3"
 
 
-@pytest.fixture(autouse=True)
-def _in_a_copy(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("files"), tmp_path / "files"))
+@pytest.fixture(autouse=True, params=[["files"], ["files", "later"]], ids=["681041b", "4106bfe"])
+def _in_a_copy(request, tmp_path, monkeypatch):
+    for folder in request.param:
+        shutil.copytree(Path(__file__).with_name(folder), tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
 
 
 def leaves(content, path=()):

@@ -2,7 +2,6 @@ import cv2
 import numpy as np
 import pytest
 
-from dualbr_ros.errors import InputError
 from dualbr_ros.simulate.degrade import Degradation
 
 IMAGE = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 256, (128, 128), np.uint8), (0, 0), 1)
@@ -38,9 +37,3 @@ def test_a_delay_makes_every_row_late(rig_with):
     rigs = rig_with(), Degradation(delay_s=0.0018).delayed(rig_with())
     on_time, late = (rig.shutters(480)[1] for rig in rigs)
     assert (late.top, late.sweep) == pytest.approx((on_time.top + 0.0018, on_time.sweep))
-
-
-@pytest.mark.parametrize("bad", [{"shift_px": -1}, {"delay_s": float("nan")}, {"peak": 0}])
-def test_values_out_of_range_are_refused(bad):
-    with pytest.raises(InputError, match="should be"):
-        Degradation(**bad)

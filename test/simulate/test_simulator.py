@@ -215,7 +215,7 @@ def test_in_low_light_gs_is_dim_and_rs_is_darker_and_noisier(rig_with):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"scenario": "rol"}, "roll"), ({"size": (640, 8)}, "640×8"), ({"seed": -1}, "seed")],
+    [({"scenario": "rol"}, "roll"), ({"size": (640, 8)}, "640×8")],
 )
 def test_bad_arguments_are_named(rig_with, arguments, message):
     with pytest.raises(InputError, match=message):

@@ -14,7 +14,7 @@ RIG = Rig.load(config_path("rigs/sim.yaml"))
 
 
 def examples(pairs, variant="full", rig=RIG, **keys):
-    recipe, config = Recipe(version=1, **keys), NetworkConfig.named(variant, frames=3)
+    recipe, config = Recipe(version=1, **keys), NetworkConfig(variant=variant, frames=3)
     return Examples([pair.copy for pair in pairs], recipe, config, rig)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.imaging.rig import Rig
 from dualbr_ros.simulate import Scenario
-from dualbr_ros.simulate.imu import read_gyro
+from dualbr_ros.simulate.imu import read_imu
 from dualbr_ros.simulate.raycast import GAMMA
 from dualbr_ros.simulate.sensor import Exposure, quantise
 from dualbr_ros.simulate.world import Camera, World
@@ -76,7 +76,7 @@ class Footage:
 
     def gyro(self, index: int, rig: Rig) -> tuple[GyroSample, ...]:
         span_s = (index if index else -1) * PERIOD_S, (index + 1) * PERIOD_S
-        return read_gyro(self._world.motion, rig, self._scenario, span_s, self.seed)
+        return read_imu(self._world.motion, rig, self._scenario, span_s, self.seed)[0]
 
     def truth(self, index: int) -> np.ndarray:
         return _levels(_mono(self._world.snapshot(self.camera, index * PERIOD_S)))

@@ -14,14 +14,14 @@ from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.recordings.recording import Truth
 
 SUBSETS = (3, 5, 7, 9)  # the paper's ×3 to ×9
-METRICS = ("ssim", "tof", "lpips", "tracks")  # those that take time; the others are always measured
+OPTIONAL = ("ssim", "tof", "lpips", "tracks")  # metrics that take time, and may be skipped
 
 
 @dataclass(frozen=True)
 class Metrics:
     """What to measure, and how."""
 
-    names: Collection[str] = METRICS
+    names: Collection[str] = OPTIONAL
     lpips: Callable[[np.ndarray, np.ndarray], float] | None = None  # if it could be loaded
     match_tone: bool = False
 
@@ -41,7 +41,7 @@ def subsets(numbers: Sequence[int]) -> dict[int, Sequence[int]]:
     return {n: numbers[:: steps // (n - 1)] for n in SUBSETS if steps and steps % (n - 1) == 0}
 
 
-class Reference:
+class TruthSet:
     """The truth for frames at `times_ns`. What is measured on it alone is done once."""
 
     def __init__(self, times_ns: Sequence[int], truth: Sequence[Truth], metrics: Metrics) -> None:
@@ -55,7 +55,7 @@ class Reference:
         """Return the true image that comes nearest to a frame, which need not have its own."""
         return self.images[min(self.images, key=lambda other: abs(other - number))]
 
-    def score(self, frames: Sequence[np.ndarray], only: Collection[str] = METRICS) -> Figures:
+    def score(self, frames: Sequence[np.ndarray], only: Collection[str] = OPTIONAL) -> Figures:
         """Return PSNR and the metrics for all frames, each subset and each instant."""
         if not self.images:
             return {}

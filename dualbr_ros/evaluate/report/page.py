@@ -1,4 +1,4 @@
-"""Putting the report together."""
+"""`metrics.json`, and the page. That and the terminal show no figure that is not in the file."""
 
 import json
 from collections.abc import Sequence
@@ -8,13 +8,13 @@ from pathlib import Path
 import jinja2
 
 from dualbr_ros.evaluate.evaluation import Options, RecordingResult
-from dualbr_ros.evaluate.means import Figures
+from dualbr_ros.evaluate.means import Figures, Means
 from dualbr_ros.evaluate.report import names, plots, tables
 from dualbr_ros.evaluate.saved_frames import WORST_PAIRS, SavedPair
-from dualbr_ros.evaluate.summary import summarise
+from dualbr_ros.evaluate.verdict import MOST, verdict
 
 PAGE = "report.html"
-METRICS_FILE = "metrics.json"
+METRICS_FILE, VERSION = "metrics.json", 1
 MAX_PICTURED_RECORDINGS = 12  # the worst ones get a clip, stills and a plot
 
 
@@ -30,7 +30,7 @@ def write_report(
 
     `facts` are the names and values of what was run. `floor_plan` is a picture's URI.
     """
-    summary = summarise(recordings, options)
+    summary = _summarise(recordings, options)
     page.with_name(METRICS_FILE).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -56,6 +56,43 @@ def write_report(
     )
     page.write_text(html, encoding="utf-8", errors="replace")
     return summary
+
+
+def _summarise(recordings: Sequence[RecordingResult], options: Options) -> Figures:
+    """Return `metrics.json`: the first method's means, then all, then each recording's."""
+    methods = next(each.methods for each in recordings if each.methods)
+    overall = _figures(recordings, methods, options)
+    headline = {name: overall["results"][methods[0]].get(name) for name in tables.HEADLINE}
+    singly = [{"name": it.name} | it.about | _figures([it], methods, options) for it in recordings]
+    return {"version": VERSION, "methods": methods, **headline, **overall, "recordings": singly}
+
+
+def _figures(
+    recordings: Sequence[RecordingResult], methods: list[str], options: Options
+) -> Figures:
+    names = "pairs", "scored_pairs", "pairs_with_truth", "uniform_frames"
+    figures: Figures = {name: sum(each.counts[name] for each in recordings) for name in names}
+    frames = figures.pop("uniform_frames")
+    figures |= {"results": {}} | Means(each.means for each in recordings).figures()
+    if options.output_rate:
+        figures.setdefault("uniform", {}).update(rate_hz=options.output_rate, frames=frames)
+    for own in figures["results"].values():
+        if "psnr" in own and "lpips" in options.metrics.names and not options.metrics.lpips:
+            own |= {"lpips": "unavailable", "tlp": "unavailable"}
+    figures["simulated"] = all(each.simulated for each in recordings)
+    failed, figures["verdicts"] = any(each.about["failure"] for each in recordings), {}
+    for method in methods:
+        suspects = [
+            each.inputs
+            for each in recordings
+            if each.checks.explained[method] < MOST * each.counts["pairs"] and not each.simulated
+        ]
+        checks = [each.checks for each in recordings]
+        figures["verdicts"][method] = verdict(method, figures, checks, failed, suspects)
+    figures["findings"] = [
+        {"recording": each.name} | it for each in recordings for it in each.checks.findings.values()
+    ]
+    return figures
 
 
 def _viewer(summary: Figures, recordings: Sequence[RecordingResult], places: list[int]) -> Figures:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from dualbr_ros.evaluate.means import Figures
 from dualbr_ros.evaluate.report.names import METRICS, NOT_MEASURED, Metric, finding_text, sources
 from dualbr_ros.evaluate.scoring import BLURRED, RS, TRUTH
-from dualbr_ros.evaluate.summary import HEADLINE
 from dualbr_ros.evaluate.uniform import BETWEEN, EXPOSURE
 from dualbr_ros.evaluate.verdict import BAD, DOUBTFUL, GOOD
 
+HEADLINE = ("psnr", "ssim", "tof", "lpips", "tlp")  # also at the top of metrics.json
 WITH_TRUTH = ("psnr", "unmatched_psnr", "sharpness", *HEADLINE[1:])
 WITHOUT_TRUTH = ("reblur_error", "confidence", "sharpness_gain", "tracks", "seconds")
 UNIFORM = ("psnr", "sharpness", "ssim", "sharpness_gain")

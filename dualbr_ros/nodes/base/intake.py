@@ -63,7 +63,7 @@ class Intake(ReentrantCallbackGroup):
         executor.shutdown()
 
     def _take(self, executor: SingleThreadedExecutor, timeout_s: float) -> bool:
-        """Whether a message has come."""
+        """Take the next message, and return whether there was one."""
         before = len(self._arrivals)
         with suppress(RuntimeError):  # a message that is cut short, or a destroyed subscription
             executor.spin_once(timeout_s)

@@ -9,8 +9,8 @@ from rclpy.publisher import Publisher
 
 from dualbr_ros.nodes import topics
 from dualbr_ros.nodes.base.process import WorkerNode
-from dualbr_ros.recordings.bags import BagRecording
 from dualbr_ros.recordings.bags.messages import Message, MessageCursor, Topic
+from dualbr_ros.recordings.bags.source import BagRecording
 from dualbr_ros.recordings.recording import Pair
 
 OF_EVERY_GRAPH = ("/clock", "/diagnostics", "/parameter_events", "/rosout")

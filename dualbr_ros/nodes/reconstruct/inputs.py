@@ -26,7 +26,7 @@ from dualbr_ros.pipeline.troubles import ERROR, WARN, Trouble
 MAX_LAG = 20  # images by which one view may arrive after the other: a second at 20 Hz
 
 
-class Inputs:
+class NodeInputs:
     """The node's subscriptions. While they are open, `on_trigger` runs on the intake's thread."""
 
     def __init__(
@@ -38,7 +38,7 @@ class Inputs:
         on_gyro: Callable[[GyroSample], None],
     ) -> None:
         self._node, self._rig, self._on_trigger = node, rig, on_trigger
-        self._lockstep, self.is_open = given.lockstep, False
+        self._lockstep, self._played, self.is_open = given.lockstep, given.played, False
         self._triggers = Triggers(_pairing(rig, given.slop, given.lockstep))
         self._stamps = {view: StampWatch(rig, view) for view in VIEWS}
         self._missing = 0  # at the last report
@@ -127,7 +127,7 @@ class Inputs:
         if self._missing > missing and (cause := shortage()):
             yield Trouble("shared memory", WARN, f"images get lost, and {cause}")
         for view, stamps in self._stamps.items():
-            if silence_s := stamps.silence_s():
+            if (silence_s := stamps.silence_s()) and not self._played:  # a player may be ending
                 absent = f"and has no publisher: start the driver, or set {view}_topic"
                 cause = self._cameras[view].images.why_silent() or absent
                 text = f"{self.topics[view]} is silent for {silence_s:.0f} s, {cause}"

@@ -21,8 +21,8 @@ from dualbr_ros.nodes.base.diagnostics import Reporter
 from dualbr_ros.nodes.base.lifecycle import ManagedNode
 from dualbr_ros.nodes.base.parameters import declare_parameters
 from dualbr_ros.nodes.base.process import TIMEOUT_S
-from dualbr_ros.nodes.reconstruct.inputs import Inputs
-from dualbr_ros.nodes.reconstruct.outputs import REPAIR_S, Outputs
+from dualbr_ros.nodes.reconstruct.inputs import NodeInputs
+from dualbr_ros.nodes.reconstruct.outputs import REPAIR_S, NodeOutputs
 from dualbr_ros.nodes.reconstruct.parameters import ReconstructParameters
 from dualbr_ros.nodes.reconstruct.sensors import surveyed
 from dualbr_ros.output import dated
@@ -42,15 +42,13 @@ OVERTAKEN_S = 1.0  # for what the player sent before a pair's images
 
 
 class Reconstruct(ManagedNode):
-    """The reconstruction node."""
-
     def __init__(self) -> None:
         super().__init__("reconstruct")
         self._given = given = declare_parameters(self, ReconstructParameters, self._change)
         if 0 < given.bits < 8:
             raise InputError(f"{self.get_name()}: bits should be 0, or 8 to 16, not {given.bits}")
         self._rig = Rig.load(given.rig) if given.rig else None
-        self._inputs: Inputs | None = None  # once the rig is known
+        self._inputs: NodeInputs | None = None  # once the rig is known
         self._awaited: list[str] = []  # the topics that it is still to be made from
         self._rs_frame: RsFrame | None = None
         self._settings = self._checked(given)
@@ -58,7 +56,7 @@ class Reconstruct(ManagedNode):
         self._paused = self._greeted = False
         self._was_complete = True
         self._gpu_troubles: list[Trouble] = []
-        self._outputs = Outputs(self, given.frames, given.lockstep)
+        self._outputs = NodeOutputs(self, given.frames, given.lockstep)
         self._pipeline = LivePipeline(self._outputs, given.lockstep)
         if self._rig:
             self._connect(self._rig)
@@ -125,7 +123,7 @@ class Reconstruct(ManagedNode):
         given, self._rig = self._given, rig
         if rig.stereo:
             self._outputs.offer_disparity(rig.stereo.baseline)
-        self._inputs = Inputs(self, rig, given, self._on_trigger, self._pipeline.add_gyro)
+        self._inputs = NodeInputs(self, rig, given, self._on_trigger, self._pipeline.add_gyro)
         # Without a rig file, the mounting is from TF, or unknown.
         if given.publish_tf and given.rig and importlib.util.find_spec("tf2_msgs"):
             from dualbr_ros.nodes.reconstruct.rs_frame import RsFrame

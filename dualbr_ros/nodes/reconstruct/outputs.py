@@ -33,7 +33,7 @@ REPAIR_S = 4.0  # Fast DDS offers what was lost again every 3 s
 GLANCE = Duration(seconds=0.01)
 
 
-class Outputs:
+class NodeOutputs:
     """The pipeline's `Sink`. Nothing is drawn for a topic that has no subscriber."""
 
     def __init__(self, node: WorkerNode, frames: int, lockstep: bool) -> None:
@@ -57,7 +57,7 @@ class Outputs:
         self._lockstep, self._in_flight = lockstep, 0.0
 
     def offer_disparity(self, baseline_m: float) -> None:
-        """For a stereo rig, before the first pair."""
+        """Advertise a stereo rig's topics, before the first pair."""
         baseline = self._node.create_publisher(Float64, topics.BASELINE, topics.latched())
         baseline.publish(Float64(data=baseline_m))
         output = topics.ImagePublisher(self._node, "disparity", topics.reliable())

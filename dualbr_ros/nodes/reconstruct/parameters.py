@@ -9,13 +9,13 @@ from dualbr_ros.imaging.rig import Rig, Stamp
 from dualbr_ros.nodes.base.lifecycle import ManagedParameters
 from dualbr_ros.nodes.base.parameters import parameters_of
 from dualbr_ros.reconstruct.settings import ReconstructSettings
-from dualbr_ros.recordings.bags import BagRecording
+from dualbr_ros.recordings.bags.source import BagRecording
 
 _Settings: Any = parameters_of(ReconstructSettings(preset="realtime"))
 
 
 class SourceParameters(Settings):
-    """Those on which the player has to agree with it."""
+    """The parameters on which the player and the reconstruction node have to agree."""
 
     rig: str = Field("", description="The rig file. Empty to make one from the topics or the bag.")
     stamp: Stamp = Field("start", description="Without a rig file: what instant a stamp marks.")
@@ -39,7 +39,7 @@ class ReconstructParameters(SourceParameters, ManagedParameters, _Settings):
         le=10,
         description="Most seconds between a pair's stamps. 0 for a quarter period.",
     )
-    played: bool = Field(False, description="The player is the source, and may be slow to start.")
+    played: bool = Field(False, description="The player is the source, so silence is no fault.")
     publish_tf: bool = Field(True, description="Put the RS camera's frame on TF, if nobody has.")
     output_dir: str = Field(".", description="Where the rig is saved.")
 

@@ -18,7 +18,7 @@ from dualbr_ros.imaging.imu import GyroSample, rate_in
 from dualbr_ros.imaging.pairing import VIEWS
 from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.imaging.rig import Rig
-from dualbr_ros.imaging.survey import Survey
+from dualbr_ros.imaging.survey import RigSurvey
 from dualbr_ros.imaging.transforms import StaticTransforms
 from dualbr_ros.nodes import topics
 from dualbr_ros.nodes.base.process import WorkerNode
@@ -127,7 +127,7 @@ class ImuInput:
             self._latest_ns = header_stamp_ns(message)
 
 
-def surveyed(node: WorkerNode, bits: int | None, on_wait: Callable[[list[str]], None]) -> Survey:
+def surveyed(node: WorkerNode, bits: int | None, on_wait: Callable[[list[str]], None]) -> RigSurvey:
     """Listen until both cameras have sent enough. `on_wait` hears which topics are awaited."""
 
     def on_imu(message: msg.Imu) -> None:
@@ -140,7 +140,7 @@ def surveyed(node: WorkerNode, bits: int | None, on_wait: Callable[[list[str]], 
 
     qos, transforms = topics.best_effort(), StaticTransforms()
     cameras = {it: CameraInput(node, it, lambda raw: survey.add(raw), qos, bits, 0) for it in VIEWS}
-    survey = Survey({view: camera.feed for view, camera in cameras.items()}, transforms)
+    survey = RigSurvey({view: camera.feed for view, camera in cameras.items()}, transforms)
     inputs = [*cameras["gs"].inputs, *cameras["rs"].inputs]
     inputs.append(SensorInput(node, msg.Imu, "imu", on_imu, qos))
     if kind := topics.message_class("tf2_msgs/msg/TFMessage"):

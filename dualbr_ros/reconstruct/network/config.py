@@ -66,11 +66,6 @@ class NetworkConfig(Settings):
     prompt: bool = Field(True, description="the motion-residue prompt")
     teacher: bool = Field(True, description="the privileged teacher, which only training runs")
 
-    @classmethod
-    def named(cls, variant: str, **changes: Any) -> NetworkConfig:
-        """One of `VARIANTS`, with some keys changed."""
-        return cls.model_validate({"variant": variant, **changes})
-
     def shrink(self, size: Sequence[int]) -> int:
         """How many times smaller than images of this size the motion is found."""
         if self.motion_side is None:

@@ -16,7 +16,7 @@ def conv_up(inputs: int, outputs: int) -> nn.ConvTranspose2d:
 
 
 def activated(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
-    """`layer`, then a PReLU."""
+    """Return a layer that is followed by a PReLU."""
     return nn.Sequential(layer, nn.PReLU(layer.out_channels))
 
 

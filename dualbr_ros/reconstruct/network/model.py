@@ -14,7 +14,7 @@ from dualbr_ros.reconstruct.network.refinement import LEVELS, Refinement
 
 
 @dataclass(frozen=True)
-class Prediction:
+class NetworkOutput:
     """The network's answer. Its motions include the padding, at the bottom and right."""
 
     frames: Tensor  # batch × 3N × H × W, from 0 to 1
@@ -39,7 +39,7 @@ class Network(nn.Module):
 
     def forward(
         self, gs: Tensor, rs: Tensor, encoding: Tensor, truth: Tensor | None = None
-    ) -> Prediction:
+    ) -> NetworkOutput:
         """Reconstruct a batch of pairs of any size, with the `encoding` of their rows.
 
         The teacher runs only when it is given the `truth`, as batch × 3N × H × W.
@@ -67,7 +67,7 @@ class Network(nn.Module):
         if self.teacher is not None and truth is not None:
             truth = F.avg_pool2d(F.pad(truth, padding, "replicate"), shrink)
             teacher = self.teacher(small, motion, truth).enlarged(views, shrink)
-        return Prediction(frames[..., : size[0], : size[1]], student, teacher)
+        return NetworkOutput(frames[..., : size[0], : size[1]], student, teacher)
 
     def _padded_side(self, side: int, shrink: int) -> int:
         """The next side that every layer can halve: 64, 96, 128 and so on in the paper's model."""

@@ -68,7 +68,7 @@ def _checksum(header: str, tensors: dict[str, Tensor]) -> str:
 
 def save_untrained(path: str | Path, variant: str = "full") -> None:
     """Write weights that cost what trained ones do, to measure time and memory."""
-    network = Network(NetworkConfig.named(variant, teacher=False))
+    network = Network(NetworkConfig.model_validate({"variant": variant, "teacher": False}))
     save_weights(network, path, f"{variant}, untrained")
 
 

@@ -52,7 +52,7 @@ class Bag:
         self.warn = warn
         logs = map(salvage.write_ahead_log, files)
         self.inputs = [path, *files, *logs, files[0].with_name("metadata.yaml")]
-        self._parts = [_Part(file) for file in files]
+        self._parts = [_BagFile(file) for file in files]
         self.counts: Counter[Topic] = sum((part.counts for part in self._parts), Counter())
         if not self.counts:
             raise InputError(f"{path}: no message in it can be read")
@@ -94,9 +94,9 @@ class Bag:
         """Yield the first messages on these topics."""
         return (message for _, message in islice(self.read(names), count))
 
-    def _tracks(self, names: Names) -> list[list["_Part"]]:
+    def _tracks(self, names: Names) -> list[list["_BagFile"]]:
         """Files that share one of these topics follow each other. Others ran side by side."""
-        tracks: list[tuple[set[str], list[_Part]]] = []
+        tracks: list[tuple[set[str], list[_BagFile]]] = []
         for part in self._parts:
             own = {topic.name for topic in part.counts if topic.name in names}
             if own:
@@ -117,7 +117,7 @@ class Bag:
                 self.warn(f"{name} is listed in metadata.yaml, but missing")
 
 
-class _Part:
+class _BagFile:
     """One file. It is read by its index, and without one it is salvaged."""
 
     def __init__(self, file: Path) -> None:

@@ -7,20 +7,18 @@ from functools import partial
 from pathlib import Path
 
 from dualbr_ros.errors import InputError, argument
-from dualbr_ros.imaging.bit_depth import looked_ahead
 from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.feed import CameraFeed, RawImage, Role
 from dualbr_ros.imaging.imu import GyroSample, ImuSample
 from dualbr_ros.imaging.pairing import VIEWS
 from dualbr_ros.imaging.pixels import header_stamp_ns
 from dualbr_ros.imaging.rig import Rig, Stamp
-from dualbr_ros.imaging.survey import MAX_IMAGES, Survey
+from dualbr_ros.imaging.survey import MAX_IMAGES, RigSurvey
 from dualbr_ros.imaging.transforms import StaticTransforms
 from dualbr_ros.imaging.transports import SAME_STAMPS, are_unset
-from dualbr_ros.recordings.bags.imu_topics import ImuTopics
 from dualbr_ros.recordings.bags.messages import TRANSFORMS, Message
 from dualbr_ros.recordings.bags.reader import Bag
-from dualbr_ros.recordings.bags.topics import Topics
+from dualbr_ros.recordings.bags.topics import ImuTopics, Topics
 from dualbr_ros.recordings.recording import Pair, Recording
 from dualbr_ros.recordings.source import Source, T
 
@@ -81,8 +79,7 @@ class BagSource(Source[T]):
         topic = self.topics[role]
         feed = CameraFeed(role, topic, self._bits, self._period_s, MAX_LATE_IMAGES)
         feed.exposures.timely = role in self.metadata.values()
-        later = (partial(feed.decoder, message) for _, message in self.bag.read({topic}))
-        feed.decoder.depth.later = looked_ahead(later)
+        feed.decoder.depth.later = (partial(feed.decoder, it) for _, it in self.bag.read({topic}))
         for message in self.bag.first([topic], 1):
             feed.frame_id = getattr(message, "header", message).frame_id
         for message in self.bag.first([self.all_topics.of_info(topic)], MAX_IMAGES):
@@ -162,7 +159,7 @@ class BagRecording(BagSource[Pair], Recording):
 
     def _first_rig(self, stamp: Stamp | None) -> Rig:
         feeds: dict[Role, CameraFeed] = {view: self._feed(view) for view in VIEWS}
-        survey = Survey(feeds, self.transforms)
+        survey = RigSurvey(feeds, self.transforms)
         survey.imu_frame_id = self.imu.frame_id
         for image in self._items(feeds):
             assert isinstance(image, RawImage)

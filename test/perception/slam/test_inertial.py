@@ -11,9 +11,9 @@ from dualbr_ros.imaging.camera_info import CameraInfo
 from dualbr_ros.imaging.inertial import ImuBuffer
 from dualbr_ros.imaging.rig import Imu, mounted
 from dualbr_ros.perception.slam import Slam, State, geometry, inertial
-from dualbr_ros.recordings.bags import BagWriter
 from dualbr_ros.recordings.bags import geometry as messages_of
 from dualbr_ros.recordings.bags.messages import build, header
+from dualbr_ros.recordings.bags.writer import BagWriter
 
 AXES = Rotation.from_euler("xz", (80, 100), degrees=True).as_matrix()
 MOUNT = Imu(rotation=AXES.tolist(), translation=(0.1, -0.05, -0.08))

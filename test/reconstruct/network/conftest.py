@@ -19,6 +19,6 @@ def narrow():
     def make(variant="full", **changes):
         torch.manual_seed(0)
         sizes = {"widths": (8, 6, 4), "depth": 1, "alignment_width": 2, "context_width": 1}
-        return Network(NetworkConfig.named(variant, **{"frames": 3, **sizes, **changes}))
+        return Network(NetworkConfig(variant=variant, **{"frames": 3, **sizes, **changes}))
 
     return make

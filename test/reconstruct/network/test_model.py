@@ -10,7 +10,9 @@ from dualbr_ros.training.losses import losses
 
 def count_parameters(variant):
     with torch.device("meta"):
-        return sum(tensor.numel() for tensor in Network(NetworkConfig.named(variant)).parameters())
+        return sum(
+            tensor.numel() for tensor in Network(NetworkConfig(variant=variant)).parameters()
+        )
 
 
 def pair(network, rig, height=64, width=64):

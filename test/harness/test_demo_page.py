@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from dualbr_ros import Rig
-from dualbr_ros.evaluate.demo import PAGE, floor_plan, write_demo
 from dualbr_ros.evaluate.metrics.image import MAX_PSNR_DB
 from dualbr_ros.evaluate.report.tables import as_text
 from dualbr_ros.evaluate.scoring import Output
 from dualbr_ros.evaluate.tasks import Percept
+from dualbr_ros.harness.demo import PAGE, floor_plan, write_demo
 from dualbr_ros.reconstruct.stream import Frame
 from dualbr_ros.simulate import Simulator
 

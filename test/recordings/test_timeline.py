@@ -1,7 +1,7 @@
 import pytest
 
 from dualbr_ros import InputError
-from dualbr_ros.recordings.frame_times import read_times
+from dualbr_ros.recordings.timeline import read_times
 
 CLEAN = "file,stamp_ns\na.png,1700000000000000001\nb.png,1700000000000000002\n"
 

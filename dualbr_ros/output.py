@@ -1,8 +1,11 @@
-"""Output is drafted in a hidden folder on its own file system, and then moved into place.
+"""The one place that writes output: whole or not at all, and never over a user's files.
 
-The place is checked before the work, so that none is wasted, and again at the commit.
+Output is drafted in a hidden folder on its own file system, and then moved into place. The place
+is checked before the work, so that none is wasted, and again at the commit. A hidden manifest in
+the format of `sha256sum` says which of a folder's files are ours.
 """
 
+import hashlib
 import os
 import shutil
 import tempfile
@@ -12,14 +15,13 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from dualbr_ros.errors import InputError, argument
-from dualbr_ros.output.ownership import files_in, manifest_name, owned_files, write_manifest
 
-Inputs = Collection[Path]
+MANIFEST = ".dualbr-{}.sha256"  # by command
 
 
 @contextmanager
 def written_whole(
-    path: str | Path, *, overwrite: bool = False, inputs: Inputs = ()
+    path: str | Path, *, overwrite: bool = False, inputs: Collection[Path] = ()
 ) -> Iterator[Path]:
     """Yield a place to write a file, which becomes `path` only if the block succeeds.
 
@@ -42,7 +44,7 @@ def written_whole(
         yield draft
 
 
-def check_writable(path: Path, *, overwrite: bool = False, inputs: Inputs = ()) -> None:
+def check_writable(path: Path, *, overwrite: bool = False, inputs: Collection[Path] = ()) -> None:
     """Raise what `written_whole` would raise at its start."""
     _check_file(path, overwrite, inputs)
     _staging_folder(path).rmdir()
@@ -50,7 +52,7 @@ def check_writable(path: Path, *, overwrite: bool = False, inputs: Inputs = ()) 
 
 @contextmanager
 def written_folder(
-    path: Path, command: str, *, overwrite: bool = False, inputs: Inputs = ()
+    path: Path, command: str, *, overwrite: bool = False, inputs: Collection[Path] = ()
 ) -> Iterator[Path]:
     """Yield an empty folder, whose files move into `path` only if the block succeeds.
 
@@ -59,16 +61,16 @@ def written_folder(
     folder = _resolved(path)
 
     def commit(draft: Path) -> None:
-        write_manifest(draft, command)
-        if (earlier := owned_files(folder, command)) and not overwrite:
+        _write_manifest(draft, command)
+        if (earlier := _owned_files(folder, command)) and not overwrite:
             raise _exists(path)
-        _exchange(folder, earlier, draft, manifest_name(command))
+        _exchange(folder, earlier, draft, MANIFEST.format(command))
 
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError(f"{path} is a file, but the output is a folder: choose another name")
     if any(_resolved(each).is_relative_to(folder) for each in inputs):
         raise InputError(f"{path} holds an input of this command: choose another name")
-    earlier = owned_files(folder, command)
+    earlier = _owned_files(folder, command)
     if others := files_in(folder) - earlier:
         raise InputError(
             f"{path} holds files that this command did not write, or that have changed since, "
@@ -87,7 +89,54 @@ def dated(folder: str, name: str) -> Path:
     return Path(folder).expanduser().absolute() / name.format(now)
 
 
-def _check_file(path: Path, overwrite: bool, inputs: Inputs) -> None:
+def files_in(folder: Path) -> set[str]:
+    """The relative path of each file or link below a folder, but for what is hidden."""
+    names = set()
+    for root, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        links = [name for name in folders if Path(root, name).is_symlink()]
+        below = Path(root).relative_to(folder)
+        names |= {str(below / name) for name in files + links if not name.startswith(".")}
+    return names
+
+
+def _write_manifest(folder: Path, command: str) -> None:
+    """Record all of a folder's files as this command's."""
+    lines = (f"{_checksum(folder / name)}  {name}\n" for name in sorted(files_in(folder)))
+    (folder / MANIFEST.format(command)).write_text("".join(lines))
+
+
+def _owned_files(folder: Path, command: str) -> set[str]:
+    """Those of `files_in` that the command wrote, and that are as it left them."""
+    if not (manifest := folder / MANIFEST.format(command)).is_file():
+        return set()
+    paths = {name: folder / name for name in files_in(folder)}
+    plain = {name: path for name, path in paths.items() if path.is_file() and not path.is_symlink()}
+    listed = (line.partition("  ") for line in manifest.read_text(errors="replace").splitlines())
+    return {name for sum_, _, name in listed if name in plain and _checksum(plain[name]) == sum_}
+
+
+def sign(file: Path) -> None:
+    """Put a comment with its checksum above a YAML file that has no folder of its own."""
+    content = file.read_bytes()
+    file.write_bytes(_signature(content) + b"\n" + content)
+
+
+def is_signed(file: Path) -> bool:
+    """Whether a file is as `sign` left it."""
+    first_line, _, content = file.read_bytes().partition(b"\n")
+    return first_line == _signature(content)
+
+
+def _signature(content: bytes) -> bytes:
+    return f"# Written by dualbr, sha256 {hashlib.sha256(content).hexdigest()}".encode()
+
+
+def _checksum(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def _check_file(path: Path, overwrite: bool, inputs: Collection[Path]) -> None:
     target = _resolved(path)
     if not os.path.lexists(target):
         return
