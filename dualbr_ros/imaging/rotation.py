@@ -11,10 +11,14 @@ from dualbr_ros.compiled import jit
 ROBUST_ROUNDS = 3
 LEAST_MISS = 2e-4  # rad; no ray is surer
 INDEPENDENT_RAYS = 40  # of a flow field, however many are given
-MAX_ITERATIONS, MIN_PROGRESS = 8, 0.01  # of Levenberg-Marquardt, as a share of Cauchy's loss
-START_HEADINGS = 24  # that are tried before it
+START_HEADINGS = 24  # that are tried, both ways
+# Rad, by which the heading may be off in each round of Levenberg-Marquardt. A match with much
+# parallax would otherwise be an outlier to every start.
+HEADING_SIGMAS = (0.3, 0.2, 0.1, 0.05, 0.02, 0.0)
+USUAL_PARALLAX = 2.0  # times the median; a match with more is as likely of a thing that moves
+LEAST_VOTE = 0.2  # of such a match, as only the ground may show the travel through a landscape
 MAX_ZOOM = 1.2  # the log of how far a focal length may be from its guess
-ZOOM_STIFFNESS = 6.0  # holds the focal length where it was, when the motion says nothing of it
+ZOOM_STIFFNESS = 36.0  # holds the focal length where it was, when the motion says nothing of it
 SCALES = np.array([0.01] * 3 + [0.3] * 4)  # of a typical change in each unknown
 DIFFERENCE = 1e-3  # in those scales, for the Jacobian
 PROBES = np.eye(8, 7, -1) * DIFFERENCE * SCALES
@@ -45,24 +49,32 @@ def robust_rotation(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray,
     return cv2.Rodrigues(rotation)[0].ravel(), float(typical)
 
 
-class RotationFit(NamedTuple):
-    rotation: np.ndarray  # a rotation vector
-    covariance: np.ndarray  # 3×3
-    axis: np.ndarray  # the likeliest one of travel, either way along it
-    rough: np.ndarray  # the rotation vector, if the camera has not travelled
-
-
 def rotation_despite_parallax(
     source: np.ndarray, target: np.ndarray, headings: int = 120
-) -> RotationFit:
-    """The rotation between N×3 bearings of a camera that may have travelled as well.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rotation vector between N×3 bearings of a camera that travels, and its covariance.
 
-    Parallax moves a ray only within its epipolar plane, so the miss across it is the rotation's.
     Each heading gives an answer, and all that fit nearly as well as the best give its spread.
     """
     rough, parallax = robust_rotation(source, target)
-    matrix, parallax = cv2.Rodrigues(rough)[0], parallax + LEAST_MISS
-    rays, axes = source @ matrix.T, _half_sphere(headings)
+    matrix, axes = cv2.Rodrigues(rough)[0], _half_sphere(headings)
+    turns, covariances, costs = _turns_by_heading(source @ matrix.T, target, axes, parallax)
+    shares = np.exp(costs.min() - costs)
+    shares /= shares.sum()
+    mean = shares @ turns
+    spread = (turns - mean)[:, :, None] * (turns - mean)[:, None]
+    covariance = np.tensordot(shares, spread + covariances * len(source) / INDEPENDENT_RAYS, 1)
+    return cv2.Rodrigues(cv2.Rodrigues(mean)[0] @ matrix)[0].ravel(), covariance
+
+
+def _turns_by_heading(
+    rays: np.ndarray, target: np.ndarray, axes: np.ndarray, parallax: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each axis of travel, the small rotation that is left, its covariance and its cost.
+
+    Parallax moves a ray only within its epipolar plane, so the miss across it is the rotation's.
+    """
+    parallax += LEAST_MISS
     along = axes[:, None] - (axes @ rays.T)[..., None] * rays  # each epipolar line
     lengths = np.sqrt(np.maximum(1 - (axes @ rays.T) ** 2, 1e-12))
     design, misses = along / lengths[..., None], axes @ np.cross(rays, target).T / lengths
@@ -76,13 +88,7 @@ def rotation_despite_parallax(
         variance = np.sort(squares)[:, len(rays) // 2].min() + LEAST_MISS**2
         weights = 1 / (squares / 2 + variance)
     costs = np.log1p(squares / (2 * variance)).mean(axis=1) * INDEPENDENT_RAYS
-    shares = np.exp(costs.min() - costs)
-    shares /= shares.sum()
-    mean = shares @ turns[..., 0]
-    spread = (turns - mean[:, None]) @ (turns - mean[:, None]).swapaxes(1, 2)
-    covariance = np.tensordot(shares, spread + covariances * len(rays) / INDEPENDENT_RAYS, 1)
-    rotation = cv2.Rodrigues(cv2.Rodrigues(mean)[0] @ matrix)[0].ravel()
-    return RotationFit(rotation, covariance, axes[shares.argmax()], rough)
+    return turns[..., 0], covariances, costs
 
 
 def _half_sphere(count: int) -> np.ndarray:
@@ -91,6 +97,9 @@ def _half_sphere(count: int) -> np.ndarray:
     forward, around = steps / count, steps * np.pi * (3 - np.sqrt(5))
     aside = np.sqrt(1 - forward**2)
     return np.column_stack([aside * np.cos(around), aside * np.sin(around), forward])
+
+
+_START_AXES = _half_sphere(START_HEADINGS)
 
 
 class EgoMotion(NamedTuple):
@@ -103,38 +112,54 @@ class EgoMotion(NamedTuple):
     def refitted(
         self, first: np.ndarray, second: np.ndarray, sigma: float, calibrated: bool = True
     ) -> "EgoMotion":
-        """The next motion, from N×2 matched rays with this σ, of which most stand still."""
+        """The next motion, from N×2 matched rays with this σ, of which most stand still.
+
+        With depth free, a thing that moves fits some other travel as if it were very near. So each
+        match has a bounded say (Geman and McClure's loss), and less if its parallax is unusual.
+        """
         max_zoom = 0.0 if calibrated else MAX_ZOOM
 
-        def residuals(unknowns: np.ndarray) -> np.ndarray:
+        def misses(unknowns: np.ndarray) -> np.ndarray:
             rotations = np.array([cv2.Rodrigues(each[:3])[0] for each in unknowns])
             zooms = np.exp(unknowns[:, 6].clip(-max_zoom, max_zoom))
-            misses = _misses(rotations, unknowns[:, 3:6].copy(), zooms, first, second) / sigma
-            length = np.linalg.norm(unknowns[:, 3:6], axis=1) - 1
-            return np.column_stack([misses, length, ZOOM_STIFFNESS * (unknowns[:, 6] - self.zoom)])
+            return _misses(rotations, unknowns[:, 3:6].copy(), zooms, first, second, sigma)
 
-        trials = self._starts(first / math.exp(self.zoom), second / math.exp(self.zoom))
-        best, loss = trials[0], math.inf
-        for _ in range(MAX_ITERATIONS):
-            losses = np.log1p(residuals(trials) ** 2).sum(axis=1)
-            if not losses.min() < loss * (1 - MIN_PROGRESS):
+        bearings = (unit_rays(it / math.exp(self.zoom)) for it in (first, second))
+        trials, votes, parallax = self._starts(*bearings)
+        for heading_sigma in HEADING_SIGMAS:
+            variances = sigma**2 + (heading_sigma * parallax) ** 2
+            squares = np.square(misses(trials)).sum(axis=1) / variances
+            losses = squares / (1 + squares) @ votes
+            losses += ZOOM_STIFFNESS * (trials[:, 6] - self.zoom) ** 2
+            best, weights = trials[losses.argmin()], votes / (1 + squares[losses.argmin()]) ** 2
+            if not heading_sigma:
                 break
-            best, loss = trials[losses.argmin()], losses.min()
-            probed = residuals(best + PROBES)
+            probed = misses(best + PROBES).reshape(len(PROBES), -1)
             here, jacobian = probed[0], (probed[1:] - probed[0]) / DIFFERENCE
-            weighted = jacobian / (1 + here**2)
-            curvatures, axes = np.linalg.eigh(weighted @ jacobian.T)
-            steps = (-(weighted @ here) @ axes / (curvatures.clip(0) + DAMPINGS)) @ axes.T
-            trials = best + np.vstack([steps, 2 * steps[0]]) * SCALES  # reweighted steps fall short
+            weighted = jacobian * np.tile(weights / variances, 2)
+            hessian, slope = weighted @ jacobian.T, weighted @ here
+            hessian[6, 6] += ZOOM_STIFFNESS * SCALES[6] ** 2
+            slope[6] += ZOOM_STIFFNESS * SCALES[6] * (best[6] - self.zoom)
+            curvatures, axes = np.linalg.eigh(hessian)
+            steps = (-slope @ axes / (curvatures.clip(0) + DAMPINGS)) @ axes.T
+            steps = np.vstack([steps, 2 * steps[0], 0 * best])  # reweighted steps fall short
+            trials = best + steps * SCALES
         direction, zoom = best[3:6] / np.linalg.norm(best[3:6]), best[6].clip(-max_zoom, max_zoom)
         return EgoMotion(best[:3], direction, float(zoom))
 
-    def _starts(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """A mere rotation with the last direction, and the likeliest axis of travel both ways."""
-        rays = unit_rays(first[::3]), unit_rays(second[::3])
-        rotation, _, axis, rough = rotation_despite_parallax(*rays, headings=START_HEADINGS)
-        starts = (rough, self.direction), (rotation, axis), (rotation, -axis)
-        return np.array([[*rotation, *direction, self.zoom] for rotation, direction in starts])
+    def _starts(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The unknowns for headings all round, and each match's vote and parallax."""
+        rough, typical = robust_rotation(first, second)
+        matrix, axes = cv2.Rodrigues(rough)[0], np.vstack([self.direction, _START_AXES])
+        rays = first @ matrix.T
+        parallax = np.linalg.norm(rays - second, axis=1)
+        unusual = parallax / (USUAL_PARALLAX * typical + LEAST_MISS)
+        usual = np.flatnonzero(unusual <= 1)[::2]
+        turns = _turns_by_heading(rays[usual], second[usual], axes, typical)[0]
+        rotations = turns + rough + np.cross(turns, rough) / 2  # both, to second order
+        zooms = np.full((len(axes), 1), self.zoom)
+        starts = np.vstack([np.hstack([rotations, way * axes, zooms]) for way in (1, -1)])
+        return starts, np.maximum(1 / (1 + unusual**4), LEAST_VOTE), parallax
 
 
 @jit(error_model="numpy")
@@ -144,9 +169,13 @@ def _misses(
     zooms: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
+    sigma: float,
 ) -> np.ndarray:
-    """K×2N: for each of K motions, how far each second ray is from its best depth ahead."""
-    out = np.empty((len(zooms), 2 * len(first)))
+    """K×2×N: for each of K motions, how far each second ray is from its best depth ahead.
+
+    That may be one σ beyond infinity, or a false step aside would gain by soaking up the noise.
+    """
+    out = np.empty((len(zooms), 2, len(first)))
     for k in range(len(zooms)):
         r, e, zoom = rotations[k], directions[k], zooms[k]
         for n in range(len(first)):
@@ -155,8 +184,9 @@ def _misses(
             rest_u = u * w - (r[0, 0] * x + r[0, 1] * y + r[0, 2] * zoom)
             rest_v = v * w - (r[1, 0] * x + r[1, 1] * y + r[1, 2] * zoom)
             along_u, along_v = e[0] - u * e[2], e[1] - v * e[2]
-            near = max(along_u * rest_u + along_v * rest_v, 0) / (along_u**2 + along_v**2 + 1e-24)
+            length = math.sqrt(along_u**2 + along_v**2) + 1e-12
+            near = max((along_u * rest_u + along_v * rest_v) / length, -sigma) / length
             scale = zoom / max(w + near * e[2], 1e-6)
-            out[k, 2 * n] = (near * along_u - rest_u) * scale
-            out[k, 2 * n + 1] = (near * along_v - rest_v) * scale
+            out[k, 0, n] = (near * along_u - rest_u) * scale
+            out[k, 1, n] = (near * along_v - rest_v) * scale
     return out

@@ -72,6 +72,8 @@ def test_one_topic_of_our_own_bag_gives_a_folder(sim, perceived, tmp_path, capsy
     last_labels, last_depth = (cv2.imread(str(it[-1]), -1) for it in (labels, depths))
     assert (last_labels.dtype, last_depth.dtype) == (np.uint16, np.float32)
     assert np.mean(score_masks(last_labels, true.labels)) > 0.4
+    for index, file in enumerate(labels):
+        assert (cv2.imread(str(file), -1)[sim.instant(index).labels == 0] > 0).mean() < 0.08
     score = score_depth(last_depth, true.depth, true.labels == 0)
     assert score.abs_rel < 0.15
     assert score.coverage > 0.5

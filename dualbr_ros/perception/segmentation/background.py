@@ -11,12 +11,13 @@ from dualbr_ros.perception.epipolar import EpipolarGeometry
 from dualbr_ros.perception.segmentation.interframe import DECISIVE, InterFrameFlow
 from dualbr_ros.perception.segmentation.rest import RestDetector
 
-SAMPLES, MATCH_ERROR_PX = 300, 0.3  # of the matches that the camera's motion is fitted to
+SAMPLES, MATCH_ERROR_PX = 300, 0.2  # of the matches that the camera's motion is fitted to
 LEAST_FREE = 1 / 3  # of the matches; with fewer outside the known things, those are mistaken
 NEAREST = 6.0  # times nearer than most of the scene; what seems nearer still, moves
 NEAREST_IN_ROW = 3.0  # or than most of its row, as the ground is far nearer than a landscape
 ODD_SIGMAS = 3.0  # a match that no depth brings closer than this is not of a still point
 MIN_SIGMA_PX = 0.2  # of what all matches share, as no camera's motion is fitted exactly
+HEADING_SIGMA = 0.08  # rad, of the fitted travel, by which a near point's parallax may point aside
 MEDIAN_CHI_SQUARED = 0.455
 
 
@@ -71,7 +72,7 @@ class Background:
             motion = self._motion = self._motion.refitted(now, then, sigma, calibrated)
         pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(motion.rotation)[0], motion.direction
         camera = EpipolarGeometry(intrinsics * np.exp([motion.zoom, motion.zoom, 0]), pose)
-        inverse = camera.triangulate(positions).inverse
+        inverse, gain_px, _ = camera.triangulate(positions)
         usual = max(np.percentile(inverse.ravel()[some], 70), 0)
         ground = np.median(inverse[:, ::4], axis=1, keepdims=True)
         inverse = inverse.clip(0, np.maximum(NEAREST * usual, NEAREST_IN_ROW * ground))
@@ -79,6 +80,7 @@ class Background:
         squares = cv2.add(*cv2.split(miss * miss))
         common = np.median(squares.ravel()[some]) / MEDIAN_CHI_SQUARED if shake is None else 0
         variance = covariance.along(miss) + max(common, MIN_SIGMA_PX**2)
+        variance += np.square(HEADING_SIGMA * inverse * gain_px)
         odd = sound & (squares > ODD_SIGMAS**2 * variance)
         corners = step.match.corners
         return Evidence(step.image, step.earlier, positions, sound, odd, corners, camera, inverse)

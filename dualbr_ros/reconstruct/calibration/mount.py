@@ -43,7 +43,7 @@ def seen_rotation(
     sure = (found[:, 2] > 0.8) & np.isfinite(new + old).all(axis=1)
     if sure.sum() < LEAST_POINTS:
         return None
-    return SeenRotation(exposures_ns, *rotation_despite_parallax(new[sure], old[sure])[:2])
+    return SeenRotation(exposures_ns, *rotation_despite_parallax(new[sure], old[sure]))
 
 
 @dataclass(frozen=True)
