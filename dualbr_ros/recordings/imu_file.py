@@ -51,7 +51,7 @@ def _samples(path: Path, warn: Callable[[str], None]) -> Iterator[ImuSample]:
             if abs(stamp_ns) >= 2**63:
                 raise ValueError
         except ValueError:
-            if read:
+            if read or row[0].isdigit():  # or else it is a title or a header
                 warn(f"skipped rows of {path} that do not hold {LAYOUT}")
             elif row[3:] and row[1][:1].isalpha() and not _RATE_COLUMN.match(row[1]):
                 raise InputError(f"{path}: the columns should be {LAYOUT}") from None

@@ -342,6 +342,9 @@ def test_an_imu_file_goes_with_stamped_images(tmp_path, picture, rig):
     again = ClipRecording(images, images, rig, imu=imu)
     assert [pair.imu for pair in again] == [pair.imu for pair in pairs]
 
+    imu.write_text("\n".join([f"{start_ns},n/a,0,0", *rows[1:]]))
+    assert "skipped rows" in ClipRecording(images, images, rig, imu=imu).warnings[0]
+
     for text, cause in {
         "time,ax,ay,az,wx,wy,wz\n1,0,0,9.8,0,0,0": "the columns should be",
         "1.7e18,0,0,0": "a stamp in whole ns",
