@@ -198,6 +198,7 @@ def test_a_failed_reconstruction_leads_the_page_and_is_marked_in_the_viewer(show
         captions = page.locator("#worst a").all_inner_texts()
         assert ["not explained" in caption for caption in captions] == [True, True, False, False]
         assert page.inner_text("#trouble") == "Pair 0: explained"
+        assert page.locator("#trouble.good").count() == 1  # which is no warning
         page.click(".finding a")
         shows(page, "pair 1")
         assert page.inner_text("#trouble").startswith("Pair 1: not explained")

@@ -75,6 +75,7 @@ function draw() {
   $("clock").textContent = $("time").ariaValueText = `pair ${now.saved.pair}${frame}`;
   $("clock").href = linkTo(reel, now, $("method").value);
   $("trouble").textContent = `Pair ${now.saved.pair}: ${now.saved.troubles[$("method").value] ?? "explained"}`;
+  $("trouble").classList.toggle("good", !($("method").value in now.saved.troubles));
   $("zoom").textContent = `Zoom ${view.zoom}×`;
   $("pan").hidden = view.zoom === 1;
 }
@@ -197,7 +198,7 @@ function thumbnail(worst) {
   const at = worst.instants[middleFrame];
   const { name } = data.recordings[worst.recording];
   const [fellBack, hasTruth, error] = at.saved.badness;
-  const why = hasTruth ? `${(-error).toFixed(1)} dB` : fellBack ? "not explained" : `re-blur error ${error.toFixed(1)}`;
+  const why = fellBack ? "not explained" : hasTruth ? `${(-error).toFixed(1)} dB` : `re-blur error ${error.toFixed(1)}`;
   return element(
     "a",
     { className: "card", href: linkTo(worst, at), title: name },
