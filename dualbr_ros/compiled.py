@@ -91,6 +91,9 @@ class ContentLocator(UserWideCacheLocator):
     def get_cache_path(self) -> str:
         return f"{cache_folder()}/{self._module}-{self._stamp}"
 
+    def ensure_cache_path(self) -> None:
+        os.makedirs(self.get_cache_path(), exist_ok=True)  # Numba's refuses one that root filled
+
 
 @cache
 def _digest(file: str) -> str:

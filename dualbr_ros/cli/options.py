@@ -31,9 +31,7 @@ def number_between(low: float, high: float, kind: type = float) -> Callable[[str
 
     def number(text: str) -> Any:
         if not low <= float(text) <= high:
-            raise argparse.ArgumentTypeError(
-                f"should be from {low:.10g} to {high:.10g}, not {text}"
-            )
+            raise argparse.ArgumentTypeError(f"should be {low:.10g} to {high:.10g}, not {text}")
         return kind(text)
 
     return number

@@ -40,14 +40,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--rig", default="sim", metavar="FILE", help="a rig file, or a shipped one's name (sim)")
     add("--size", type=options.size, metavar="WxH", help="default 640x480; a video is cropped")
     add("--pairs", type=count, help=f"in each scene (default {DEFAULT_PAIRS}, or all of a video)")
-    add("--frames", type=whole(1, MAX_FRAMES), default=9, help="true ones an exposure (default 9)")
+    add("--frames", type=whole(1, MAX_FRAMES), default=9, help="true frames a pair (default 9)")
     add("--seed", type=whole(0, 2**32), default=0, help="of the first scene; each next one adds 1")
     add("--test-scenes", type=int, metavar="N", help="the last N go in test/ (default a fifth)")
 
     add = parser.add_argument_group("from the simulator").add_argument
     add("--scenario", choices=SCENARIOS, metavar="NAME", help=", ".join(SCENARIOS))
     add("--scenes", type=count, metavar="N", help="how many halls a data set has (default 1)")
-    add("--lap", type=number(*LAP_S), metavar="SECONDS", help="once round the hall (default 15)")
+    add("--lap", type=number(*LAP_S), metavar="SECONDS", help="for one lap (default 15)")
 
     add = parser.add_argument_group("from high-speed video").add_argument
     add("--video", type=Path, nargs="+", help="videos or folders of images, one for each scene")
@@ -56,9 +56,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--focal-length", type=number(1, 1e6), metavar="PX", help="of the video, for stereo")
 
     add = parser.add_argument_group("degradations of the RS view").add_argument
-    add("--shift", type=number(0, 256), default=0, metavar="PX", help="in x and y, at most")
-    add("--time-shift", type=number(-0.5, 0.5), default=0, metavar="SECONDS", help="how late it is")
-    add("--low-light", type=number(1, 1e6), metavar="PEAK", help="darken it to PEAK photons")
+    add("--shift", type=number(0, 256), default=0, metavar="PX", help="move it by up to this")
+    add("--time-shift", type=number(-0.5, 0.5), default=0, metavar="SECONDS", help="delay it")
+    add("--low-light", type=number(1, 1e6), metavar="PEAK", help="leave PEAK photons at white")
     add("--rs-blur", type=share, metavar="SHARE", help="expose rows for this share of the GS time")
     add("--baseline", type=either_way, metavar="METRES", help="take it from this far to the right")
 

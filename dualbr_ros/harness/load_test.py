@@ -42,7 +42,7 @@ def run_under_load(
     timed: str = MID,
     all_outputs: bool = False,
 ) -> Log:
-    """Loop the simulation for this long, and listen to `timed`, the companions, or `all_outputs`.
+    """Loop the simulation for this long, and listen to `timed` and the companions, or to all.
 
     Latency runs from the arrival of a GS image's `camera_info` to that of the pair's last frame
     on `timed`.

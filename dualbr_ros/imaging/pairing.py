@@ -95,9 +95,8 @@ class Pairing(ABC, Generic[T]):
         timing = Timing(gs_exposure=gs.exposure, rs_exposure=rs.exposure)
         timing["rs_stamp_ns"] = None if self.rig.triggered else rs.time_ns
         alike = self.rig.triggered and rs.stamped_ns == gs.stamped_ns
-        return Partners(
-            gs.item, rs.item, gs.time_ns, 0 if alike else rs.time_ns - gs.time_ns, timing
-        )
+        skew_ns = 0 if alike else rs.time_ns - gs.time_ns
+        return Partners(gs.item, rs.item, gs.time_ns, skew_ns, timing)
 
     def _give_up(self, view: View, count: int) -> None:
         for _ in range(count):

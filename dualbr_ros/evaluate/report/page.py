@@ -1,4 +1,4 @@
-"""`metrics.json`, and the page. That and the terminal show no figure that is not in the file."""
+"""Writing `metrics.json`, which holds every mean that a report shows, and the page."""
 
 import json
 from collections.abc import Sequence
@@ -70,8 +70,8 @@ def _summarise(recordings: Sequence[RecordingResult], options: Options) -> Figur
 def _figures(
     recordings: Sequence[RecordingResult], methods: list[str], options: Options
 ) -> Figures:
-    names = "pairs", "scored_pairs", "pairs_with_truth", "uniform_frames"
-    figures: Figures = {name: sum(each.counts[name] for each in recordings) for name in names}
+    counts = "pairs", "scored_pairs", "pairs_with_truth", "uniform_frames"
+    figures: Figures = {name: sum(each.counts[name] for each in recordings) for name in counts}
     frames = figures.pop("uniform_frames")
     figures |= {"results": {}} | Means(each.means for each in recordings).figures()
     if options.output_rate:
