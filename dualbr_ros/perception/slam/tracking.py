@@ -15,7 +15,7 @@ MIN_INLIERS = 30
 GUESS_ERROR_PX = 4.0
 PREDICTION_RADIUS_PX = 20.0
 MIN_PREDICTED_SHARE = 0.25  # of the last frame's inliers; with fewer, the prediction may be wrong
-SEARCH_RADIUS_PX = 7.0
+SEARCH_RADIUS_PX, SEARCHES = 7.0, 3
 INLIER_ERROR_PX = 3.0
 LOCAL_KEYFRAMES = 12
 NEIGHBOURS = 3  # keyframes that are tried when the last frame fails
@@ -105,18 +105,24 @@ class Localiser:
         around = [each for each in self.map.covisible(guess) if each not in excluded]
         return self._refine(guess, self.map.seen_from(around[:LOCAL_KEYFRAMES]))
 
-    def _refine(self, guess: PosedFrame, landmarks: np.ndarray) -> PosedFrame | None:
+    def _refine(
+        self, guess: PosedFrame, landmarks: np.ndarray, searches: int = SEARCHES
+    ) -> PosedFrame | None:
         features, radius = guess.features, SEARCH_RADIUS_PX / self.focal_px
         rays = geometry.project(guess.world_from_camera, self.map.positions[landmarks])
         inside = np.all((rays >= features.rays.min(0)) & (rays <= features.rays.max(0)), axis=1)
         rays, expected = rays[inside], landmarks[inside]
-        descriptors = self.map.landmarks["descriptor"][expected]
+        points, descriptors = self.map.positions[expected], self.map.landmarks["descriptor"][expected]
         sought, found = match_nearby(descriptors, rays, features.descriptors, features.rays, radius)
         if len(found) < MIN_INLIERS:
             return None
         view = self._fit(features, guess.world_from_camera, found, expected[sought])
         if len(view.seen) < MIN_INLIERS:
             return None
+        moved_px = geometry.misses(view.world_from_camera, points, rays) * self.focal_px
+        if searches > 1 and np.any(moved_px > SEARCH_RADIUS_PX):
+            # The guess was too rough to find them all, and those that it found lean towards it.
+            return self._refine(view, landmarks, searches - 1)
         self.map.landmarks["expected"][expected] += 1
         self.map.landmarks["found"][view.seen] += 1
         return view

@@ -144,7 +144,7 @@ def test_an_imu_that_is_wrong_is_found_out_and_does_no_harm(aisle, degrees, sign
     ours = run.slam.trajectory()
     true = np.array([pose_at(stamp_ns / 1e9)[:3, 3] for stamp_ns in ours.stamps_ns])
     aligned = geometry.transform(geometry.similarity_between(ours.positions, true), ours.positions)
-    assert abs(aligned - true).max() < 0.05
+    assert abs(aligned - true).max() < 0.015
 
 
 def test_the_factor_vanishes_at_the_truth_and_has_the_right_jacobian():
