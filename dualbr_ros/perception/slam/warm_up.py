@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from dualbr_ros.imaging.inertial import Signal
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.rotation import unit_rays
 from dualbr_ros.perception.matching import match_anywhere, match_nearby
@@ -20,4 +19,3 @@ def warm_up() -> None:
     match_nearby(descriptors, rays, descriptors, rays, 1)
     seen = Observations.of_one_camera(rays)
     bundle_adjust(np.eye(4)[None], unit_rays(rays), seen, 1, SIDE, 1)
-    Signal(np.arange(2), np.zeros((2, 3))).rotations(0, np.zeros(1))
