@@ -16,11 +16,7 @@ SIZE = (320, 240)
 
 @pytest.fixture(scope="module")
 def run():
-    return drive()
-
-
-def drive(**scenario):
-    scenario = Scenario(yaw_rate=1.0, pitch_rate=0.5, **scenario)
+    scenario = Scenario(yaw_rate=1.0, pitch_rate=0.5)
     sim = Simulator(Rig.load("stereo"), scenario, size=SIZE, seed=6)
     frames = [(sim.stamp_ns(index), sim.instant(index)) for index in range(24)]
     return SimpleNamespace(
@@ -28,19 +24,18 @@ def drive(**scenario):
     )
 
 
-def test_a_stereo_rig_gives_its_scale_to_depth_poses_and_the_cloud():
-    run = drive(objects=0)
+def test_a_stereo_rig_gives_its_scale_to_depth_poses_and_the_cloud(run):
     perceive = Perceiver(run.rig)
     for stamp_ns, it in run.frames:
         maps = SimpleNamespace(velocity=it.velocity, confidence=None, disparity=it.disparity)
         percept = perceive(it.image, stamp_ns, run.info, maps)
     assert percept.metric
-    assert np.nanmedian(percept.depth / it.depth) == pytest.approx(1, abs=0.05)
+    assert np.nanmedian(percept.depth / it.depth) == pytest.approx(1, abs=0.03)
     path, cloud = perceive.trajectory(), perceive.cloud()
     first = dict(run.frames)[path.stamps_ns[0]].world_from_camera
     travel_m = np.linalg.norm(it.world_from_camera[:3, 3] - first[:3, 3])
     assert np.linalg.norm(path.positions[-1] - path.positions[0]) == pytest.approx(
-        travel_m, rel=0.1
+        travel_m, rel=0.05
     )
     world_from_map = first @ np.linalg.inv(path.map_from_camera[0])
     heights_m = cloud.points @ world_from_map[2, :3] + world_from_map[2, 3]

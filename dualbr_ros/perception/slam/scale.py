@@ -53,7 +53,8 @@ def from_depths(depths: np.ndarray, depths_m: np.ndarray, inverse_sigma: float) 
     if len(known) < MIN_DEPTHS:
         return None
     count = max(len(known) // 8, MIN_DEPTHS // 2)
-    nearer = known[np.argsort(depths[known])[:count]]  # stereo is best close by
+    # Stereo is best close by. Choosing by one depth alone would pick where that errs to the near.
+    nearer = known[np.argsort((depths * depths_m)[known])[:count]]
     sigma = np.hypot(CALIBRATION_SIGMA, inverse_sigma * np.median(depths_m[nearer]))
     return Scale(float(np.median(depths_m[nearer] / depths[nearer])), float(sigma))
 
