@@ -72,17 +72,18 @@ def test_distortion_that_the_calibration_missed_does_not_bend_the_map(stage):
     assert road.run(poses, slam=Slam(wrong)).accuracy.ate_share < 0.004
 
 
-@pytest.mark.parametrize(("drive", "count"), [("turn", 51), ("street", 40)])
-def test_a_real_drive_is_tracked(data, drive, count):
+@pytest.mark.parametrize("drive", ["turn", "street"])
+def test_a_real_drive_is_tracked(data, drive):
     folder, slam = data / "kitti" / drive, Slam()
     camera = open_camera(folder / "frames", fps=10, camera_info=folder / "camera.yaml")
-    for _, frame in zip(range(count), camera, strict=False):
+    for frame in camera:
         slam.lens = Lens.from_info(frame.camera_info)
         slam.track(frame.image, frame.stamp_ns)
-    poses = np.loadtxt(folder / "poses.txt").reshape(-1, 3, 4)[:count]
-    accuracy = slam.trajectory().against(Trajectory(np.arange(count) * 10**8, poses))
+    poses = np.loadtxt(folder / "poses.txt").reshape(-1, 3, 4)
+    accuracy = slam.trajectory().against(Trajectory(np.arange(len(poses)) * 10**8, poses))
+    print(f"{drive}: {accuracy.path_m:.0f} m, {accuracy.tracked:.0%}, ATE {accuracy.ate_share:.2%}")
     assert accuracy.tracked > 0.95
-    assert accuracy.ate_share < 0.008
+    assert accuracy.ate_share < 0.004
 
 
 @pytest.mark.parametrize("clip", ["3Scene9", "Scene12_1", "Scene15_1"])
