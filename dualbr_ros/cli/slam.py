@@ -45,27 +45,16 @@ def run(args: argparse.Namespace) -> None:
             slam.track(frame.image, frame.stamp_ns, **odometry)
         trajectory = slam.trajectory()
         trajectory.write_tum(draft)
-        unsaved = _save_map(slam, args)
     for warning in map_warnings(slam):
         camera.warn(warning)
     print(
         f"{args.out}: {len(trajectory)} of {camera.images} frames tracked; keyframes "
         f"{len(slam.map.keyframes)}, landmarks {len(slam.points())}, loops closed "
-        f"{slam.loops_closed}; the scale is {'metric' if slam.metric else 'arbitrary'}"
+        f"{slam.backend.loops_closed}; the scale is {'metric' if slam.metric else 'arbitrary'}"
     )
-    if unsaved:
-        raise InputError(f"--save-map failed: {unsaved}")
-
-
-def _save_map(slam: Slam, args: argparse.Namespace) -> Exception | None:
-    """Save the map if there is one. A failure is returned, so that the trajectory is not lost."""
-    try:
-        if args.save_map and slam.map.keyframes:
-            with written_whole(args.save_map, overwrite=args.overwrite) as draft:
-                slam.save_map(draft)
-    except (InputError, OSError) as error:
-        return error
-    return None
+    if args.save_map and slam.map.keyframes:  # last, so that a failure leaves the trajectory
+        with written_whole(args.save_map, overwrite=args.overwrite) as draft:
+            slam.save_map(draft)
 
 
 def _lens(frame: CameraImage, source: object) -> Lens:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from dualbr_ros.compiled import jit
 
@@ -120,7 +121,7 @@ class EgoMotion(NamedTuple):
         max_zoom = 0.0 if calibrated else MAX_ZOOM
 
         def misses(unknowns: np.ndarray) -> np.ndarray:
-            rotations = np.array([cv2.Rodrigues(each[:3])[0] for each in unknowns])
+            rotations = Rotation.from_rotvec(unknowns[:, :3]).as_matrix()
             zooms = np.exp(unknowns[:, 6].clip(-max_zoom, max_zoom))
             return _misses(rotations, unknowns[:, 3:6].copy(), zooms, first, second, sigma)
 

@@ -1,6 +1,5 @@
 """The segmentation node: images in; instance ids that last over time, and a picture, out."""
 
-import threading
 from collections import deque
 from typing import TYPE_CHECKING, Literal
 
@@ -35,9 +34,7 @@ class Segmentation(Companion):
         super().__init__("segmentation")
         self._given = declare_parameters(self, SegmentationParameters)
         self._by_motion = MotionSegmenter()
-        self._lock = threading.Lock()  # over the requests that wait for the next image
-        self._prompts: deque[Point] = deque(maxlen=MAX_PROMPTS)
-        self._clear = False
+        self._requests: deque[Point | None] = deque(maxlen=2 * MAX_PROMPTS)  # None: forget all
         self.condition = Status(OK, "running", {"instances": 0})
         self._labels = topics.ImagePublisher(self, "segmentation/labels", topics.reliable())
         self._overlay = topics.ImagePublisher(self, "segmentation/overlay", topics.reliable())
@@ -73,23 +70,22 @@ class Segmentation(Companion):
             self._overlay.publish(overlay(frame.image, labels), frame.header)
 
     def _new_prompts(self, sam: "SamSegmenter", image: np.ndarray) -> list[Point]:
-        with self._lock:
-            if self._clear:
+        """Carry out the requests that have come since the last image."""
+        points: list[Point] = []
+        while self._requests:
+            if (point := self._requests.popleft()) is None:
                 sam.prompts.clear()
-            asked, self._clear = list(self._prompts), False
-            self._prompts.clear()
-        points = [point for point in asked if is_pixel(point, image)]
-        if outside := len(asked) - len(points):
-            self.get_logger().error(f"ignored {outside} prompts that are not pixels of the image")
+                points.clear()
+            elif is_pixel(point, image):
+                points.append(point)
+            else:
+                self.get_logger().error(f"ignored a prompt that is no pixel of the image: {point}")
         return points
 
     def _on_prompt(self, message: PointStamped) -> None:
-        with self._lock:
-            self._prompts.append((message.point.x, message.point.y))
+        self._requests.append((message.point.x, message.point.y))
         self.get_logger().info(f"a prompt at ({message.point.x:g}, {message.point.y:g})")
 
     def _clear_prompts(self) -> str:
-        with self._lock:
-            self._prompts.clear()
-            self._clear = True
+        self._requests.append(None)
         return "the prompts are forgotten"

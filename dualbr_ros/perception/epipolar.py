@@ -33,9 +33,9 @@ class EpipolarGeometry:
         columns = np.column_stack([self.homography, intrinsics @ translation])
         self._rows = tuple(map(tuple, columns.tolist()))  # which the kernels keep in registers
 
-    def predict(self, inverse: np.ndarray, stride: int = 1) -> np.ndarray:
-        """Where every `stride`-th pixel of the first view is in the second."""
-        return np.asarray(_predict(*self._rows, inverse, stride))
+    def predict(self, inverse: np.ndarray) -> np.ndarray:
+        """Where each pixel of the first view is in the second."""
+        return np.asarray(_predict(*self._rows, inverse))
 
     def bring_back(self, inverse: np.ndarray) -> np.ndarray:
         """The inverse depth in the first view of pixels that have this one in the second."""
@@ -44,40 +44,39 @@ class EpipolarGeometry:
         ahead = across * columns + (down * rows + offset)[:, None]
         return inverse * ahead / np.maximum(1 - inverse * forward, np.float32(MIN_DEPTH_RATIO))
 
-    def triangulate(self, positions: np.ndarray, stride: int = 1) -> Triangulation:
-        """The depth of every `stride`-th pixel, found at these positions in the second view."""
-        return Triangulation(*_triangulate(*self._rows, positions, stride))
+    def triangulate(self, positions: np.ndarray) -> Triangulation:
+        """The depth of each pixel, found at these positions in the second view."""
+        return Triangulation(*_triangulate(*self._rows, positions))
 
 
 _Row = tuple[float, float, float, float]  # of [H e]
 
 
 @jit(error_model="numpy")
-def _predict(a: _Row, b: _Row, c: _Row, inverse: np.ndarray, stride: int) -> np.ndarray:
+def _predict(a: _Row, b: _Row, c: _Row, inverse: np.ndarray) -> np.ndarray:
     out = np.empty((*inverse.shape, 2), np.float32)
-    for row in range(inverse.shape[0]):
-        for column in range(inverse.shape[1]):
-            x, y, rho = column * stride, row * stride, inverse[row, column]
+    for y in range(inverse.shape[0]):
+        for x in range(inverse.shape[1]):
+            rho = inverse[y, x]
             w = _dot(c, x, y, rho)
-            out[row, column, 0] = _dot(a, x, y, rho) / w if w > 1e-6 else OUTSIDE
-            out[row, column, 1] = _dot(b, x, y, rho) / w if w > 1e-6 else OUTSIDE
+            out[y, x, 0] = _dot(a, x, y, rho) / w if w > 1e-6 else OUTSIDE
+            out[y, x, 1] = _dot(b, x, y, rho) / w if w > 1e-6 else OUTSIDE
     return out
 
 
 @jit(error_model="numpy")
-def _triangulate(a: _Row, b: _Row, c: _Row, positions: np.ndarray, stride: int) -> np.ndarray:
+def _triangulate(a: _Row, b: _Row, c: _Row, positions: np.ndarray) -> np.ndarray:
     out = np.empty((3, *positions.shape[:2]), np.float32)
-    for row in range(positions.shape[0]):
-        for column in range(positions.shape[1]):
-            x, y = column * stride, row * stride
-            u, v, w = positions[row, column, 0], positions[row, column, 1], _dot(c, x, y, 0.0)
+    for y in range(positions.shape[0]):
+        for x in range(positions.shape[1]):
+            u, v, w = positions[y, x, 0], positions[y, x, 1], _dot(c, x, y, 0.0)
             along_u, along_v = a[3] - u * c[3], b[3] - v * c[3]
             rest_u, rest_v = u * w - _dot(a, x, y, 0.0), v * w - _dot(b, x, y, 0.0)
             length = math.sqrt(along_u**2 + along_v**2) + 1e-12
             inverse = (along_u * rest_u + along_v * rest_v) / length**2
             ratio = max(w + inverse * c[3], MIN_DEPTH_RATIO)
-            out[0, row, column], out[1, row, column] = inverse, length / ratio
-            out[2, row, column] = abs(along_u * rest_v - along_v * rest_u) / (length * ratio)
+            out[0, y, x], out[1, y, x] = inverse, length / ratio
+            out[2, y, x] = abs(along_u * rest_v - along_v * rest_u) / (length * ratio)
     return out
 
 

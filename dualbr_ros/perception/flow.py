@@ -4,11 +4,14 @@ A field of positions is H×W×2 float32, x then y, with pixel centres at whole n
 shrunk to the work size first, and all "px" in depth and segmentation are such pixels.
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+
+from dualbr_ros.compiled import jit
 
 DESCENT_ITERATIONS, SMOOTHING_ITERATIONS = 8, 2  # of DIS flow
 START_SIGMA_PX = 0.5  # of the positions that `refine` is given
@@ -23,25 +26,12 @@ TINY = np.float32(1e-20)
 OUTSIDE = -1e4  # a position for what is behind the camera
 
 
-class Covariance(NamedTuple):
-    """The covariance of each pixel's position, in px²."""
-
-    xx: np.ndarray
-    xy: np.ndarray
-    yy: np.ndarray
-
-    def along(self, directions: np.ndarray) -> np.ndarray:
-        """The variance along each of a field of vectors."""
-        x, y = cv2.split(directions)
-        return (self.xx * x * x + 2 * self.xy * x * y + self.yy * y * y) / (x * x + y * y + TINY)
-
-
-class Match(NamedTuple):
+class FlowField(NamedTuple):
     """Each pixel's position in another image, and how good that is."""
 
     positions: np.ndarray
     unlikeness: np.ndarray  # inf where it is out of view
-    covariance: Covariance  # as far as the pixel's own window tells
+    covariance: np.ndarray  # 3×H×W px²: xx, xy and yy, as far as the pixel's own window tells
 
     @property
     def sound(self) -> np.ndarray:
@@ -51,7 +41,12 @@ class Match(NamedTuple):
     @property
     def corners(self) -> np.ndarray:
         """Where it is sure in both directions, as it is not on a stripe."""
-        return self.covariance.xx + self.covariance.yy < CORNER_SIGMA_PX**2
+        return self.covariance[0] + self.covariance[2] < CORNER_SIGMA_PX**2
+
+    def variance_along(self, directions: np.ndarray) -> np.ndarray:
+        """The variance of each position along a field of vectors."""
+        (x, y), (xx, xy, yy) = cv2.split(directions), self.covariance
+        return (xx * x * x + 2 * xy * x * y + yy * y * y) / (x * x + y * y + TINY)
 
 
 def follow(
@@ -60,7 +55,7 @@ def follow(
     guess: np.ndarray,
     patch_px: int,
     hidden: np.ndarray | None = None,
-) -> Match:
+) -> FlowField:
     """Find the optical flow between two small grey images, from a guess at the positions.
 
     The guess takes out the swing and the change of perspective. DIS flow finds the rest at half the
@@ -80,20 +75,14 @@ def follow(
     return match
 
 
-def refine(first: np.ndarray, second: np.ndarray, positions: np.ndarray) -> Match:
+def refine(first: np.ndarray, second: np.ndarray, positions: np.ndarray) -> FlowField:
     """Take one step of Lucas and Kanade, from positions that are right to about a pixel."""
     a, b = _detail(first), _detail(sample(second, positions, cv2.INTER_CUBIC))
     x, y = gradient((a + b) / 2)
     t = cv2.GaussianBlur(a - b, (3, 3), 0)  # as Sobel's gradient is smoothed
-    xx, xy, yy, xt, yt, tt = (
-        cv2.blur(each, WINDOW) for each in (x * x, x * y, y * y, x * t, y * t, t * t)
-    )
-    noise = (tt + NOISE_LEVELS**2) / INDEPENDENT_PIXELS
-    held = _inverse(xx, xy, yy, noise / START_SIGMA_PX**2)
-    step = cv2.merge([held.xx * xt + held.xy * yt, held.xy * xt + held.yy * yt])
-    weaker = (xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy)
-    alone = _inverse(xx, xy, yy, MIN_DETAIL - np.minimum(BEND * (xx + yy), weaker))
-    return Match(positions + step, _unlikeness(a, b), Covariance(*(noise * it for it in alone)))
+    means = (cv2.blur(it, WINDOW).ravel() for it in (x * x, x * y, y * y, x * t, y * t, t * t))
+    solved = _solve_windows(*means).reshape(5, *first.shape)
+    return FlowField(positions + cv2.merge([*solved[:2]]), _unlikeness(a, b), solved[2:])
 
 
 def unlikeness(first: np.ndarray, second: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -156,7 +145,20 @@ def _unlikeness(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return cv2.blur(abs(a - b), WINDOW) / (cv2.blur(abs(a) + abs(b), WINDOW) * 0.7 + NOISE_LEVELS)
 
 
-def _inverse(xx: np.ndarray, xy: np.ndarray, yy: np.ndarray, diagonal: np.ndarray) -> Covariance:
-    xx, yy = xx + diagonal, yy + diagonal
-    scale = 1 / (xx * yy - xy * xy)
-    return Covariance(yy * scale, -xy * scale, xx * scale)
+@jit(error_model="numpy", fastmath=True)
+def _solve_windows(
+    xx: np.ndarray, xy: np.ndarray, yy: np.ndarray, xt: np.ndarray, yt: np.ndarray, tt: np.ndarray
+) -> np.ndarray:
+    """5×N: each window's step across and down, and the covariance that it has on its own."""
+    out = np.empty((5, len(xx)), np.float32)
+    for n in range(len(xx)):
+        a, b, c, noise = xx[n], xy[n], yy[n], (tt[n] + NOISE_LEVELS**2) / INDEPENDENT_PIXELS
+        held = noise / START_SIGMA_PX**2
+        scale = 1 / ((a + held) * (c + held) - b * b)
+        out[0, n] = scale * ((c + held) * xt[n] - b * yt[n])
+        out[1, n] = scale * ((a + held) * yt[n] - b * xt[n])
+        weaker = (a + c) / 2 - math.sqrt((a - c) ** 2 / 4 + b * b)
+        held = MIN_DETAIL - min(BEND * (a + c), weaker)
+        scale = noise / ((a + held) * (c + held) - b * b)
+        out[2, n], out[3, n], out[4, n] = scale * (c + held), -scale * b, scale * (a + held)
+    return out

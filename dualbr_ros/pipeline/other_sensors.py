@@ -44,12 +44,12 @@ class OtherSensors:
         """Give SLAM the IMU's samples for an image. Returns the odometry for its `track`."""
         slam.mounting = self._mounting
         for rate in frame.gyro:
-            slam.add_gyro(*rate)
+            slam.imu.add_gyro(*rate)
         for force in frame.accel:
-            slam.add_accel(*force)
+            slam.imu.add_accel(*force)
         if frame.accel and not self._mounting:
             self._source.warn(NO_MOUNTING)
-        if slam.imu_disagrees:
+        if slam.backend.smoother.disagrees:
             self._source.warn(WRONG_MOUNTING)
         # Two poses have to lie beyond the image, as one stamp may be wild.
         while min(self._read_ns, default=0) <= frame.stamp_ns and (it := next(self._poses, None)):

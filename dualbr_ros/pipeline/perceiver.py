@@ -48,11 +48,11 @@ class Perceiver:
 
     def add_gyro(self, stamp_ns: int, rate: Sequence[float]) -> None:
         """Take rad/s about the IMU's axes, before the image that they cover."""
-        self.slam.add_gyro(stamp_ns, rate)
+        self.slam.imu.add_gyro(stamp_ns, rate)
 
     def add_accel(self, stamp_ns: int, force: Sequence[float]) -> None:
         """Take m/s² or g along the IMU's axes, likewise."""
-        self.slam.add_accel(stamp_ns, force)
+        self.slam.imu.add_accel(stamp_ns, force)
 
     def __call__(
         self,

@@ -75,7 +75,7 @@ class DepthStage:
             self._geometric = {epoch: GeometricDepth(seen.lens)}
         found = self._geometric[epoch](image, stamp_ns, at, pose.metric, labels, stereo)
         if self._fuse:
-            self.fusion.add(image, stamp_ns, seen.lens, found, pose._replace(epoch=epoch), labels)
+            self.fusion.add(image, seen.lens, found, pose._replace(epoch=epoch), labels)
         return stereo.alone() if stereo and stereo.fixes_scale and not pose.metric else found
 
 

@@ -28,16 +28,9 @@ def scenery(run):
 @pytest.mark.parametrize("masked", [True, False])
 def test_the_cloud_is_the_place_without_what_moves(run, scenery, masked):
     fuse = DepthFusion()
-    for stamp_ns, it in run.frames:
+    for _, it in run.frames:
         depth, moving = DepthMap(1 / it.depth, True), it.labels if masked else None
-        fuse.add(
-            it.image,
-            stamp_ns,
-            run.lens,
-            depth,
-            CameraPose(it.world_from_camera, depth.metric),
-            moving,
-        )
+        fuse.add(it.image, run.lens, depth, CameraPose(it.world_from_camera, depth.metric), moving)
     cloud = fuse.cloud()
     gaps_m, nearest = scenery[0].query(cloud.points, distance_upper_bound=0.3)
     assert len(cloud) > 10_000
@@ -49,15 +42,15 @@ def test_the_cloud_is_the_place_without_what_moves(run, scenery, masked):
 def test_corrected_poses_bring_each_epoch_into_their_frame_and_unit(run, scenery):
     fuse, elsewhere = DepthFusion(), np.eye(4)
     elsewhere[:3, :3] = Rotation.from_rotvec([0.3, -1, 2]).as_matrix()
-    for index, (stamp_ns, it) in enumerate(run.frames):
+    for index, (_, it) in enumerate(run.frames):
         unit, pose = (0.2, 7.0)[index >= 8], elsewhere @ it.world_from_camera
         pose[:3, 3] *= unit
         depth = DepthMap(1 / (unit * it.depth), False)
-        fuse.add(
-            it.image, stamp_ns, run.lens, depth, CameraPose(pose, depth.metric, unit), it.labels
-        )
+        fuse.add(it.image, run.lens, depth, CameraPose(pose, depth.metric, unit, index), it.labels)
     stamps_ns, poses = zip(*((ns, it.world_from_camera) for ns, it in run.frames), strict=True)
-    cloud = fuse.cloud(Trajectory(np.array(stamps_ns), np.array(poses)))
+    cloud = fuse.cloud(
+        Trajectory(np.array(stamps_ns), np.array(poses), numbers=np.arange(len(poses)))
+    )
     assert len(cloud) > 10_000
     assert np.isinf(scenery[0].query(cloud.points, distance_upper_bound=0.3)[0]).mean() < 0.001
 
@@ -68,7 +61,7 @@ def test_a_long_run_keeps_a_bounded_number_of_views_from_all_of_it(run, monkeypa
     for index in range(60):
         pose = np.eye(4)
         pose[0, 3] = 0.4 * index
-        fuse.add(run.frames[0][1].image, index, run.lens, wall, CameraPose(pose, wall.metric))
+        fuse.add(run.frames[0][1].image, run.lens, wall, CameraPose(pose, wall.metric))
     points = fuse.cloud().points
     assert len(fuse._views) <= 16
     np.testing.assert_allclose(points[:, 2], 10, rtol=1e-4)

@@ -150,12 +150,12 @@ class SlamNode(Companion):
 
     def _on_imu(self, message: Imu) -> None:
         if rate := rate_in(message):
-            self._slam.add_gyro(header_stamp_ns(message), rate)
+            self._slam.imu.add_gyro(header_stamp_ns(message), rate)
         self._on_accel(message)
 
     def _on_accel(self, message: Imu) -> None:
         if force := force_in(message):
-            self._slam.add_accel(header_stamp_ns(message), force)
+            self._slam.imu.add_accel(header_stamp_ns(message), force)
             self._accel_frame = message.header.frame_id
 
     def _robot_odometry(self, frame: SyncedImage) -> dict[str, np.ndarray]:
@@ -200,11 +200,11 @@ class SlamNode(Companion):
             "keyframes": len(self._slam.map.keyframes),
             "submaps": len(self._slam.map.submaps),
             "epoch": estimate.epoch,
-            "loops closed": self._slam.loops_closed,
+            "loops closed": self._slam.backend.loops_closed,
         }
         problems = [f"not on the robot's TF tree: {problem}"] if problem else []
         problems += ["the map is full, and grows no more"] if self._slam.map.full else []
-        problems += [WRONG_MOUNTING] if self._slam.imu_disagrees else []
+        problems += [WRONG_MOUNTING] if self._slam.backend.smoother.disagrees else []
         if self._accel_frame is not None and not self._slam.mounting and estimate.inliers:
             problems.append(NO_MOUNTING)
         if problems:

@@ -38,7 +38,7 @@ class CameraPose(NamedTuple):
     odom_from_camera: np.ndarray
     metric: bool
     epoch: Hashable = None
-    number: int | None = None  # the image's, by which a corrected pose is found, or else by stamp
+    number: int | None = None  # the image's, by which a corrected pose is found
     in_map: np.ndarray | None = None  # the same pose for the grid, in metres and with z up
 
 
@@ -48,7 +48,6 @@ class _KeptMap:
     colour: np.ndarray
     intrinsics: np.ndarray
     typical: float  # the median depth
-    stamp_ns: int
     given: CameraPose
     world_from_camera: np.ndarray
 
@@ -64,7 +63,6 @@ class DepthFusion:
     def add(
         self,
         image: np.ndarray,
-        stamp_ns: int,
         lens: Lens,
         depth: DepthMap,
         pose: CameraPose,
@@ -81,9 +79,7 @@ class DepthFusion:
         if (known := inverse > 0).mean() < MIN_KNOWN:
             return
         small, typical = colour(camera.shrink(image)), 1 / float(np.median(inverse[known]))
-        view = _KeptMap(
-            inverse, small, camera.intrinsics, typical, stamp_ns, pose, pose.odom_from_camera
-        )
+        view = _KeptMap(inverse, small, camera.intrinsics, typical, pose, pose.odom_from_camera)
         self._views = [*self._views, view]  # a new list, so another thread may fuse the old one
         if len(self._views) > MAX_VIEWS:
             self._views, self._min_step = self._views[::-2][::-1], 2 * self._min_step
@@ -99,7 +95,7 @@ class DepthFusion:
             views = [view for view in views if view.given.epoch == views[-1].given.epoch]
             metric = any(view.given.metric for view in views)
         else:
-            views = _moved(*_with_poses(views, corrected))
+            views = _moved(views, corrected)
             metric = corrected.metric
         voxel = VOXEL * float(np.median([view.typical for view in views] or [1]))
         return Cloud.merged((_confirmed(views, i) for i in range(len(views))), voxel, metric)
@@ -107,7 +103,7 @@ class DepthFusion:
     def grid(self, corrected: Trajectory | None = None) -> OccupancyGrid | None:
         """The floor plan, by the poses `in_map`, or by better ones that are metric and level."""
         if corrected is not None:
-            views = _moved(*_with_poses(self._views, corrected))
+            views = _moved(self._views, corrected)
             return OccupancyGrid.of([_sweep(views, index) for index in range(len(views))])
         kept = [view for view in self._views if view.given.in_map is not None]
         views = [replace(it, world_from_camera=np.asarray(it.given.in_map)) for it in kept]
@@ -126,25 +122,13 @@ class DepthFusion:
         return pose.epoch != last.given.epoch or change > self._min_step
 
 
-def _with_poses(
-    views: Sequence[_KeptMap], path: Trajectory
-) -> tuple[list[_KeptMap], list[np.ndarray]]:
-    """The views that have exactly one pose in the path, and those poses."""
-    kept, poses = [], []
-    for view in views:
-        by_stamp = view.given.number is None or path.numbers is None
-        own = path.stamps_ns == view.stamp_ns if by_stamp else path.numbers == view.given.number
-        if np.count_nonzero(own) == 1:
-            kept.append(view)
-            poses.append(path.map_from_camera[own][0])
-    return kept, poses
-
-
-def _moved(views: Sequence[_KeptMap], corrected: Sequence[np.ndarray]) -> list[_KeptMap]:
-    """The views at their better poses, with depth in the unit that those have around each."""
-    if len(views) < 2:
+def _moved(views: Sequence[_KeptMap], path: Trajectory) -> list[_KeptMap]:
+    """The views that have a pose in a better path, with depth in the unit that it has there."""
+    numbers = [] if path.numbers is None else path.numbers.tolist()
+    better = dict(zip(numbers, path.map_from_camera, strict=True))
+    if len(views := [view for view in views if view.given.number in better]) < 2:
         return []
-    poses = np.stack([[view.world_from_camera for view in views], corrected], axis=1)
+    poses = np.array([(view.world_from_camera, better[view.given.number]) for view in views])
     steps = np.linalg.norm(np.diff(poses[..., :3, 3], axis=0), axis=2)
     moved, epochs = [], [view.given.epoch for view in views]
     for index, view in enumerate(views):

@@ -12,7 +12,7 @@ from dualbr_ros.perception.depth import ground
 from dualbr_ros.perception.depth.depth_map import DepthMap
 from dualbr_ros.perception.depth.estimate import DepthEstimate
 from dualbr_ros.perception.depth.stereo import StereoDepth
-from dualbr_ros.perception.epipolar import EpipolarGeometry
+from dualbr_ros.perception.epipolar import MIN_DEPTH_RATIO, EpipolarGeometry
 from dualbr_ros.perception.pinhole import check_image, pinhole_of
 
 WORK_PIXELS = 256 * 192
@@ -113,21 +113,27 @@ class GeometricDepth:
 
     def _choose(self, now: _Reference) -> _Reference:
         """The reference that gives the most pixels ample parallax."""
-        if not self._typical:
-            return self._references[-3:][0]  # with no scale to go by, one a little way back
-        free = ~now.moving[::SURVEY_STRIDE_PX, ::SURVEY_STRIDE_PX]
-        plane = np.full(free.shape, self._typical, np.float32)
-
-        def merit(other: _Reference) -> float:
-            geometry = self._geometry(now, other)
-            if geometry.baseline * self._typical > MAX_BASELINE:
-                return -1
-            positions = geometry.predict(plane, SURVEY_STRIDE_PX)
-            parallax_px = geometry.triangulate(positions, SURVEY_STRIDE_PX).gain_px * self._typical
-            seen = free & flow.lands_in(~other.moving, positions)
-            return float(np.sqrt(np.minimum(parallax_px[seen], AMPLE_PARALLAX_PX)).sum())
-
-        return max(self._references[::-1], key=merit)
+        some, matrix = np.s_[::SURVEY_STRIDE_PX, ::SURVEY_STRIDE_PX], self._camera.intrinsics
+        if not self._typical or now.moving[some].all():
+            return self._references[-3:][0]  # with nothing to go by, one a little way back
+        pixels = flow.grid(now.grey.shape)[some][~now.moving[some]]
+        rays = np.linalg.solve(matrix, np.vstack([pixels.T, np.ones(len(pixels))]))
+        others = self._references[::-1]
+        steps = np.linalg.solve(
+            [it.world_from_camera for it in others], now.world_from_camera[None]
+        )
+        shifts = steps[:, :3, 3:] * self._typical  # as shares of the scene's depth
+        points, epipoles = matrix @ (steps[:, :3, :3] @ rays + shifts), matrix @ shifts
+        ahead = np.maximum(points[:, 2:], MIN_DEPTH_RATIO)
+        found = points[:, :2] / ahead
+        parallax_px = np.linalg.norm((epipoles[:, :2] - found * epipoles[:, 2:]) / ahead, axis=1)
+        fields = found.swapaxes(1, 2).astype(np.float32, order="C")[:, None]
+        seen = np.vstack(
+            [flow.lands_in(~it.moving, at) for it, at in zip(others, fields, strict=True)]
+        )
+        merits = np.sum(seen * np.sqrt(np.minimum(parallax_px, AMPLE_PARALLAX_PX)), axis=1)
+        near = np.linalg.norm(shifts[..., 0], axis=1) <= MAX_BASELINE
+        return others[np.where(near, merits, -1).argmax()]
 
     def _measure(self, now: _Reference, slope: np.ndarray) -> DepthEstimate:
         """Add up the parallax to two references, and what they knew.

@@ -21,8 +21,8 @@ HEADING_SIGMA = 0.08  # rad, of the fitted travel, by which a near point's paral
 MEDIAN_CHI_SQUARED = 0.455
 
 
-class Evidence(NamedTuple):
-    """What one inter-frame flow says of the things that move."""
+class ResidualFlow(NamedTuple):
+    """An inter-frame flow, set against the camera's own motion."""
 
     image: np.ndarray
     earlier: np.ndarray
@@ -49,9 +49,9 @@ class Background:
     def __init__(self) -> None:
         self._rest, self._motion = RestDetector(), EgoMotion()
 
-    def __call__(self, step: InterFrameFlow, known: np.ndarray, calibrated: bool) -> Evidence:
+    def __call__(self, step: InterFrameFlow, known: np.ndarray, calibrated: bool) -> ResidualFlow:
         """Fit the matches that miss the `known` things of the earlier image."""
-        (positions, unlikeness, covariance), intrinsics = step.match, step.camera.intrinsics
+        (positions, unlikeness, _), intrinsics = step.match, step.camera.intrinsics
         sound, focal, pose = step.match.sound, intrinsics.diagonal()[:2], np.eye(4)
         free = sound & ~flow.lands_in(known, positions)
         some = np.flatnonzero(free if free.sum() >= LEAST_FREE * sound.sum() else sound)
@@ -79,8 +79,10 @@ class Background:
         miss = positions - camera.predict(inverse)
         squares = cv2.add(*cv2.split(miss * miss))
         common = np.median(squares.ravel()[some]) / MEDIAN_CHI_SQUARED if shake is None else 0
-        variance = covariance.along(miss) + max(common, MIN_SIGMA_PX**2)
+        variance = step.match.variance_along(miss) + max(common, MIN_SIGMA_PX**2)
         variance += np.square(HEADING_SIGMA * inverse * gain_px)
         odd = sound & (squares > ODD_SIGMAS**2 * variance)
         corners = step.match.corners
-        return Evidence(step.image, step.earlier, positions, sound, odd, corners, camera, inverse)
+        return ResidualFlow(
+            step.image, step.earlier, positions, sound, odd, corners, camera, inverse
+        )

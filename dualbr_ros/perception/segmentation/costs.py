@@ -5,7 +5,7 @@ import numpy as np
 
 from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.perception import flow
-from dualbr_ros.perception.segmentation.background import Evidence
+from dualbr_ros.perception.segmentation.background import ResidualFlow
 from dualbr_ros.perception.segmentation.masks import Window
 
 SLACK_PX = 0.6  # how far a motion may give way to the optical flow, as no model is exact
@@ -19,7 +19,7 @@ EDGE_LEVELS = 7.0  # a weaker edge does not stop the smoothing
 
 
 def cost(
-    step: Evidence,
+    step: ResidualFlow,
     window: Window,
     positions: np.ndarray,
     slack_px: float = SLACK_PX,

@@ -30,8 +30,8 @@ class InterFrameFlow(NamedTuple):
     earlier: np.ndarray
     elapsed_s: float
     camera: Pinhole
-    match: flow.Match
-    unmoved: flow.Match  # the nearest to no motion at all
+    match: flow.FlowField
+    unmoved: flow.FlowField  # the nearest to no motion at all
 
 
 @dataclass
@@ -84,13 +84,13 @@ def _usual_lens(width: int, height: int) -> Lens:
     return Lens((focal, 0, (width - 1) / 2, 0, focal, (height - 1) / 2, 0, 0, 1), (width, height))
 
 
-def _match(now: _Image, last: _Image, elapsed_s: float, unmoved: flow.Match) -> flow.Match:
+def _match(now: _Image, last: _Image, elapsed_s: float, unmoved: flow.FlowField) -> flow.FlowField:
     """The flow from the guess that suits the changed pixels, and from another where that fails."""
     pixels, changed = flow.grid(now.grey.shape), ~unmoved.sound
     guesses = [(pixels, unmoved.unlikeness)]
     patch_px = PATCH_PX if now.velocity is None else PATCH_WITH_VELOCITY_PX
 
-    def follow_best(where: np.ndarray, more: list[np.ndarray]) -> flow.Match:
+    def follow_best(where: np.ndarray, more: list[np.ndarray]) -> flow.FlowField:
         guesses.extend((each, flow.unlikeness(now.grey, last.grey, each)) for each in more)
         best = np.argmin([unlikeness[where].sum() for _, unlikeness in guesses])
         return flow.follow(now.grey, last.grey, guesses.pop(best)[0], patch_px)
@@ -104,9 +104,11 @@ def _match(now: _Image, last: _Image, elapsed_s: float, unmoved: flow.Match) -> 
     if (failed & np.isfinite(match.unlikeness)).sum() > RETRY_SHARE * changed.sum():
         more = _by_features(now, last, failed)
         other = follow_best(failed, more) if more or guesses else match
-        better = (other.unlikeness < np.minimum(match.unlikeness, 1) - DECISIVE).view(np.uint8)
-        for ours, theirs in zip((*match[:2], *match[2]), (*other[:2], *other[2]), strict=True):
-            cv2.copyTo(theirs, better, ours)
+        better = other.unlikeness < np.minimum(match.unlikeness, 1) - DECISIVE
+        for ours, theirs, where in zip(
+            match, other, (better[..., None], better, better), strict=True
+        ):
+            np.copyto(ours, theirs, where=where)
     return match
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.segmentation import masks
-from dualbr_ros.perception.segmentation.background import Evidence
+from dualbr_ros.perception.segmentation.background import ResidualFlow
 
 MARGIN_PX = 56  # it is remembered this far outside the image, for when the camera swings back
 FIT_POINTS, MIN_FIT_POINTS = 80, 12
@@ -42,7 +42,7 @@ class Layer:
         """How far from `positions` its parts may have been."""
         return max(FIT_ERROR_PX, RELIEF * self.speed_px)
 
-    def fit(self, where: np.ndarray, step: Evidence) -> bool:
+    def fit(self, where: np.ndarray, step: ResidualFlow) -> bool:
         """Take its motion from the flow of these pixels, or else keep the last."""
         some = np.flatnonzero(where)
         some = some[:: max(len(some) // FIT_POINTS, 1)]
@@ -62,7 +62,7 @@ class Layer:
         self._own_motion, self.speed_px = np.vstack([affine, (0, 0, 1)]), speed_px
         return True
 
-    def advance(self, step: Evidence) -> None:
+    def advance(self, step: ResidualFlow) -> None:
         """Move on to the next image, and forget a little."""
         back = step.camera.homography @ self._own_motion
         self.positions = cv2.perspectiveTransform(flow.grid(self.mask.shape), back)
@@ -75,7 +75,7 @@ class Layer:
             borderValue=PRIOR,
         )
 
-    def region(self, core: np.ndarray, step: Evidence) -> np.ndarray:
+    def region(self, core: np.ndarray, step: ResidualFlow) -> np.ndarray:
         """Where it may be: the core, and what has moved with it and is joined to it.
 
         Before a camera at rest, a vehicle's plain panels and the part that has just come into view

@@ -7,7 +7,7 @@ from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception import flow
 from dualbr_ros.perception.pinhole import Pinhole
 from dualbr_ros.perception.segmentation import costs, masks
-from dualbr_ros.perception.segmentation.background import Background, Evidence
+from dualbr_ros.perception.segmentation.background import Background, ResidualFlow
 from dualbr_ros.perception.segmentation.interframe import FlowTracker
 from dualbr_ros.perception.segmentation.labels import new_ids
 from dualbr_ros.perception.segmentation.layer import SPREAD_PX, Layer
@@ -54,7 +54,7 @@ class MotionSegmenter:
             self._settle(step)
         return self._labels(found.camera, known.shape)
 
-    def _advance(self, step: Evidence) -> list[np.ndarray]:
+    def _advance(self, step: ResidualFlow) -> list[np.ndarray]:
         """Move each layer on, and start one for each new oddity. Returns where each may be."""
         odd, regions = step.odd.copy(), list[np.ndarray]()
         for layer in self._layers.copy():
@@ -78,7 +78,7 @@ class MotionSegmenter:
                 odd &= ~regions[-1]
         return regions
 
-    def _weigh(self, step: Evidence, regions: list[np.ndarray], still: np.ndarray) -> None:
+    def _weigh(self, step: ResidualFlow, regions: list[np.ndarray], still: np.ndarray) -> None:
         """Let a layer gain where its motion costs less than standing still, or than the owner's."""
         claims, claimed = [], still.copy()
         for layer, region, owned in zip(self._layers, regions, self._owned(), strict=True):
@@ -111,7 +111,7 @@ class MotionSegmenter:
             free &= ~owned[-1]
         return owned
 
-    def _settle(self, step: Evidence) -> None:
+    def _settle(self, step: ResidualFlow) -> None:
         """Give each pixel to one layer, and forget the layers that have long shown no motion."""
         least_px = MIN_SHARE * step.sound.size
         for layer, owned in zip(self._layers, self._owned(), strict=True):

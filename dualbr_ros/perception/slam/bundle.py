@@ -15,7 +15,7 @@ FIXED_KEYFRAMES = 8  # further ones that tie the window to the rest of the map
 ITERATIONS = 3  # a keyframe stays in the window for several rounds
 
 
-class Problem(NamedTuple):
+class Bundle(NamedTuple):
     """A window of views as arrays."""
 
     poses: np.ndarray
@@ -24,7 +24,7 @@ class Problem(NamedTuple):
     seen: Observations
 
     @classmethod
-    def of(cls, map_: Map, views: Sequence[PosedFrame], free: int) -> "Problem":
+    def of(cls, map_: Map, views: Sequence[PosedFrame], free: int) -> "Bundle":
         """With the landmarks that one of the first `free` views sees.
 
         One that fewer than two keyframes see has no depth here. It stays, for the other views.
@@ -86,7 +86,7 @@ def adjust(
     If the other terms cost more than `max_cost`, nothing is changed.
     """
     views = [*free, *fixed]
-    poses, landmarks, points, seen = Problem.of(map_, views, len(free))
+    poses, landmarks, points, seen = Bundle.of(map_, views, len(free))
     found = bundle_adjust(poses, points, seen, len(free), focal_px, iterations, terms, unknowns)
     if not found.cost <= max_cost:
         return None

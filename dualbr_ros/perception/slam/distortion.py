@@ -32,7 +32,7 @@ class ResidualDistortion:
         self._correct(window)
         if self.information >= ENOUGH_INFORMATION or len(window) < 3:
             return
-        problem = bundle.Problem.of(map_, window, len(window) - 1)
+        problem = bundle.Bundle.of(map_, window, len(window) - 1)
         information, gradient = reprojection.marginalise(
             problem.poses, problem.points, problem.seen, radial_shift(problem.seen.rays), focal_px
         )

@@ -174,7 +174,7 @@ class Map:
         return self.observing(view.seen, most)
 
     def observing(self, landmarks: np.ndarray, most: int | None = None) -> list[int]:
-        shared = Counter(chain.from_iterable(self.observers[each] for each in landmarks.tolist()))
+        shared = Counter(chain.from_iterable(map(self.observers.__getitem__, landmarks.tolist())))
         return [index for index, _ in shared.most_common(most)]
 
     def seen_from(self, keyframes: Iterable[int]) -> np.ndarray:

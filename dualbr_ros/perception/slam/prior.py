@@ -13,7 +13,7 @@ from dualbr_ros.perception.slam.reprojection import Normal
 ANY = 1e3  # the σ of what nothing is known of
 
 
-class Prior(NamedTuple):
+class MarginalPrior(NamedTuple):
     """A Gaussian on one state and the calibration, about the values that they once had."""
 
     motion: NavState
@@ -22,7 +22,9 @@ class Prior(NamedTuple):
     gradient: np.ndarray
 
     @classmethod
-    def of_calibration(cls, motion: NavState, shared: np.ndarray, covariance: np.ndarray) -> Prior:
+    def of_calibration(
+        cls, motion: NavState, shared: np.ndarray, covariance: np.ndarray
+    ) -> MarginalPrior:
         hessian = np.pad(np.linalg.inv(covariance), (OWN, 0))
         return cls(motion, shared.copy(), hessian, np.zeros(len(hessian)))
 
@@ -35,7 +37,7 @@ class Prior(NamedTuple):
 
     def passed_on(
         self, old: NavState, new: NavState, shared: np.ndarray, seen: Normal, link: Normal | None
-    ) -> Prior:
+    ) -> MarginalPrior:
         """The prior on the next state, by marginalising this one with its two terms."""
         size = 2 * OWN + SHARED
         hessian, gradient = np.eye(size) / ANY**2, np.zeros(size)
@@ -46,9 +48,9 @@ class Prior(NamedTuple):
                 gradient[at] += term.gradient
         gain = np.linalg.solve(hessian[:OWN, :OWN], hessian[:OWN, OWN:]).T
         hessian = hessian[OWN:, OWN:] - gain @ hessian[:OWN, OWN:]
-        return Prior(new, shared.copy(), hessian, gradient[OWN:] - gain @ gradient[:OWN])
+        return MarginalPrior(new, shared.copy(), hessian, gradient[OWN:] - gain @ gradient[:OWN])
 
-    def widened(self, variances: np.ndarray) -> Prior:
+    def widened(self, variances: np.ndarray) -> MarginalPrior:
         """The prior after a random walk of the calibration."""
         fading = np.linalg.inv(np.eye(OWN + SHARED) + self.hessian * np.pad(variances, (OWN, 0)))
         hessian = fading @ self.hessian

@@ -17,6 +17,7 @@ BEHIND_PX = 100.0  # the error that a point behind its camera is charged with
 DAMPING = 1e-4  # at first, as a share of the Hessian's diagonal
 MIN_DAMPING = 1e-8
 POSE_ITERATIONS = 5
+SETTLED_PX = 0.5  # by which a step moves all points together, and so is within their noise
 
 
 class Observations(NamedTuple):
@@ -80,18 +81,25 @@ def linearise(
     return at
 
 
+def pose_normal(
+    world_from_camera: np.ndarray, points: np.ndarray, rays: np.ndarray, focal_px: float
+) -> Normal:
+    """The normal equations of one pose, if the points are where they are."""
+    at = linearise(world_from_camera[None], points, Observations.of_one_camera(rays), focal_px)
+    jacobian, errors = at.by_pose.reshape(-1, 6), at.errors.ravel()
+    return Normal(errors @ errors, jacobian.T @ jacobian, jacobian.T @ errors)
+
+
 def refine_pose(
     world_from_camera: np.ndarray, points: np.ndarray, rays: np.ndarray, focal_px: float
 ) -> np.ndarray:
     """Motion-only bundle adjustment."""
-    seen = Observations.of_one_camera(rays)
     for _ in range(POSE_ITERATIONS):
-        at = linearise(world_from_camera[None], points, seen, focal_px)
-        jacobian = at.by_pose.reshape(-1, 6)
-        hessian = jacobian.T @ jacobian
-        hessian += np.diag(DAMPING * hessian.diagonal() + 1e-9)
-        step = np.linalg.solve(hessian, -jacobian.T @ at.errors.ravel())
+        _, hessian, gradient = pose_normal(world_from_camera, points, rays, focal_px)
+        step = np.linalg.solve(hessian + np.diag(DAMPING * hessian.diagonal() + 1e-9), -gradient)
         world_from_camera = world_from_camera @ geometry.rigid(step[3:], step[:3])
+        if -step @ gradient < SETTLED_PX**2:
+            break
     return world_from_camera
 
 

@@ -29,7 +29,7 @@ from dualbr_ros.perception.slam.map import Keyframe, Map, PosedFrame, RelativePo
 from dualbr_ros.perception.slam.odometry import Odometry
 from dualbr_ros.perception.slam.odometry_buffer import Reading, next_reading, step_between
 from dualbr_ros.perception.slam.recognition import is_convincing, recognise
-from dualbr_ros.perception.slam.tracking import Localiser, Prediction
+from dualbr_ros.perception.slam.tracking import Localiser, PredictedRays
 from dualbr_ros.perception.slam.trajectory import Trajectory
 
 MAX_POSES = 500_000  # of the trajectory: seven hours at 20 Hz. The oldest go first
@@ -48,6 +48,7 @@ class Slam:
 
     `lens` may be set later, and changed between images: the map holds rays, not pixels. So may
     `mounting`, the IMU's. Without one, only its gyro is used, as if it had the camera's axes.
+    Any thread may add samples to `imu`.
     """
 
     def __init__(
@@ -56,16 +57,8 @@ class Slam:
         self.lens, self.mounting = lens, imu
         self._detector: Detector | None = None
         self._distortion = ResidualDistortion()
-        self._imu, self._odometry, self._numbers = ImuBuffer(), Odometry(), count()
+        self.imu, self._odometry, self._numbers = ImuBuffer(), Odometry(), count()
         self._begin(map_file.load(map_path) if map_path else Map())
-
-    def add_gyro(self, stamp_ns: int, rate: Sequence[float] | np.ndarray) -> None:
-        """Take rad/s as the IMU gave them, from any thread."""
-        self._imu.add_gyro(stamp_ns, rate)
-
-    def add_accel(self, stamp_ns: int, force: Sequence[float] | np.ndarray) -> None:
-        """Take m/s² or g, likewise."""
-        self._imu.add_accel(stamp_ns, force)
 
     def track(
         self,
@@ -92,7 +85,7 @@ class Slam:
             raise InputError("SLAM needs the camera's calibration")
         if self._detector is None or self._detector.raw_lens != self.lens:
             self._detector, self._distortion = Detector(self.lens), ResidualDistortion()
-        detector, self._imu.mounting = self._detector, self.mounting or Imu()
+        detector, self.imu.mounting = self._detector, self.mounting or Imu()
         features = detector(image, confidence, moving, velocity)
         features = features.corrected(self._distortion.coefficient)
         reading = self._read_odometry(stamp_ns, position_m, odom_from_camera)
@@ -106,7 +99,7 @@ class Slam:
         else:
             return self._without_pose(frame)
 
-        backend, resizings = self._backend, self._backend.resizings
+        backend, resizings = self.backend, self.backend.resizings
         if is_new := not self.map.full and mapping.is_new(self.map, view):
             view = self._extend_map(frame, view, localiser.focal_px)
         if isinstance(view, Keyframe):
@@ -132,21 +125,12 @@ class Slam:
     @property
     def metric(self) -> bool:
         """Whether the submap that the camera is in, or was last in, has a scale."""
-        return self._backend.metric
+        return self.backend.metric
 
     @property
     def level(self) -> bool:
         """Whether that submap has z against gravity."""
-        return self._backend.gauge.tilt_sigma(self._backend.submap) is not None
-
-    @property
-    def loops_closed(self) -> int:
-        return self._backend.loops_closed
-
-    @property
-    def imu_disagrees(self) -> bool:
-        """Whether the IMU is left out, as its motion is not that of the images."""
-        return self._backend.smoother.disagrees
+        return self.backend.gauge.tilt_sigma(self.backend.submap) is not None
 
     def trajectory(self) -> Trajectory:
         """Every tracked frame's pose, with all corrections since."""
@@ -156,7 +140,7 @@ class Slam:
         """The current submap's keyframes, the oldest first, and then the latest pose."""
         poses = [
             (self.map.keyframes[index].stamp_ns, RelativePose(index, np.eye(4)), NO_NUMBER)
-            for index in self.map.members(self._backend.submap)
+            for index in self.map.members(self.backend.submap)
         ]
         if self._last and self._last.view is not self.map.keyframes[-1]:
             poses.append(self._history[-1])
@@ -164,9 +148,9 @@ class Slam:
 
     def points(self) -> np.ndarray:
         """The current submap's landmarks, N×3, in `map`."""
-        submap = self._backend.submap
+        submap = self.backend.submap
         landmarks = self.map.seen_from(self.map.members(submap))
-        return transform(self._backend.gauge.map_from_world(submap), self.map.positions[landmarks])
+        return transform(self.backend.gauge.map_from_world(submap), self.map.positions[landmarks])
 
     def save_map(self, path: Path) -> None:
         if not self.map.keyframes:
@@ -174,7 +158,7 @@ class Slam:
         map_file.save(self.map, path)
 
     def _begin(self, map_: Map) -> None:
-        self.map, self._backend, self._loaded = map_, Backend(map_, self._imu), len(map_.keyframes)
+        self.map, self.backend, self._loaded = map_, Backend(map_, self.imu), len(map_.keyframes)
         self._initialiser = Initialiser()
         self._history: deque[tuple[int, RelativePose, int]] = deque(maxlen=MAX_POSES)
         self._last: _Tracked | None = None
@@ -201,20 +185,20 @@ class Slam:
             return view if is_convincing(localiser, view, known, frame.reading) else None
         return view
 
-    def _predict(self, frame: NewFrame, last: _Tracked) -> Prediction | None:
+    def _predict(self, frame: NewFrame, last: _Tracked) -> PredictedRays | None:
         elapsed_s = (frame.stamp_ns - last.frame.stamp_ns) / 1e9
-        if (pose := self._backend.smoother.predict(frame.stamp_ns)) is None:
-            span, bias = (last.frame.stamp_ns, frame.stamp_ns), self._backend.smoother.gyro_bias
-            if (step := tracking.turn_by_gyro(self._imu, *span, bias)) is None:
+        if (pose := self.backend.smoother.predict(frame.stamp_ns)) is None:
+            span, bias = (last.frame.stamp_ns, frame.stamp_ns), self.backend.smoother.gyro_bias
+            if (step := tracking.turn_by_gyro(self.imu, *span, bias)) is None:
                 return tracking.predict_by_velocity(last.view, frame.features, elapsed_s)
             step[:3, 3] = self._odometry.travel(elapsed_s)
             pose = last.view.world_from_camera @ step
         expected = project(pose, self.map.positions[last.view.seen])
-        return Prediction(expected, frame.features.rays)
+        return PredictedRays(expected, frame.features.rays)
 
     def _relocalise(self, frame: NewFrame, localiser: Localiser) -> PosedFrame | None:
         if view := recognise(localiser, frame.features, frame.reading):
-            self._backend.enter(self.map.keyframes[self.map.covisible(view, 1)[0]].submap)
+            self.backend.enter(self.map.keyframes[self.map.covisible(view, 1)[0]].submap)
         return view
 
     def _initialise(self, frame: NewFrame, localiser: Localiser) -> PosedFrame | None:
@@ -224,10 +208,10 @@ class Slam:
         world_from_draft = self._place(draft)
         self._give_up_young_submap()
         indices = adopt(self.map, draft, world_from_draft)
-        self._backend.enter(indices[0])
+        self.backend.enter(indices[0])
         views: dict[int, tuple[int, PosedFrame]] = {}
         for index, each in zip(indices, sorted(draft.keyframes), strict=True):
-            self._backend.measure_scale(self.map.keyframes[index])
+            self.backend.measure_scale(self.map.keyframes[index])
             views[each.number] = each.stamp_ns, self.map.keyframes[index]
         for each in draft.others[::-1]:
             _, later = views[min(number for number in views if number > each.number)]
@@ -239,7 +223,7 @@ class Slam:
             stamp_ns, view = views[number]
             self._record(number, stamp_ns, view)
             if self.mounting and number not in still:
-                self._backend.add(view, stamp_ns, localiser.focal_px)
+                self.backend.add(view, stamp_ns, localiser.focal_px)
         return self.map.keyframes[-1]
 
     def _place(self, draft: DraftMap) -> np.ndarray:
@@ -251,14 +235,14 @@ class Slam:
             pose, depth = last.view.world_from_camera, self.map.depth(last.view)
             step = step_between(last.frame.reading, first.reading)
             if self.metric and step is not None:
-                pose = pose @ stretched(step, 1 / self._backend.gauge.unit)
-            elif (reckoned := self._backend.smoother.predict(first.stamp_ns)) is not None:
+                pose = pose @ stretched(step, 1 / self.backend.gauge.unit)
+            elif (reckoned := self.backend.smoother.predict(first.stamp_ns)) is not None:
                 pose = reckoned
         stretch = depth / draft.map.depth(keyframe)
         return similarity_moving(keyframe.world_from_camera, pose, stretch)
 
     def _give_up_young_submap(self) -> None:
-        submap = self._backend.submap
+        submap = self.backend.submap
         young = list(range(submap, len(self.map.keyframes)))
         if submap < self._loaded or not 0 < len(young) <= YOUNG_KEYFRAMES:
             return
@@ -266,10 +250,10 @@ class Slam:
             kept = [each for each in self._history if each[1].keyframe < submap]
             self._history, self._last = deque(kept, MAX_POSES), None
             self.map.truncate(submap)
-            self._backend.enter(0)
+            self.backend.enter(0)
 
     def _extend_map(self, frame: NewFrame, view: PosedFrame, focal_px: float) -> Keyframe:
-        index = self.map.add_keyframe(view, frame.stamp_ns, self._backend.submap)
+        index = self.map.add_keyframe(view, frame.stamp_ns, self.backend.submap)
         self.map.keyframes[index].reading = frame.reading
         mapping.cull(self.map, index)
         mapping.triangulate(self.map, index, focal_px)
@@ -290,7 +274,7 @@ class Slam:
         if not len(view.seen):  # adjustment left it no landmark
             return self._without_pose(frame)
         self._record(frame.number, frame.stamp_ns, view)
-        backend, odometry, gauge = self._backend, self._odometry, self._backend.gauge
+        backend, odometry, gauge = self.backend, self._odometry, self.backend.gauge
         self._last, self._initialiser = _Tracked(frame, view), Initialiser()
         odometry.per_unit, odometry.scale_sigma = backend.local_scale or (gauge.unit, 0.0)
         map_from_camera = moved(gauge.map_from_world(backend.submap), view.world_from_camera)
@@ -331,7 +315,7 @@ class Slam:
         stamps_ns = np.array([stamp_ns for stamp_ns, _, _ in poses], np.int64)
         numbers = np.array([number for _, _, number in poses], int)
         submaps = np.array([self.map.keyframes[pose.keyframe].submap for _, pose, _ in poses], int)
-        gauge = self._backend.gauge
+        gauge = self.backend.gauge
         frames = {each: gauge.map_from_world(each) for each in set(submaps.tolist())}
         matrices = [
             moved(frames[submap], self.map.world_from(pose))

@@ -22,7 +22,7 @@ from dualbr_ros.perception.slam.inertial import (
     metres_per_unit,
 )
 from dualbr_ros.perception.slam.map import Map, PosedFrame
-from dualbr_ros.perception.slam.prior import ANY, Prior
+from dualbr_ros.perception.slam.prior import ANY, MarginalPrior
 from dualbr_ros.perception.slam.reprojection import Normal
 from dualbr_ros.perception.slam.scale import Scale
 
@@ -66,7 +66,7 @@ class Smoother:
         self._imu, self._doubt, self._misfits = imu, 0.0, 0
         self._shared, self._covariance = np.zeros(SHARED), np.diag(SIGMAS**2)
         self._states: list[_State] = []
-        self._prior: Prior | None = None
+        self._prior: MarginalPrior | None = None
         self.scale: Scale | None = None  # of the map around the camera
 
     @property
@@ -242,9 +242,9 @@ class Smoother:
             hessian[:6, :6] += STIFF * np.eye(6)
         return Normal(sum(term.cost for _, term in parts), hessian, gradient)
 
-    def _oldest(self) -> Prior:
+    def _oldest(self) -> MarginalPrior:
         if self._prior is None:
-            self._prior = Prior.of_calibration(
+            self._prior = MarginalPrior.of_calibration(
                 self._states[0].motion, self._shared, self._covariance
             )
         return self._prior

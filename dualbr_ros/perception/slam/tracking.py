@@ -23,7 +23,7 @@ MAX_GYRO_S = 3.0  # between two frames
 MAX_VELOCITY_S = 0.2
 
 
-class Prediction(NamedTuple):
+class PredictedRays(NamedTuple):
     """Rays that lie close together where a landmark and a feature are the same corner."""
 
     landmarks: np.ndarray
@@ -44,13 +44,13 @@ def turn_by_gyro(
 
 def predict_by_velocity(
     last: PosedFrame, features: Features, elapsed_s: float
-) -> Prediction | None:
+) -> PredictedRays | None:
     """Move both frames' corners to the instant halfway, each at the velocity of its own frame."""
     before, after = last.features.velocities, features.velocities
     if before is None or after is None or not 0 < elapsed_s <= MAX_VELOCITY_S:
         return None
     ahead = last.features.rays + before * elapsed_s / 2
-    return Prediction(ahead[last.matched], features.rays - after * elapsed_s / 2)
+    return PredictedRays(ahead[last.matched], features.rays - after * elapsed_s / 2)
 
 
 class Localiser:
@@ -60,7 +60,7 @@ class Localiser:
         self.map, self.focal_px = map_, focal_px
 
     def follow(
-        self, features: Features, last: PosedFrame, prediction: Prediction | None = None
+        self, features: Features, last: PosedFrame, prediction: PredictedRays | None = None
     ) -> PosedFrame | None:
         """Go on from the last frame or, if that fails, from the keyframes round it."""
         guided = self._predicted(last, features, prediction) if prediction else None
@@ -79,7 +79,7 @@ class Localiser:
         return self._from_matches(known, features, matches, excluded)
 
     def _predicted(
-        self, last: PosedFrame, features: Features, prediction: Prediction
+        self, last: PosedFrame, features: Features, prediction: PredictedRays
     ) -> PosedFrame | None:
         matches = match_nearby(
             last.features.descriptors[last.matched],
@@ -112,7 +112,10 @@ class Localiser:
         rays = geometry.project(guess.world_from_camera, self.map.positions[landmarks])
         inside = np.all((rays >= features.rays.min(0)) & (rays <= features.rays.max(0)), axis=1)
         rays, expected = rays[inside], landmarks[inside]
-        points, descriptors = self.map.positions[expected], self.map.landmarks["descriptor"][expected]
+        points, descriptors = (
+            self.map.positions[expected],
+            self.map.landmarks["descriptor"][expected],
+        )
         sought, found = match_nearby(descriptors, rays, features.descriptors, features.rays, radius)
         if len(found) < MIN_INLIERS:
             return None
@@ -142,10 +145,7 @@ class Localiser:
 def normal(map_: Map, view: PosedFrame, focal_px: float) -> reprojection.Normal:
     """The normal equations of a view's position and rotation, in its axes, given the map."""
     points, rays = map_.positions[view.seen], view.features.rays[view.matched]
-    seen = reprojection.Observations.of_one_camera(rays)
-    at = reprojection.linearise(view.world_from_camera[None], points, seen, focal_px)
-    jacobian, errors = at.by_pose.reshape(-1, 6), at.errors.ravel()
-    return reprojection.Normal(errors @ errors, jacobian.T @ jacobian, jacobian.T @ errors)
+    return reprojection.pose_normal(view.world_from_camera, points, rays, focal_px)
 
 
 def covariance(map_: Map, view: PosedFrame, focal_px: float) -> np.ndarray:

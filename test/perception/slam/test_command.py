@@ -49,7 +49,7 @@ def test_a_map_that_cannot_be_saved_does_not_cost_the_trajectory(
             bag.write_image("left", image, index * stage.period_ns, "left", info)
     monkeypatch.setattr(Slam, "save_map", full_disk)
     assert main(["slam", "run.mcap", "--out", "path.txt", "--save-map", "map.npz"]) == 2
-    assert "--save-map failed: No space" in capsys.readouterr().err
+    assert "No space" in capsys.readouterr().err
     assert len(np.loadtxt("path.txt")) == len(footage)
 
 

@@ -46,8 +46,8 @@ def samples(path, seconds, noise=1.0):
 def fly(aisle, path, seconds, slam=None, covered=(), late_ns=0, gains=(1, 1)):
     slam, times_s = slam or Slam(aisle.lens, imu=MOUNT), np.arange(0, seconds, PERIOD_S)
     for stamp_ns, rate, force in samples(path, seconds):
-        slam.add_gyro(stamp_ns + late_ns, rate * gains[0])
-        slam.add_accel(stamp_ns + late_ns, force * gains[1])
+        slam.imu.add_gyro(stamp_ns + late_ns, rate * gains[0])
+        slam.imu.add_accel(stamp_ns + late_ns, force * gains[1])
     estimates = [
         slam.track(aisle.shoot(path(time_s)) * (index not in covered), round(time_s * 1e9))
         for index, time_s in enumerate(times_s)
@@ -139,7 +139,7 @@ def test_an_imu_that_is_wrong_is_found_out_and_does_no_harm(aisle, degrees, sign
     run = fly(
         aisle, pose_at, 4.5, Slam(aisle.lens, imu=Imu(rotation=axes.tolist())), gains=(1, sign)
     )
-    assert run.slam.imu_disagrees
+    assert run.slam.backend.smoother.disagrees
     assert not any(it.metric or it.level for it in run.estimates)
     ours = run.slam.trajectory()
     true = np.array([pose_at(stamp_ns / 1e9)[:3, 3] for stamp_ns in ours.stamps_ns])

@@ -35,7 +35,7 @@ def test_a_lap_is_tracked_and_closed_and_evo_agrees(loop, mapped, tmp_path):
     accuracy = ours.against(true)
     assert accuracy.tracked > 0.95
     assert accuracy.ate_share < 0.01
-    assert mapped.slam.loops_closed
+    assert mapped.slam.backend.loops_closed
     assert not ours.metric
 
     for name, trajectory in (("true", true), ("ours", ours)):

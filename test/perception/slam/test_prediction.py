@@ -46,7 +46,7 @@ def test_a_swing_over_repeated_tiles_is_followed(tiles, sensor):
     slam, given = Slam(aisle.lens, imu=MOUNT), {}
     for time_s in np.arange(0, COUNT / 20, 0.005) if sensor == "gyro" else ():
         rate = MOUNT.camera_from_imu.T @ rate_at(pose, time_s)
-        slam.add_gyro(round(time_s * 1e9) - MOUNT.time_offset_ns, rate)
+        slam.imu.add_gyro(round(time_s * 1e9) - MOUNT.time_offset_ns, rate)
     for index, image in enumerate(images):
         if sensor == "velocity":
             given = {"velocity": velocity_at(aisle, pose, index / 20)}
@@ -61,7 +61,7 @@ def test_a_gyro_that_is_wrong_does_no_harm(stage):
     aisle = stage(1).shelves(3)
     slam = Slam(aisle.lens)
     for index in range(200):
-        slam.add_gyro(index * 5_000_000, (3, -2, 1))
+        slam.imu.add_gyro(index * 5_000_000, (3, -2, 1))
     run = aisle.run([aisle.pose(0.15 * index) for index in range(15)], slam=slam)
     assert run.accuracy.tracked == 1
     assert run.accuracy.ate_share < 0.005

@@ -91,7 +91,7 @@ def with_twins(stage, seed, width, height):
 @pytest.mark.parametrize("size", [(1.1, 0.9), (3.5, 2.0)], ids=["a fifth", "the whole view"])
 def test_twin_posters_close_no_loop(stage, size):
     run = with_twins(stage, 3, *size).run(along(stage, 0, 14))
-    assert run.slam.loops_closed == 0
+    assert run.slam.backend.loops_closed == 0
     assert run.accuracy.tracked == 1
     assert run.accuracy.ate_share < 0.005
 
