@@ -8,7 +8,6 @@ import numpy as np
 
 from dualbr_ros.cli import options
 from dualbr_ros.pipeline.offline import calibrated
-from dualbr_ros.reconstruct.calibration import Calibration
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,8 +26,13 @@ def run(args: argparse.Namespace) -> None:
     with options.output_file(args, recording) as draft:
         fit = calibrated(recording)
         fit.rig.save(draft)
-    print(f"{args.out}: from {fit.pairs} pairs, timing ±{fit.timing_error:.1%} of the exposure")
-    before, errors = _by_key(recording.rig.model_dump()), _errors(fit)
+    timing = f"timing ±{fit.timing_error:.1%} of the exposure"
+    print(f"{args.out}: from {len(fit.solved)} pairs, {timing}")
+    before = _by_key(recording.rig.model_dump())
+    errors = {
+        key: f", ±{math.degrees(error):.1f}°" if key == "imu.rotation" else f", ±{error:.1g}"
+        for key, error in fit.errors.items()
+    }
     for key, value in _by_key(fit.rig.model_dump(exclude_unset=True, exclude_none=True)).items():
         origin = recording.origins.get(key, "the guess" if guess else "the default")
         if value != before.get(key):
@@ -46,17 +50,6 @@ def _by_key(content: dict[str, Any]) -> dict[str, Any]:
         elif name != "version":
             values[name] = section
     return values
-
-
-def _errors(fit: Calibration) -> dict[str, str]:
-    """The standard error of each key that has one."""
-    errors = {key: f", ±{error:.1g}" for key, error in fit.errors.items()}
-    if not fit.imu:
-        return errors
-    return errors | {
-        "imu.rotation": f", ±{math.degrees(fit.imu.rotation_error):.1f}°",
-        "imu.time_offset": f", ±{fit.imu.time_error:.1g}",
-    }
 
 
 def _short(key: str, value: Any) -> Any:

@@ -20,9 +20,9 @@ def calibrated(recording: Recording) -> Calibration:
     fit, stated = calibrate(recording.with_progress(), recording.rig), recording.camera_from_imu
     for warning in fit.warnings:
         recording.warn(warning)
-    if stated is not None and fit.imu and fit.rig.imu:
+    if stated is not None and "imu.rotation" in fit.errors and fit.rig.imu:
         turn = Rotation.from_matrix(fit.rig.imu.camera_from_imu @ stated[:3, :3].T).magnitude()
-        if turn > MAX_TF_ERROR + 3 * fit.imu.rotation_error:
+        if turn > MAX_TF_ERROR + 3 * fit.errors["imu.rotation"]:
             recording.warn(
                 f"the IMU's axes are {math.degrees(turn):.0f}° from its frame in /tf_static, so "
                 "the footage's are taken: correct that frame for other nodes"

@@ -1,6 +1,6 @@
 """Where a recording's percepts go: a folder of files, or a bag with the live graph's topics."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import cv2
@@ -9,7 +9,6 @@ import numpy as np
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.perception.depth import Cloud, DepthMap, DepthPainter
 from dualbr_ros.perception.segmentation import overlay
-from dualbr_ros.perception.slam import SlamEstimate
 from dualbr_ros.pipeline.perceiver import Perceiver, Percept
 from dualbr_ros.pipeline.stages import UNSCALED
 from dualbr_ros.recordings.bags import geometry
@@ -50,9 +49,13 @@ def write_bag(path: Path, seen: Seen, perceiver: Perceiver) -> Cloud:
             stamp_ns, camera = frame.stamp_ns, frame.frame_id.lstrip("/") or GS_FRAME
             recorded_ns = stamp_ns if frame.recorded_ns is None else frame.recorded_ns
             bag.write_image("mid", frame.image, stamp_ns, camera, frame.camera_info, recorded_ns)
-            _write_maps(bag, frame, percept, paint, camera, recorded_ns)
-            if percept.estimate:
-                _write_pose(bag, percept.estimate, stamp_ns, camera, recorded_ns)
+            head = header(stamp_ns, camera)
+            for topic, values in _images(frame, percept, paint).items():
+                bag.write_array(f"/dualbr/{topic}", values, head, recorded_ns)
+            if percept.estimate and frame.camera_info:
+                bag.write_info("/dualbr/depth/camera_info", frame.camera_info, head, recorded_ns)
+            for topic, message in _geometry(frame, percept, camera):
+                bag.write_message(topic, message, recorded_ns)
         trajectory, cloud = perceiver.trajectory(), perceiver.cloud()
         head = header(stamp_ns, "map" + UNSCALED * (not trajectory.metric))
         if len(trajectory):
@@ -74,43 +77,30 @@ def _maps(percept: Percept) -> tuple[np.ndarray, np.ndarray]:
     return percept.labels, unknown if percept.depth is None else percept.depth
 
 
-def _write_maps(
-    bag: BagWriter,
-    frame: CameraImage,
-    percept: Percept,
-    paint: DepthPainter,
-    camera: str,
-    recorded_ns: int,
-) -> None:
+def _images(frame: CameraImage, percept: Percept, paint: DepthPainter) -> dict[str, np.ndarray]:
     labels, depth = _maps(percept)
-    head, info = header(frame.stamp_ns, camera), frame.camera_info
-    found = DepthMap(1 / depth, percept.metric)
-    for topic, values in {
+    return {
         "segmentation/labels": labels,
         "segmentation/overlay": overlay(frame.image, labels),
-        "depth/relative": found.inverse,
+        "depth/relative": 1 / depth,
         "depth/preview": paint(depth),
         **({"depth/image": depth} if percept.metric else {}),
-    }.items():
-        bag.write_array(f"/dualbr/{topic}", values, head, recorded_ns)
-    if info and info.calibrated:
-        bag.write_info("/dualbr/depth/camera_info", info, head, recorded_ns)
-        points = found.points(frame.image, Lens.from_info(info), POINT_STRIDE)
-        head = header(frame.stamp_ns, camera + UNSCALED * (not percept.metric))
-        bag.write_message("/dualbr/depth/points", geometry.point_cloud(head, *points), recorded_ns)
+    }
 
 
-def _write_pose(
-    bag: BagWriter, estimate: SlamEstimate, stamp_ns: int, camera: str, recorded_ns: int
-) -> None:
+def _geometry(frame: CameraImage, percept: Percept, camera: str) -> Iterator[tuple[str, object]]:
+    """An image's points and pose, by topic, as far as it has them."""
+    if not ((estimate := percept.estimate) and frame.camera_info):
+        return
+    found, lens = DepthMap(1 / _maps(percept)[1], percept.metric), Lens.from_info(frame.camera_info)
+    head = header(frame.stamp_ns, camera + UNSCALED * (not percept.metric))
+    points = found.points(frame.image, lens, POINT_STRIDE)
+    yield "/dualbr/depth/points", geometry.point_cloud(head, *points)
     in_map, in_odom = estimate.map_from_camera, estimate.odom_from_camera
     if in_map is None or in_odom is None or estimate.covariance is None:
         return
-    map_, odom, child = (
-        name + UNSCALED * (not estimate.metric) for name in ("map", "odom", camera)
-    )
-    pose = in_odom, estimate.covariance
-    message = geometry.odometry(header(stamp_ns, odom), child, *pose, *estimate.twist or ())
-    bag.write_message("/dualbr/slam/odometry", message, recorded_ns)
+    map_, odom, child = (it + UNSCALED * (not estimate.metric) for it in ("map", "odom", camera))
+    pose = header(frame.stamp_ns, odom), child, in_odom, estimate.covariance
+    yield "/dualbr/slam/odometry", geometry.odometry(*pose, *estimate.twist or ())
     links = (map_, odom, in_map @ np.linalg.inv(in_odom)), (odom, child, in_odom)
-    bag.write_message("/tf", geometry.transforms(stamp_ns, links), recorded_ns)
+    yield "/tf", geometry.transforms(frame.stamp_ns, links)

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from dualbr_ros.imaging.lens import Lens
+from dualbr_ros.perception import matching
 from dualbr_ros.perception.depth import (
     CameraPose,
     DepthFusion,
@@ -18,7 +19,7 @@ from dualbr_ros.perception.depth import (
     StereoDepth,
 )
 from dualbr_ros.perception.segmentation import MotionSegmenter
-from dualbr_ros.perception.slam import Slam, SlamEstimate
+from dualbr_ros.perception.slam import Slam, SlamEstimate, reprojection
 
 UNSCALED = "_unscaled"  # ends the name of each frame whose lengths are not metres
 
@@ -77,6 +78,15 @@ class DepthStage:
         if self._fuse:
             self.fusion.add(image, seen.lens, found, pose._replace(epoch=epoch), labels)
         return stereo.alone() if stereo and stereo.fixes_scale and not pose.metric else found
+
+
+def warm_up_slam() -> None:
+    """Compile SLAM's kernels, or load them, so that no image has to wait."""
+    rays, descriptors = np.zeros((2, 2)), np.zeros((2, 32), np.uint8)
+    matching.match_anywhere(descriptors, descriptors)
+    matching.match_nearby(descriptors, rays, descriptors, rays, 1)
+    seen = reprojection.Observations(np.zeros(2, int), np.arange(2), rays)
+    reprojection.bundle_adjust(np.eye(4)[None], np.ones((2, 3)), seen, 1, 1, 1)
 
 
 def warm_up() -> None:

@@ -111,7 +111,8 @@ def test_a_gyro_that_fits_no_rotation_costs_the_calibration_only_its_imu(footage
     pairs = [(*scene.pair(index), list(other.gyro(index))) for index in range(10)]
     fit = calibrate(pairs, guess := scene.rig_with_imu())
     assert fit.rig.rs.line_delay == pytest.approx(scene.rig.rs.line_delay, rel=0.05)
-    assert (fit.imu, fit.rig.imu) == (None, guess.imu)
+    assert fit.rig.imu == guess.imu
+    assert "imu.rotation" not in fit.errors
     assert any("no rotation makes" in warning for warning in fit.warnings)
 
 

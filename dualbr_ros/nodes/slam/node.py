@@ -39,7 +39,7 @@ from dualbr_ros.perception import slam as core
 from dualbr_ros.perception.slam.odometry_buffer import OdometryBuffer
 from dualbr_ros.pipeline import priority
 from dualbr_ros.pipeline.other_sensors import NO_MOUNTING, WRONG_MOUNTING
-from dualbr_ros.pipeline.stages import locate
+from dualbr_ros.pipeline.stages import locate, warm_up_slam
 from dualbr_ros.pipeline.troubles import OK, WARN
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class SlamNode(Companion):
         with self._lock:
             path = Path(given.map).expanduser() if given.map else None
             self._slam = core.Slam(map_path=path, imu=self._imu)
-        core.warm_up()
+        warm_up_slam()
         synced = [CONFIDENCE, MOVING, DISPARITY]
         if given.predict:
             synced.append(VELOCITY)
@@ -117,7 +117,9 @@ class SlamNode(Companion):
         if self._tree and frame.stamp_ns < self._last_ns:
             self._tree.rewind()
         self._last_ns = frame.stamp_ns
-        odometry = self._robot_odometry(frame)
+        camera_from_base = self._pose_in_camera(self._robot_frame, frame)
+        mount = None if camera_from_base is None else np.linalg.inv(camera_from_base)
+        odometry = self._robot_poses.of_camera(frame.stamp_ns, mount)
         mounting = mounted(self._imu, self._pose_in_camera(self._accel_frame or "", frame))
         with self._lock:
             self._slam.mounting = mounting
@@ -157,11 +159,6 @@ class SlamNode(Companion):
         if force := force_in(message):
             self._slam.imu.add_accel(header_stamp_ns(message), force)
             self._accel_frame = message.header.frame_id
-
-    def _robot_odometry(self, frame: SyncedImage) -> dict[str, np.ndarray]:
-        camera_from_base = self._pose_in_camera(self._robot_frame, frame)
-        mount = None if camera_from_base is None else np.linalg.inv(camera_from_base)
-        return self._robot_poses.of_camera(frame.stamp_ns, mount)
 
     def _pose_in_camera(self, frame_id: str, frame: SyncedImage) -> np.ndarray | None:
         camera, other = frame.header.frame_id.lstrip("/"), frame_id.lstrip("/")

@@ -1,7 +1,7 @@
 """Label images: new ids, matching two of them, scoring them and drawing them."""
 
-import itertools
 from collections.abc import Iterator
+from itertools import cycle
 
 import cv2
 import numpy as np
@@ -10,7 +10,6 @@ from scipy.optimize import linear_sum_assignment
 from dualbr_ros.perception.pinhole import colour
 from dualbr_ros.perception.segmentation import masks
 
-MAX_ID = 2**16 - 1
 MIN_SCORED_SHARE = 0.01  # of the image; a true object that shows less is a sliver at its edge
 TINT = 0.45
 HUES, HUE_STEP = 180, 111  # the golden ratio, so that close ids differ most
@@ -22,7 +21,7 @@ _PALETTE = cv2.cvtColor(
 
 def new_ids() -> Iterator[int]:
     """1, 2, 3 and so on, starting again when mono16 is full."""
-    return (1 + number % MAX_ID for number in itertools.count())
+    return cycle(range(1, 2**16))
 
 
 def match_ids(labels: np.ndarray, others: np.ndarray) -> dict[int, tuple[int, float]]:

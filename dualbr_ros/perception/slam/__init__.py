@@ -3,4 +3,3 @@
 from dualbr_ros.perception.slam.estimate import SlamEstimate, State
 from dualbr_ros.perception.slam.slam import Slam
 from dualbr_ros.perception.slam.trajectory import Accuracy, Trajectory
-from dualbr_ros.perception.slam.warm_up import warm_up

@@ -60,7 +60,7 @@ def movable(window: Sequence[Keyframe]) -> list[PosedFrame]:
 def around(map_: Map, views: Sequence[PosedFrame]) -> list[Keyframe]:
     """The other keyframes that see most of these views' landmarks."""
     taken, landmarks = set(map(id, views)), np.unique(np.concatenate([it.seen for it in views]))
-    sharing = (map_.keyframes[index] for index in map_.observing(landmarks))
+    sharing = (map_.keyframes[index] for index in map_.covisible(landmarks))
     return [each for each in sharing if id(each) not in taken][:FIXED_KEYFRAMES]
 
 

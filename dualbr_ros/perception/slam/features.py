@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from dualbr_ros.compiled import jit
 from dualbr_ros.imaging.lens import Lens
 from dualbr_ros.imaging.pixels import grey
 from dualbr_ros.perception.pinhole import check_image, shrunk
@@ -21,8 +21,8 @@ MIN_CONFIDENCE = 0.25  # below this, a reconstructed corner is as likely an arte
 MAX_RAY = 3.0  # 72° off the axis, where a fisheye's view no longer fits a pinhole's
 INSTANT_S = 1e-4  # over which a velocity is taken through the lens
 _RING = np.array([0, 1, 2, 3, 3, 3, 2, 1, 0, -1, -2, -3, -3, -3, -2, -1])  # FAST's, as a sine
-_PATCH = np.indices((PATCH_PX, PATCH_PX + 1))[::-1] - PATCH_PX // 2  # 32 wide, for the vector unit
-_ACROSS, _DOWN = (_PATCH * (np.hypot(*_PATCH) < PATCH_PX / 2)).reshape(2, -1).astype(np.float32)
+_PATCH = np.indices((PATCH_PX, PATCH_PX))[::-1] - PATCH_PX // 2
+_MOMENTS = (_PATCH * (np.hypot(*_PATCH) < PATCH_PX / 2)).reshape(2, -1).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -152,22 +152,12 @@ def _in_turn(cells: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return order[np.argsort(ranks.astype("u2") << 8 | weakness[order], kind="stable")]
 
 
-@jit(error_model="numpy", fastmath=True)
 def _orientations(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """The direction from each corner to its patch's centroid, in degrees."""
-    degrees, patch = np.empty(len(corners)), np.empty(_ACROSS.shape, np.uint8)
-    radius = PATCH_PX // 2
-    for n in range(len(corners)):
-        for v in range(PATCH_PX):  # one long sum is several times faster than one for each row
-            row, into = image[corners[n, 1] + v - radius, corners[n, 0] - radius :], patch[32 * v :]
-            for u in range(32):
-                into[u] = row[u]
-        across, down = np.float32(0), np.float32(0)
-        for i in range(len(patch)):
-            across += np.float32(patch[i]) * _ACROSS[i]
-            down += np.float32(patch[i]) * _DOWN[i]
-        degrees[n] = np.degrees(np.arctan2(down, across)) % 360
-    return degrees
+    left, top = corners[:, :2].T - PATCH_PX // 2
+    patches = sliding_window_view(image, _PATCH.shape[1:])[top, left].reshape(len(corners), -1)
+    across, down = _MOMENTS @ patches.astype(np.float32).T
+    return np.asarray(np.degrees(np.arctan2(down, across)) % 360)
 
 
 def _offsets(image: np.ndarray, corners: np.ndarray) -> np.ndarray:

@@ -21,12 +21,6 @@ def rotation_vector(pose: np.ndarray) -> np.ndarray:
     return np.asarray(Rotation.from_matrix(pose[:3, :3]).as_rotvec())
 
 
-def skew(vector: np.ndarray) -> np.ndarray:
-    """The matrix of the cross product with this vector."""
-    x, y, z = vector
-    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-
-
 def angle_of(similarity: np.ndarray) -> float:
     """By how many radians it turns."""
     cosine = (np.trace(similarity[:3, :3]) / scale_of(similarity) - 1) / 2

@@ -88,11 +88,6 @@ class Preintegration:
         """The 3×3 `start_from_end`."""
         return np.asarray(self.measured.deltaRij().matrix())
 
-    @property
-    def mean_force(self) -> np.ndarray:
-        """The mean specific force, in the axes of the start."""
-        return np.asarray(self.measured.deltaVij()) / self.span_s
-
     def predict(self, start: NavState, shared: np.ndarray) -> NavState:
         """The camera at the end, by dead reckoning."""
         mount, before = geometry.rotation(shared[MOUNT]), start.world_from_camera[:3, :3]
@@ -127,7 +122,7 @@ class Preintegration:
         theirs, wanted = factor.linearize(values).jacobian()
 
         jacobian = np.zeros((9, 2 * OWN + SHARED))
-        by_shared, lever = jacobian[:, 2 * OWN :], geometry.skew(self.lever_m)
+        by_shared, lever = jacobian[:, 2 * OWN :], np.cross(np.eye(3), self.lever_m)
         for k, motion in enumerate((start, end)):
             by_turn, by_shift, by_velocity = (theirs[:, OWN * k + i :][:, :3] for i in (0, 3, 6))
             by_shift = by_shift @ mounts[k].T

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+import gtsam
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from dualbr_ros.perception.slam import geometry, pose_graph
+from dualbr_ros.perception.slam import geometry
 from dualbr_ros.perception.slam.map import LINKS, NONE, Map, PosedFrame
 from dualbr_ros.perception.slam.recognition import recognise
 from dualbr_ros.perception.slam.tracking import Localiser
@@ -16,6 +17,7 @@ MIN_TWINS = 15  # features that have both an old and a new landmark, which give 
 MAX_DISAGREEMENT = 0.1  # of the scene's depth, between two keyframes' views of one loop
 MAX_DRIFT = 0.25  # of the shortest way through the map from one end of a loop to the other
 MAX_TURN_DRIFT = 0.5  # rad
+ITERATIONS, HELD_SIGMA = 10, 1e-6  # of the pose graph, and of its first node
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def close(map_: Map, loop: Loop) -> None:
             np.linalg.solve(before[new[:, 0]], loop.old_from_new @ before[new[:, 1]]),
         ]
     )
-    after = pose_graph.optimise(before, np.concatenate([known, new]), a_from_b)
+    after = optimise_pose_graph(before, np.concatenate([known, new]), a_from_b)
     map_.correct(members, after @ np.linalg.inv(before))
     _fuse(map_, loop)
 
@@ -78,6 +80,33 @@ def merge(map_: Map, loop: Loop) -> None:
     for index in members:
         map_.keyframes[index].submap = min(ours, theirs)
     _fuse(map_, loop)
+
+
+def optimise_pose_graph(nodes: np.ndarray, edges: np.ndarray, a_from_b: np.ndarray) -> np.ndarray:
+    """K×4×4 nodes that best fit what was measured along E×2 edges (a, b). The first one stays.
+
+    A node is a similarity (Strasdat, Montiel and Davison, 2010): a keyframe's pose, scaled to its
+    scene's depth, so that any error counts for about as much as it moves the image.
+    """
+    graph, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
+    for index, node in enumerate(nodes):
+        values.insert(index, _similarity(node))
+    held, unit = (gtsam.noiseModel.Isotropic.Sigma(7, sigma) for sigma in (HELD_SIGMA, 1.0))
+    graph.add(gtsam.PriorFactorSimilarity3(0, _similarity(nodes[0]), held))
+    for (a, b), measured in zip(edges.tolist(), a_from_b, strict=True):
+        graph.add(gtsam.BetweenFactorSimilarity3(a, b, _similarity(measured), unit))
+    settings = gtsam.LevenbergMarquardtParams()
+    settings.setMaxIterations(ITERATIONS)
+    settings.setAbsoluteErrorTol(0)
+    found = gtsam.LevenbergMarquardtOptimizer(graph, values, settings).optimize()
+    matrices = np.array([found.atSimilarity3(index).matrix() for index in range(len(nodes))])
+    return np.asarray(matrices / matrices[:, 3:, 3:])
+
+
+def _similarity(matrix: np.ndarray) -> gtsam.Similarity3:
+    """GTSAM's takes x to s·(R·x + t)."""
+    scale = geometry.scale_of(matrix)
+    return gtsam.Similarity3(gtsam.Rot3(matrix[:3, :3] / scale), matrix[:3, 3] / scale, scale)
 
 
 def _sighting(index: int, localiser: Localiser) -> Loop | None:

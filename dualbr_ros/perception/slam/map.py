@@ -169,11 +169,9 @@ class Map:
             if keyframe.scale:
                 keyframe.scale = Scale(keyframe.scale.value / scale, keyframe.scale.sigma)
 
-    def covisible(self, view: PosedFrame, most: int | None = None) -> list[int]:
-        """The keyframes that see a view's landmarks, those that see most first."""
-        return self.observing(view.seen, most)
-
-    def observing(self, landmarks: np.ndarray, most: int | None = None) -> list[int]:
+    def covisible(self, seen: PosedFrame | np.ndarray, most: int | None = None) -> list[int]:
+        """The keyframes that see a view's landmarks, or these, those that see most first."""
+        landmarks = seen.seen if isinstance(seen, PosedFrame) else seen
         shared = Counter(chain.from_iterable(map(self.observers.__getitem__, landmarks.tolist())))
         return [index for index, _ in shared.most_common(most)]
 

@@ -100,12 +100,11 @@ class Odometry:
 
     def _spread(self, shift: np.ndarray, change: float, depth: float) -> None:
         swing = np.eye(6)
-        swing[:3, 3:] = -geometry.skew(shift)  # an error of heading moves all that comes after
+        swing[:3, 3:] = np.cross(shift, np.eye(3))  # an error of heading moves all that follows
         sigmas = np.repeat([DRIFT_SHIFT * depth * self.per_unit, DRIFT_TURN], 3)
         self._drift = swing @ self._drift @ swing.T + np.diag(sigmas**2 * change)
         self._misscaled = self._misscaled + self.scale_sigma * shift
 
     def _converted(self, covariance: np.ndarray, rotation: np.ndarray) -> np.ndarray:
-        change = np.zeros((6, 6))
-        change[:3, :3], change[3:, 3:] = self.per_unit * rotation, rotation
+        change = np.kron(np.diag([self.per_unit, 1]), rotation)
         return change @ covariance @ change.T

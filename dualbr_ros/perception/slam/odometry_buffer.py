@@ -30,25 +30,20 @@ class OdometryBuffer:
         self, stamp_ns: int, base_from_camera: np.ndarray | None
     ) -> dict[str, np.ndarray]:
         """For `Slam.track`: the camera's pose or, without its mounting, the base's position."""
-        if (odom_from_base := self._odom_from_base(stamp_ns)) is None:
-            return {}
-        if base_from_camera is None:
-            return {"position_m": odom_from_base[:3, 3]}
-        return {"odom_from_camera": odom_from_base @ base_from_camera}
-
-    def _odom_from_base(self, stamp_ns: int) -> np.ndarray | None:
-        """Where the robot was, if there are poses near enough to tell."""
         poses = self._poses.copy()
         if len(poses) < 2 or not poses[0][0] <= stamp_ns <= poses[-1][0] + MAX_AHEAD_NS:
-            return None
+            return {}
         while len(poses) > 2 and poses[-2][0] > stamp_ns:
             poses.pop()
         (before_ns, before), (after_ns, after) = poses[-2], poses[-1]
         if after_ns - before_ns > MAX_GAP_NS:
-            return None
+            return {}
         share = (stamp_ns - before_ns) / (after_ns - before_ns)
         step = np.linalg.solve(before, after)
-        return before @ rigid(share * rotation_vector(step), share * step[:3, 3])
+        odom_from_base = before @ rigid(share * rotation_vector(step), share * step[:3, 3])
+        if base_from_camera is None:
+            return {"position_m": odom_from_base[:3, 3]}
+        return {"odom_from_camera": odom_from_base @ base_from_camera}
 
 
 class Reading(NamedTuple):

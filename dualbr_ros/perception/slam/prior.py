@@ -21,13 +21,6 @@ class MarginalPrior(NamedTuple):
     hessian: np.ndarray
     gradient: np.ndarray
 
-    @classmethod
-    def of_calibration(
-        cls, motion: NavState, shared: np.ndarray, covariance: np.ndarray
-    ) -> MarginalPrior:
-        hessian = np.pad(np.linalg.inv(covariance), (OWN, 0))
-        return cls(motion, shared.copy(), hessian, np.zeros(len(hessian)))
-
     def at(self, motion: NavState, shared: np.ndarray) -> Normal:
         moved = np.linalg.solve(self.motion.world_from_camera, motion.world_from_camera)
         others = motion.velocity - self.motion.velocity, shared - self.shared

@@ -28,10 +28,6 @@ class Observations(NamedTuple):
     rays: np.ndarray  # N×2
     held: np.ndarray | None = None  # N: whether the point stays where it is
 
-    @classmethod
-    def of_one_camera(cls, rays: np.ndarray) -> "Observations":
-        return cls(np.zeros(len(rays), int), np.arange(len(rays)), rays)
-
 
 class Linearisation(NamedTuple):
     """Errors in pixels and their Jacobians, each weighted by the robust loss."""
@@ -85,7 +81,8 @@ def pose_normal(
     world_from_camera: np.ndarray, points: np.ndarray, rays: np.ndarray, focal_px: float
 ) -> Normal:
     """The normal equations of one pose, if the points are where they are."""
-    at = linearise(world_from_camera[None], points, Observations.of_one_camera(rays), focal_px)
+    seen = Observations(np.zeros(len(rays), int), np.arange(len(rays)), rays)
+    at = linearise(world_from_camera[None], points, seen, focal_px)
     jacobian, errors = at.by_pose.reshape(-1, 6), at.errors.ravel()
     return Normal(errors @ errors, jacobian.T @ jacobian, jacobian.T @ errors)
 

@@ -12,18 +12,11 @@ from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.inertial import ImuBuffer
 from dualbr_ros.imaging.lens import BODY_FROM_OPTICAL, Lens
 from dualbr_ros.imaging.rig import Imu
-from dualbr_ros.perception.slam import bundle, map_file, mapping, scale, tracking
+from dualbr_ros.perception.slam import bundle, geometry, map_file, mapping, scale, tracking
 from dualbr_ros.perception.slam.backend import Backend
 from dualbr_ros.perception.slam.distortion import ResidualDistortion
 from dualbr_ros.perception.slam.estimate import SlamEstimate, State
 from dualbr_ros.perception.slam.features import Detector
-from dualbr_ros.perception.slam.geometry import (
-    moved,
-    project,
-    similarity_moving,
-    stretched,
-    transform,
-)
 from dualbr_ros.perception.slam.initialisation import DraftMap, Initialiser, NewFrame, adopt
 from dualbr_ros.perception.slam.map import Keyframe, Map, PosedFrame, RelativePose
 from dualbr_ros.perception.slam.odometry import Odometry
@@ -58,7 +51,7 @@ class Slam:
         self._detector: Detector | None = None
         self._distortion = ResidualDistortion()
         self.imu, self._odometry, self._numbers = ImuBuffer(), Odometry(), count()
-        self._begin(map_file.load(map_path) if map_path else Map())
+        self.reset(map_file.load(map_path) if map_path else None)
 
     def track(
         self,
@@ -118,9 +111,15 @@ class Slam:
             self._odometry.skip()
         return self._with_pose(frame, view, localiser.focal_px)
 
-    def reset(self) -> None:
-        """Forget the map and the trajectory."""
-        self._begin(Map())
+    def reset(self, map_: Map | None = None) -> None:
+        """Forget the trajectory, and go on from this map or from none."""
+        map_ = map_ or Map()
+        self.map, self.backend, self._loaded = map_, Backend(map_, self.imu), len(map_.keyframes)
+        self._initialiser = Initialiser()
+        self._history: deque[tuple[int, RelativePose, int]] = deque(maxlen=MAX_POSES)
+        self._last: _Tracked | None = None
+        self._reading: Reading | None = None
+        self._odometry_gauge: tuple[bool, bool] | None = None  # metric and level, with a pose
 
     @property
     def metric(self) -> bool:
@@ -150,20 +149,14 @@ class Slam:
         """The current submap's landmarks, N×3, in `map`."""
         submap = self.backend.submap
         landmarks = self.map.seen_from(self.map.members(submap))
-        return transform(self.backend.gauge.map_from_world(submap), self.map.positions[landmarks])
+        return geometry.transform(
+            self.backend.gauge.map_from_world(submap), self.map.positions[landmarks]
+        )
 
     def save_map(self, path: Path) -> None:
         if not self.map.keyframes:
             raise InputError("there is no map yet")
         map_file.save(self.map, path)
-
-    def _begin(self, map_: Map) -> None:
-        self.map, self.backend, self._loaded = map_, Backend(map_, self.imu), len(map_.keyframes)
-        self._initialiser = Initialiser()
-        self._history: deque[tuple[int, RelativePose, int]] = deque(maxlen=MAX_POSES)
-        self._last: _Tracked | None = None
-        self._reading: Reading | None = None
-        self._odometry_gauge: tuple[bool, bool] | None = None  # metric and level, with a pose
 
     def _read_odometry(
         self, stamp_ns: int, position_m: np.ndarray | None, odom_from_camera: np.ndarray | None
@@ -193,7 +186,7 @@ class Slam:
                 return tracking.predict_by_velocity(last.view, frame.features, elapsed_s)
             step[:3, 3] = self._odometry.travel(elapsed_s)
             pose = last.view.world_from_camera @ step
-        expected = project(pose, self.map.positions[last.view.seen])
+        expected = geometry.project(pose, self.map.positions[last.view.seen])
         return PredictedRays(expected, frame.features.rays)
 
     def _relocalise(self, frame: NewFrame, localiser: Localiser) -> PosedFrame | None:
@@ -235,11 +228,11 @@ class Slam:
             pose, depth = last.view.world_from_camera, self.map.depth(last.view)
             step = step_between(last.frame.reading, first.reading)
             if self.metric and step is not None:
-                pose = pose @ stretched(step, 1 / self.backend.gauge.unit)
+                pose = pose @ geometry.stretched(step, 1 / self.backend.gauge.unit)
             elif (reckoned := self.backend.smoother.predict(first.stamp_ns)) is not None:
                 pose = reckoned
         stretch = depth / draft.map.depth(keyframe)
-        return similarity_moving(keyframe.world_from_camera, pose, stretch)
+        return geometry.similarity_moving(keyframe.world_from_camera, pose, stretch)
 
     def _give_up_young_submap(self) -> None:
         submap = self.backend.submap
@@ -277,7 +270,9 @@ class Slam:
         backend, odometry, gauge = self.backend, self._odometry, self.backend.gauge
         self._last, self._initialiser = _Tracked(frame, view), Initialiser()
         odometry.per_unit, odometry.scale_sigma = backend.local_scale or (gauge.unit, 0.0)
-        map_from_camera = moved(gauge.map_from_world(backend.submap), view.world_from_camera)
+        map_from_camera = geometry.moved(
+            gauge.map_from_world(backend.submap), view.world_from_camera
+        )
         had, tilt_sigma = self._odometry_gauge, gauge.tilt_sigma(backend.submap)
         level = tilt_sigma is not None
         if had is None or ((self.metric, level) > had and not had[0]):
@@ -318,7 +313,7 @@ class Slam:
         gauge = self.backend.gauge
         frames = {each: gauge.map_from_world(each) for each in set(submaps.tolist())}
         matrices = [
-            moved(frames[submap], self.map.world_from(pose))
+            geometry.moved(frames[submap], self.map.world_from(pose))
             for submap, (_, pose, _) in zip(submaps, poses, strict=True)
         ]
         metric = self.metric and frames.keys() <= gauge.scales.keys()

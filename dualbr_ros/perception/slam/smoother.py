@@ -185,7 +185,9 @@ class Smoother:
         """Solve for velocities and calibration, which is nearly linear with the poses held."""
         if not self._shared[SCALE]:
             linked = ((a.view, b.link) for a, b in pairwise(self._states) if b.link)
-            up = sum(view.world_from_camera[:3, :3] @ link.mean_force for view, link in linked)
+            up = sum(
+                view.world_from_camera[:3, :3] @ link.measured.deltaVij() for view, link in linked
+            )
             self._shared[SCALE] = given.value
             self._shared[DOWN] = -GRAVITY * up / np.linalg.norm(up)
         poses = np.array([view.world_from_camera for view in self.views])
@@ -244,9 +246,8 @@ class Smoother:
 
     def _oldest(self) -> MarginalPrior:
         if self._prior is None:
-            self._prior = MarginalPrior.of_calibration(
-                self._states[0].motion, self._shared, self._covariance
-            )
+            known, state = np.pad(np.linalg.inv(self._covariance), (OWN, 0)), self._states[0]
+            self._prior = MarginalPrior(state.motion, self._shared.copy(), known, 0 * known[0])
         return self._prior
 
     def _marginalise(self, map_: Map, focal_px: float) -> None:

@@ -2,17 +2,18 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from dualbr_ros.imaging.inertial import Fault, ImuBuffer
 from dualbr_ros.perception.matching import Pairs, match_anywhere, match_nearby
-from dualbr_ros.perception.slam import geometry, ransac, reprojection
+from dualbr_ros.perception.slam import geometry, reprojection
 from dualbr_ros.perception.slam.features import Features
 from dualbr_ros.perception.slam.map import NONE, Map, PosedFrame
 
 MIN_GUESS_INLIERS = 12
 MIN_INLIERS = 30
-GUESS_ERROR_PX = 4.0
+GUESS_ERROR_PX, POSE_TRIALS = 4.0, 150
 PREDICTION_RADIUS_PX = 20.0
 MIN_PREDICTED_SHARE = 0.25  # of the last frame's inliers; with fewer, the prediction may be wrong
 SEARCH_RADIUS_PX, SEARCHES = 7.0, 3
@@ -63,7 +64,11 @@ class Localiser:
         self, features: Features, last: PosedFrame, prediction: PredictedRays | None = None
     ) -> PosedFrame | None:
         """Go on from the last frame or, if that fails, from the keyframes round it."""
-        guided = self._predicted(last, features, prediction) if prediction else None
+        guided, radius = None, PREDICTION_RADIUS_PX / self.focal_px
+        if prediction:
+            sought = last.features.descriptors[last.matched], prediction.landmarks
+            matches = match_nearby(*sought, features.descriptors, prediction.features, radius)
+            guided = self._from_matches(last, features, matches, frozenset())
         if guided and len(guided.seen) >= MIN_PREDICTED_SHARE * len(last.seen):
             return guided
         if views := [each for each in (guided, self.locate(features, last)) if each]:
@@ -78,18 +83,6 @@ class Localiser:
         matches = match_anywhere(known.features.descriptors[known.matched], features.descriptors)
         return self._from_matches(known, features, matches, excluded)
 
-    def _predicted(
-        self, last: PosedFrame, features: Features, prediction: PredictedRays
-    ) -> PosedFrame | None:
-        matches = match_nearby(
-            last.features.descriptors[last.matched],
-            prediction.landmarks,
-            features.descriptors,
-            prediction.features,
-            PREDICTION_RADIUS_PX / self.focal_px,
-        )
-        return self._from_matches(last, features, matches, frozenset())
-
     def _from_matches(
         self, known: PosedFrame, features: Features, matches: Pairs, excluded: frozenset[int]
     ) -> PosedFrame | None:
@@ -98,7 +91,7 @@ class Localiser:
         if len(found) < MIN_GUESS_INLIERS:
             return None
         points, tolerance = self.map.positions[landmarks], GUESS_ERROR_PX / self.focal_px
-        fit = ransac.absolute_pose(points, features.rays[found], tolerance)
+        fit = _absolute_pose(points, features.rays[found], tolerance)
         if fit is None or fit[1].sum() < MIN_GUESS_INLIERS:
             return None
         guess = self._fit(features, fit[0], found, landmarks)  # all: RANSAC may have only far ones
@@ -140,6 +133,28 @@ class Localiser:
         view = PosedFrame(features, pose, np.full(len(features), NONE))
         view.landmarks[matched[agree]] = landmarks[agree]
         return view
+
+
+def _absolute_pose(
+    points: np.ndarray, rays: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """`world_from_camera`, by P3P and RANSAC, and which matches agree to these focal lengths."""
+    origin = points.mean(axis=0)  # OpenCV works in single precision
+    found, turn, shift, inliers = cv2.solvePnPRansac(
+        points - origin,
+        rays,
+        np.eye(3),
+        np.zeros(4),
+        iterationsCount=POSE_TRIALS,
+        reprojectionError=tolerance,
+        confidence=0.9999,
+        flags=cv2.SOLVEPNP_P3P,
+    )
+    if not (found and np.isfinite([turn, shift]).all()):
+        return None
+    world_from_camera = np.linalg.inv(geometry.rigid(turn.ravel(), shift.ravel()))
+    world_from_camera[:3, 3] += origin
+    return world_from_camera, np.bincount(inliers.ravel(), minlength=len(rays)) > 0
 
 
 def normal(map_: Map, view: PosedFrame, focal_px: float) -> reprojection.Normal:

@@ -1,3 +1,4 @@
 """Fitting a rig to ordinary moving footage, with no target and no truth."""
 
-from dualbr_ros.reconstruct.calibration.rig import Calibration, calibrate
+from dualbr_ros.reconstruct.calibration.cameras import Calibration
+from dualbr_ros.reconstruct.calibration.rig import calibrate

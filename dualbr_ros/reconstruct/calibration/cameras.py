@@ -27,22 +27,23 @@ PASSES = 4
 PRESET = replace(PRESETS["realtime"], least_shrink=1.0, refit_every=1, tolerance=0.0)
 STEADY = 0.15  # an exposure that most pairs show to within this share is the guess's
 ONE_WAY = 0.9  # the mean velocity's share of the mean speed, beyond which the motion has no variety
+DOUBTFUL_TIMING = 0.04  # of the readout; twice this starts to show in the frames
 LINEAR = 1.7  # the power of the tone curve from which one camera has no gamma
 TONE_KNOTS = 18  # every fifteenth level
 CPU = torch.device("cpu")
 
 
-@dataclass(frozen=True)
-class CameraFit:
+@dataclass
+class Calibration:
     rig: Rig
     solved: list[tuple[Measurement, PhysicsEstimate]]  # the pairs that it rests on
-    errors: dict[str, float]  # the standard error of `rs.start_delay` and `rs.line_delay`
+    errors: dict[str, float]  # the standard error of each fitted key that has one, in s or rad
     timing_error: float  # in GS exposures: that of a row's time, at the worse edge
-    one_way: bool  # whether the motion kept one direction, so that a delay looks like a shift
+    warnings: list[str]  # one line each, with a remedy
 
 
 @torch.inference_mode()
-def fit_cameras(pairs: Sequence[Measurement], guess: Rig) -> CameraFit:
+def fit_cameras(pairs: Sequence[Measurement], guess: Rig) -> Calibration:
     """Fit a rig to pairs that were stated with this guess, their RS images as they came."""
     mirrored, rows = _is_mirrored(pairs), pairs[0].rig.rs.rows
     pairs = [_unmirrored(pair, mirrored) for pair in pairs]
@@ -66,8 +67,7 @@ def fit_cameras(pairs: Sequence[Measurement], guess: Rig) -> CameraFit:
     tones = np.broadcast_arrays(*(each.fit.photometry.in_levels(rig, levels) for _, each in solved))
     curves = np.maximum.accumulate(255 * np.median(tones, axis=0), axis=1).clip(0, 255)
     rig = rig.changed(rs={"tone": curves.round(1).tolist()})
-    errors, timing_error = _errors(tracker.state, rig)
-    return CameraFit(rig, solved, errors, timing_error, _is_one_way(solved))
+    return _judged(rig, solved, tracker.state)
 
 
 def _with_gammas(rig: Rig, solved: list[tuple[Measurement, PhysicsEstimate]]) -> Rig:
@@ -122,14 +122,20 @@ def _explained(solutions: list[Solution], final: bool) -> list[tuple[Measurement
     )
 
 
-def _errors(state: RigState, rig: Rig) -> tuple[dict[str, float], float]:
+def _judged(
+    rig: Rig, solved: list[tuple[Measurement, PhysicsEstimate]], state: RigState
+) -> Calibration:
+    """The rig with its standard errors, and what the footage has left in doubt."""
     timing, readout = [Part.DELAY, Part.READOUT], rig.rs.line_delay * (rig.rs.rows or 0)
     covariance = state.covariance[np.ix_(timing, timing)] * readout**2
     first, last = np.sqrt([covariance[0, 0], covariance.sum()]).tolist()
     of_line = rig.rs.line_delay * float(state.sigma[Part.READOUT])
-    return {"rs.start_delay": first, "rs.line_delay": of_line}, max(first, last) / rig.gs.exposure
-
-
-def _is_one_way(solved: list[tuple[Measurement, PhysicsEstimate]]) -> bool:
+    errors, warnings = {"rs.start_delay": first, "rs.line_delay": of_line}, []
     flows = torch.stack([each.motion.warp().flow.mean(dim=(1, 2)) for _, each in solved])
-    return bool(flows.mean(dim=0).norm() > ONE_WAY * flows.square().sum(dim=1).mean().sqrt())
+    if flows.mean(dim=0).norm() > ONE_WAY * flows.square().sum(dim=1).mean().sqrt():
+        warnings.append("all motion goes one way, so a delay looks like a shift: swing back too")
+    if max(first, last) > DOUBTFUL_TIMING * solved[0][0].readout:
+        warnings.append(
+            "the footage shows the timing only roughly: record faster motion, or more of it"
+        )
+    return Calibration(rig, solved, errors, max(first, last) / rig.gs.exposure, warnings)

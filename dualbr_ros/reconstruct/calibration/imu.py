@@ -1,7 +1,7 @@
 """The IMU's rotation and time offset, from the turns that the gyro feels and the GS camera sees."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 from dualbr_ros.errors import InputError
 from dualbr_ros.imaging.imu import GyroSample
 from dualbr_ros.imaging.inertial import ImuBuffer, Signal
-from dualbr_ros.imaging.lens import Lens
-from dualbr_ros.imaging.rig import Imu, Rig
+from dualbr_ros.imaging.rig import Imu, LensModel, Rig
+from dualbr_ros.reconstruct.calibration.cameras import Calibration
 from dualbr_ros.reconstruct.calibration.mount import (
     MountFit,
     SeenRotation,
@@ -36,20 +36,14 @@ LEAST_TURN = 0.01  # rad
 REACH_S = 0.15  # of the search, on each side of the guessed time offset
 ROUGH_STEP_S, FINE_REACH_S, FINE_STEP_S = 3e-3, 8e-3, 2e-4
 MOUNTING = np.radians(2)  # by which a turn that is seen errs, besides its standard error
+DOUBTFUL_ROTATION, DOUBTFUL_TIME = np.radians(3), 1e-3  # the latter is 45° of a shake at 120 Hz
 MAX_UNEXPLAINED = 0.3  # of the turns' variation
-
-
-@dataclass(frozen=True)
-class ImuFit:
-    imu: Imu
-    rotation_error: float  # rad: the standard error about the worst axis
-    time_error: float  # seconds
 
 
 class ImuFootage:
     """Gathers what the fit needs while the pairs go by, and keeps no images."""
 
-    def __init__(self, rig: Rig, lens: Lens | None) -> None:
+    def __init__(self, rig: Rig, lens: LensModel | None) -> None:
         self._rig, self._lens, self._guess = rig, lens, rig.imu or Imu()
         self._samples = ImuBuffer(Imu(time_offset=self._guess.time_offset))  # in its own axes
         self.has_samples = False
@@ -70,18 +64,19 @@ class ImuFootage:
         light = cpu.shrink(gs, fitted((len(gs), gs.shape[1]), FLOW[-1].side)).mean(0, True)
         last, self._last = self._last, (light, (stamp_ns, 2 * pair.middle_ns - stamp_ns))
         if last and last[0].shape == light.shape and follows(self._rig, last[1][0], stamp_ns):
-            seen = seen_rotation(self._lens, last[0], light, np.array([last[1], self._last[1]]))
+            exposures_ns = np.array([last[1], self._last[1]])
+            seen = seen_rotation(self._lens.as_lens(), last[0], light, exposures_ns)
             if seen and np.linalg.norm(seen.rotation) > LEAST_TURN:
                 self._waiting.append(seen)
         while self._waiting and abs(stamp_ns - self._waiting[0].exposures_ns[1, 1]) > 2e9 * REACH_S:
             self._take(self._waiting.pop(0))
 
     @torch.inference_mode()
-    def fit(self, solved: list[tuple[Measurement, PhysicsEstimate]]) -> ImuFit:
-        """Search for the time offset, with the best rotation and bias at each one.
+    def fit(self, found: Calibration) -> None:
+        """Add the IMU to a calibration, by the best rotation and bias at each time offset.
 
         In an even swing, a delay looks much like a twist about the lens. The shake in the RS images
-        of some `solved` pairs tells the two apart. What was guessed stays, unless it is refuted.
+        of some solved pairs tells the two apart. What was guessed stays, unless it is refuted.
         """
         if not self.has_samples:
             raise InputError("the footage has no gyro samples: record its topic too")
@@ -105,7 +100,7 @@ class ImuFootage:
             )
         tried = self._tried(rough.offset, FINE_REACH_S, FINE_STEP_S)
         costs = np.array([each.cost for each in tried])
-        for pair, estimate in solved[:: max(len(solved) // SHAKEN_PAIRS, 1)]:
+        for pair, estimate in found.solved[:: max(len(found.solved) // SHAKEN_PAIRS, 1)]:
             costs += self._shake_costs(pair, estimate, tried)
         best, shares = tried[costs.argmin()], np.exp(costs.min() - costs)
         shares /= shares.sum()
@@ -119,8 +114,13 @@ class ImuFootage:
             keys["rotation"] = (best.rotation.round(5) + 0.0).tolist()
         offset = best.offset if abs(best.offset) > 2 * time_error else 0.0
         keys["time_offset"] = round(guess.time_offset + offset, 5) + 0.0
-        imu = Imu(**guess.model_dump(exclude_unset=True) | keys)
-        return ImuFit(imu, rotation_error, time_error)
+        imu, lens = guess.model_dump(exclude_unset=True) | keys, self._lens.model_dump()
+        found.rig = found.rig.changed(gs={"lens": lens}, imu=imu)
+        found.errors |= {"imu.rotation": rotation_error, "imu.time_offset": time_error}
+        if rotation_error > DOUBTFUL_ROTATION or time_error > DOUBTFUL_TIME:
+            found.warnings.append(
+                "the IMU's fit is rough: turn about each axis in turn, for longer"
+            )
 
     def _tried(self, middle: float, reach: float, step: float) -> list[MountFit]:
         offsets = middle + np.arange(-reach, reach + step / 2, step)

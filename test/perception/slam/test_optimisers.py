@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
-from dualbr_ros.perception.slam import geometry, pose_graph
+from dualbr_ros.perception.slam import geometry, loops
 from dualbr_ros.perception.slam.reprojection import (
     Observations,
     bundle_adjust,
@@ -71,6 +71,6 @@ def test_a_pose_graph_takes_drift_in_pose_and_scale_out_of_a_ring(seed):
     drift = nudged(np.random.default_rng(seed), [step], 0.01)[0] @ np.diag([1.01, 1.01, 1.01, 1])
     drifted = np.array([np.linalg.matrix_power(drift, index) for index in range(30)])
     edges = np.column_stack([np.arange(30), np.roll(np.arange(30), -1)])
-    assert pose_graph.optimise(drifted, edges, np.array([step] * 30)) == pytest.approx(
+    assert loops.optimise_pose_graph(drifted, edges, np.array([step] * 30)) == pytest.approx(
         true, abs=1e-6
     )
