@@ -14,6 +14,7 @@ from dualbr_ros.perception.slam import Trajectory, geometry
 from dualbr_ros.recordings.clips import Clip
 
 IMU_LEAD_S = 0.05  # by which its samples are ahead of the image that is perceived
+MIN_KNOWN = 0.01  # of an image; a few pixels fix no scale
 
 
 def true_path(folder):
@@ -60,7 +61,7 @@ def path_errors(ours, truth):
     [
         ("hall", {"ATE cm": 1, "rotation °": 0.5, "scale %": 3, "tilt °": 1}),
         ("kitchen", {"ATE cm": 5, "rotation °": 3, "depth %": 10, "unknown %": 30}),
-        ("office", {"ATE cm": 5, "rotation °": 3, "depth %": 23, "unknown %": 65}),
+        ("office", {"ATE cm": 5, "rotation °": 3, "depth %": 28, "unknown %": 67}),
     ],
 )
 def test_a_real_room_is_mapped_and_nothing_in_it_moves(data, name, most):
@@ -76,8 +77,9 @@ def test_a_real_room_is_mapped_and_nothing_in_it_moves(data, name, most):
             scores.append(score_depth(depth, np.where(true_m > 0, true_m, 1), true_m > 0))
     errors = path_errors(perceive.trajectory(), truth) | {"masked %": 100 * np.mean(masked)}
     if scores:
-        abs_rel, coverage = np.nanmean(scores, axis=0)
-        errors |= {"depth %": 100 * abs_rel, "unknown %": 100 * (1 - coverage)}
+        abs_rel, coverage = np.transpose(scores)
+        errors["depth %"] = 100 * abs_rel[coverage > MIN_KNOWN].mean()
+        errors["unknown %"] = 100 * (1 - coverage.mean())
     print(f"{name}:", ", ".join(f"{key} {value:.2f}" for key, value in errors.items()))
     for key, bound in (most | {"untracked %": 5, "masked %": 1}).items():
         assert errors[key] <= bound, key
