@@ -119,7 +119,7 @@ class Tracker:
         due = due or 0 < self._doubted <= LOOKS_IN_DOUBT or bool(following)
         estimate = pair.solved(self.state, refit_photometry=due)
 
-        worse = last is None or bool(estimate.fit.cost > WORSE**0.5 * last.fit.cost)
+        worse = last is None or bool(estimate.fit.misfit > WORSE * last.fit.misfit)
         if stated.gs is not None:
             with timed("diagnose"):
                 estimate = self._diagnosed(pair, estimate, worse)

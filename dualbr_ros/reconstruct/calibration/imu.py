@@ -25,7 +25,7 @@ from dualbr_ros.reconstruct.measurement import Measurement, follows
 from dualbr_ros.reconstruct.physics.estimate import PhysicsEstimate
 from dualbr_ros.reconstruct.physics.estimator import turned
 from dualbr_ros.reconstruct.physics.level import fitted
-from dualbr_ros.reconstruct.physics.presets import FLOW
+from dualbr_ros.reconstruct.physics.presets import FINE_FLOW
 from dualbr_ros.reconstruct.physics.search import cost
 from dualbr_ros.reconstruct.state.evidence import INDEPENDENT, LOOK_SIDE
 from dualbr_ros.reconstruct.state.filter import SIGMAS
@@ -61,7 +61,7 @@ class ImuFootage:
         if not (self.has_samples and self._lens):
             return
         gs, stamp_ns = as_tensor(np.asarray(pair.gs)), pair.stamp_ns
-        light = cpu.shrink(gs, fitted((len(gs), gs.shape[1]), FLOW[-1].side)).mean(0, True)
+        light = cpu.shrink(gs, fitted((len(gs), gs.shape[1]), FINE_FLOW.side)).mean(0, True)
         last, self._last = self._last, (light, (stamp_ns, 2 * pair.middle_ns - stamp_ns))
         if last and last[0].shape == light.shape and follows(self._rig, last[1][0], stamp_ns):
             exposures_ns = np.array([last[1], self._last[1]])

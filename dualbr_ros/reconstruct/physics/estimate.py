@@ -127,11 +127,11 @@ class PhysicsEstimate:
             return clean
         # A sensor's colour is too coarse to show a row's blur, so the grey alone is sharpened.
         kernel, gs, exposure = kernels(rs), images.gs, self.motion.shutters[0].exposure
-        grey = Noisy(kernel.luma(rs), sigma)
+        grey = Noisy(levels := kernel.luma(rs), sigma)
         other = None if gs is None or images.unlike else Noisy(kernel.luma(gs), noise(gs))
         sharp = deconvolve(grey, other, self.motion.warp(), exposure, preset.deconvolve_steps)
         sharp = sharp.add(laplacian(sharp), alpha=-INTERPOLATION / 2)  # which drawing will undo
-        return kernel.brighten(clean, sharp - kernel.luma(clean))
+        return kernel.brighten(clean, sharp - (kernel.luma(clean) if low_light else levels))
 
     def _shaded(self, rs: RsImage) -> Tensor:
         return rs.photometry.shaded(rs.values, self.images.gamma)

@@ -83,14 +83,13 @@ class Estimator:
     ) -> PhysicsEstimate:
         """Explain a measurement. Without a GS image, its motion is the gyro's or else none.
 
-        `last` is the answer for a pair shortly before. An `alignment` that is given is expected in
-        place of that one's.
+        `last` is the answer for a pair shortly before. With no `alignment` to expect, any will do.
         """
         rig, device = measurement.rig, self.device
         last = last if last and _alike(last.images, images) else None
         before = last if last and last.rs_image.solved else None
-        known = last.motion.alignment if before and last else torch.zeros(2, 3, device=device)
-        rest = at_rest(measurement, known if alignment is None else alignment)
+        known = torch.zeros(2, 3, device=device) if alignment is None else alignment
+        rest = at_rest(measurement, known)
         if before:
             rest = replace(rest, field=before.motion.field).with_flow(rest.field[:2])
         rest = turned(rest, measurement)
@@ -102,7 +101,7 @@ class Estimator:
             self.preset,
             rest,
             rough,
-            aligned=bool(before) or alignment is not None,
+            aligned=alignment is not None,
             rs_on_right=rig.stereo is not None and rig.stereo.baseline > 0,
             shaded=shaded,
             refit_photometry=refit_photometry or shaded,
@@ -110,7 +109,7 @@ class Estimator:
         )
         if images.gs is None:
             nothing = rest.field.new_zeros(())
-            fit = Fit(rest, last.fit.photometry if last else rough, nothing, nothing, nothing)
+            fit = Fit(rest, last.fit.photometry if last else rough, nothing, nothing)
         elif before and before.images.gs is not None:
             fit = solve(problem, _predicted(before, rest), self.graphs, float(before.fit.misfit))
         else:

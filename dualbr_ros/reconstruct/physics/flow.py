@@ -11,7 +11,7 @@ from dualbr_ros.imaging.shutter import Shutter
 from dualbr_ros.reconstruct.kernels.constants import BLACK
 from dualbr_ros.reconstruct.physics.level import Level, Views
 from dualbr_ros.reconstruct.physics.motion import Motion
-from dualbr_ros.reconstruct.physics.presets import FLOW, Stage
+from dualbr_ros.reconstruct.physics.presets import FINE_FLOW, ROUGH_FLOW, Stage
 from dualbr_ros.reconstruct.physics.refine import Prior, refine
 from dualbr_ros.reconstruct.physics.search import (
     PLAIN,
@@ -23,7 +23,7 @@ from dualbr_ros.reconstruct.physics.search import (
     search,
 )
 from dualbr_ros.reconstruct.physics.solver import FAINT
-from dualbr_ros.reconstruct.resample import size_of
+from dualbr_ros.reconstruct.resample import resize, size_of
 
 ONE_SECOND = Shutter(0.0, 0.0, 0.0), Shutter(1.0, 0.0, 0.0)
 ONE_CAMERA = 1e6  # the certainty that two of its images are aligned
@@ -32,28 +32,44 @@ FREE = 1.3  # times the cost, of a flow that follows no guess
 WINDOW = 8.0  # pixels, over which a match is checked
 
 
-def flow(grey: Views, guess: Tensor, stages: tuple[Stage, ...] = FLOW) -> Tensor:
+def flow(grey: Views, guess: Tensor) -> Tensor:
     """3×h×w: how far each cell of the reference lies in the other image, and how surely, 0 to 1.
 
     The 2×h×w guess is in image sizes. It may be far off, or point the wrong way.
     """
-    rest = Motion.at_rest(ONE_SECOND, Mounting(), guess.new_zeros(2, 3), stereo=False)
-    prior, tiny = Prior(rest, ONE_CAMERA, trusts_rival=True), Level.of(grey, SEARCH_SIDE)
-    starts = [nudge(tiny, rest.with_flow(sign * guess)) for sign in (1, -1)]
-    level, grid = Level.of(grey, stages[0].side), size_of(guess)
+    return fine_flow(grey, guess, rough_flow(grey, guess))
+
+
+def rough_flow(grey: Views, guess: Tensor) -> Tensor:
+    """The first half of `flow`: a search, and the coarse stage."""
+    rest, tiny = _moving(torch.zeros_like(guess)), Level.of(grey, SEARCH_SIDE)
+    starts = [nudge(tiny, _moving(sign * guess)) for sign in (1, -1)]
+    level, grid = Level.of(grey, ROUGH_FLOW.side), size_of(guess)
     found = search(tiny, rest).on_grid(grid)
     motion = cheapest(level, [*starts, found], last_by=FREE)
-    backwards = (motion.field * guess).sum() < 0
-    rival = rest.with_flow(torch.where(backwards, -guess, guess))
     # A thing that the guess has missed may be among what the search found.
     choices = torch.stack([motion.field, found.field])
     total = pooled(costs(level, motion, choices), WINDOW, grid) + PLAIN
     total[1] *= FREE**0.5
-    motion = cell_by_cell(motion, choices, total)
-    for stage in stages:
-        grey = _equally_bright(grey, motion)
-        level = Level.of(grey, stage.side)
-        motion = refine(level, motion, prior, stage, rival)
+    return _refined(grey, guess, cell_by_cell(motion, choices, total), ROUGH_FLOW)
+
+
+def fine_flow(grey: Views, guess: Tensor, rough: Tensor) -> Tensor:
+    """The second half of `flow`."""
+    return _refined(grey, guess, _moving(rough[:2]), FINE_FLOW)
+
+
+def _moving(field: Tensor) -> Motion:
+    rest = Motion.at_rest(ONE_SECOND, Mounting(), field.new_zeros(2, 3), stereo=False)
+    return replace(rest, field=field)
+
+
+def _refined(grey: Views, guess: Tensor, motion: Motion, stage: Stage) -> Tensor:
+    backwards = (resize(motion.field, size_of(guess)) * guess).sum() < 0
+    rival = _moving(torch.where(backwards, -guess, guess))
+    prior = Prior(_moving(torch.zeros_like(guess)), ONE_CAMERA, trusts_rival=True)
+    level = Level.of(_equally_bright(grey, motion), stage.side)
+    motion = refine(level, motion, prior, stage, rival)
     residual, seen = level.mismatch(motion)
     planes = torch.cat([residual.square(), level.detail[None].square(), seen])
     left, there, seen = pooled(planes, WINDOW, size_of(motion.field))

@@ -21,7 +21,7 @@ from dualbr_ros.reconstruct.kernels.plain import brightness, detail
 from dualbr_ros.reconstruct.physics.motion import SHAKE_DEGREE, Motion, legendre, pixels_per_unit
 from dualbr_ros.reconstruct.resample import Size, gaussian, scaled, size_of
 
-INSTANTS = 0.65  # the most in a re-blur, in roots of the image's side
+INSTANTS = 0.75  # the most in a re-blur, in roots of the image's side
 CLIPPED_SIDE = 64
 CLIPPED_SHARE = 0.01  # a pixel counts half if this much of its path is clipped
 

@@ -21,7 +21,7 @@ SLACK = 1.5  # noise is stronger in some places than its one σ says
 BANDS = 4
 WINDOW, BAND_WINDOW = 5, 3.3  # pixels, over which the power of a difference or a band is taken
 RANGES = 6  # of levels, with equally many pixels
-SAMPLES = 66  # along each side of an image, where its noise is measured
+SAMPLES = 11 * RANGES  # along each side of an image, where its noise is measured
 QUIET, QUIET_SHARE = 0.12, 0.55  # a quantile of the power, and its share of pure noise's mean
 DECAY = 0.2  # at most this much of a band's noise is in the next; the rest there is detail
 CAUTION = 0.9, 2.5  # times the noise: the power up to which brightness and colour are dropped
@@ -45,16 +45,16 @@ def averaged(image: Tensor, sigma: float, earlier: Tensor, flow: Tensor) -> tupl
     kernel, channels, grid = kernels(image), image.shape[2], size_of(flow)
     cells = pixel_centres(*grid, flow.device)
 
-    def mixed(share: Tensor) -> Tensor:
-        return kernel.morph(image, earlier, torch.cat([cells, cells + flow, share])[None])[0]
+    def mixed(ours: Tensor, theirs: Tensor, share: Tensor) -> Tensor:
+        return kernel.morph(ours, theirs, torch.cat([cells, cells + flow, share])[None])[0]
 
     # At half the size, a difference stands out from the noise.
-    ours, theirs = (kernel.luma(kernel.halve(x)) for x in (image, mixed(torch.ones_like(flow[:1]))))
-    energy = pooled((ours - theirs).square()[None], WINDOW, grid) / (
-        sigma**2 / 2 / min(channels, 2)
-    )
+    half = kernel.halve(image)
+    moved = mixed(half, kernel.halve(earlier), torch.ones_like(flow[:1]))
+    energy = pooled((kernel.luma(half) - kernel.luma(moved)).square()[None], WINDOW, grid)
+    energy = energy / (sigma**2 / 2 / min(channels, 2))
     weight = 1 / (1 + (energy - SLACK).clamp(min=0)) ** 2
-    return mixed(weight / (1 + weight)), sigma / (1 + float(weight.mean())) ** 0.5
+    return mixed(image, earlier, weight / (1 + weight)), sigma / (1 + float(weight.mean())) ** 0.5
 
 
 def denoised(image: Tensor) -> Tensor:

@@ -51,7 +51,9 @@ COARSE = Stage(side=56, cell=2, steps=2, shake_terms=1, reaches=(0.15,))
 MIDDLE = Stage(side=160, cell=3, steps=3, shake_terms=3, reaches=(0.04, 0.12))
 FINE = Stage(side=224, cell=4, steps=3, shake_terms=8)
 # From one pair to the next. Between two sharp images, the residual outweighs a re-blur's.
-FLOW = tuple(replace(x, steps=3, shake_terms=0, smoothness=0.015) for x in (COARSE, MIDDLE))
+ROUGH_FLOW, FINE_FLOW = (
+    replace(stage, steps=3, shake_terms=0, smoothness=0.015) for stage in (COARSE, MIDDLE)
+)
 
 QUALITY = Preset(
     search_side=32,

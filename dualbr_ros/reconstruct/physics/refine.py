@@ -99,12 +99,13 @@ def shake_stiffness(motion: Motion, terms: int) -> np.ndarray:
     return SHAKE_STIFFNESS * motion.sparseness**SPARSE_POWER * np.arange(1, terms + 1) ** 2
 
 
-def dominant(field: Tensor, weight: Tensor, terms: int = 6) -> Tensor:
-    """The D×`terms` multiples of `ramps` that most of a D×h×w field follows."""
+def dominant(field: Tensor, weight: Tensor) -> Tensor:
+    """The quadratic field that most of a D×h×w field follows."""
+    whole = ramps(size_of(field), field.device)
     down, across = (slice(None, None, -(-side // ROBUST_CELLS)) for side in size_of(field))
-    basis = ramps(size_of(field), field.device)[:terms, down, across].flatten(1)
+    basis = whole[:, down, across].flatten(1)
     values = field[:, down, across].flatten(1)
-    weight, ridge = weight[down, across].flatten(), 1e-6 * torch.eye(terms, device=field.device)
+    weight, ridge = weight[down, across].flatten(), 1e-6 * torch.eye(6, device=field.device)
     left = values - values.median(dim=1, keepdim=True).values
     for _ in range(ROBUST_ROUNDS):
         squares = left.square().sum(dim=0)
@@ -112,7 +113,7 @@ def dominant(field: Tensor, weight: Tensor, terms: int = 6) -> Tensor:
         weighted = basis * (weight / (1 + squares / usual) ** 2 / len(weight))
         fit = kernels(field).solve(weighted @ basis.T + ridge, weighted @ values.T).T
         left = values - fit @ basis
-    return fit
+    return combine(fit, whole)
 
 
 def _local_step(

@@ -101,11 +101,7 @@ def cheapest(level: Level, motions: list[Motion], last_by: float = 1.0) -> Motio
 def cost(level: Level, motion: Motion) -> Tensor:
     """The mean residual that a motion leaves where it is seen, as a share of the detail there."""
     residual, seen = level.mismatch(motion)
-    return share_left(torch.cat([residual, level.detail * counted(seen)]))
-
-
-def share_left(planes: Tensor) -> Tensor:
-    """The mean size of a residual over that of the detail, given as 2×H×W planes."""
+    planes = torch.cat([residual, level.detail * counted(seen)])
     left, there = planes.abs().clamp(max=WORST).mean(dim=(1, 2))
     return (left + PLAIN / 4) / (there + PLAIN)
 

@@ -28,7 +28,6 @@ from dualbr_ros.reconstruct.physics.search import (
     nudge,
     pooled,
     search,
-    share_left,
 )
 from dualbr_ros.reconstruct.resample import laplacian, resize, size_of
 from dualbr_ros.reconstruct.stopwatch import timed
@@ -86,8 +85,7 @@ class Guess:
 class Fit:
     motion: Motion
     photometry: Photometry
-    coarse_cost: Tensor
-    cost: Tensor  # at the size that it is judged at
+    cost: Tensor  # at the coarsest stage
     misfit: Tensor  # the share of a patch's detail that the motion leaves, on average
 
     @property
@@ -95,7 +93,7 @@ class Fit:
         return float(self.misfit) < UNEXPLAINED
 
     def as_guess(self) -> Guess:
-        return Guess(self.motion, self.photometry, self.coarse_cost)
+        return Guess(self.motion, self.photometry, self.cost)
 
 
 def _call(phase: Callable[..., Any], *arguments: Any) -> Any:
@@ -188,7 +186,7 @@ def polish(problem: Problem, guess: Guess) -> Fit:
         level = Level.of(grey, JUDGED_SIDE)
         motion, (residual, seen) = or_at_rest(level, motion, problem)
         planes = torch.stack([residual, level.detail * counted(seen)])
-        return Fit(motion, photometry, guess.cost, share_left(planes), _misfit(views, planes))
+        return Fit(motion, photometry, guess.cost, _misfit(views, planes))
 
 
 def or_at_rest(level: Level, motion: Motion, problem: Problem) -> tuple[Motion, Tensor]:

@@ -6,6 +6,7 @@ period, and is lost on plain surfaces and where things come into view. So it onl
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,15 +16,15 @@ from torch import Tensor
 from dualbr_ros.imaging.forward import pixel_centres, positions, sample
 from dualbr_ros.reconstruct.kernels.plain import brightness, detail
 from dualbr_ros.reconstruct.physics.cuda_graph import CudaGraphs
-from dualbr_ros.reconstruct.physics.flow import flow
+from dualbr_ros.reconstruct.physics.flow import fine_flow, rough_flow
 from dualbr_ros.reconstruct.physics.level import Level, Views
-from dualbr_ros.reconstruct.physics.motion import Motion, combine
+from dualbr_ros.reconstruct.physics.motion import Motion
 from dualbr_ros.reconstruct.physics.photometry import Photometry
-from dualbr_ros.reconstruct.physics.presets import FLOW, Stage
+from dualbr_ros.reconstruct.physics.presets import Stage
 from dualbr_ros.reconstruct.physics.refine import Prior, dominant, refine
 from dualbr_ros.reconstruct.physics.search import PLAIN, costs, pooled
 from dualbr_ros.reconstruct.physics.solver import JUDGED_SIDE, Fit, Problem, or_at_rest
-from dualbr_ros.reconstruct.resample import ramps, resize, scaled, size_of
+from dualbr_ros.reconstruct.resample import resize, scaled, size_of
 from dualbr_ros.reconstruct.stopwatch import timed
 
 ADOPT_WINDOW = 4  # pixels
@@ -73,11 +74,11 @@ class Trace:
 
     @cached_property
     def rough(self) -> Tensor:
-        return self._flow(FLOW[:1])
+        return self._found(rough_flow)
 
     @cached_property
     def fine(self) -> Tensor:
-        return self._flow(FLOW)
+        return self._found(fine_flow, self.rough)
 
     def to(self, newer: RsImage) -> Trace:
         """From the same newer image, after it was solved again. What has been found is kept."""
@@ -95,11 +96,11 @@ class Trace:
         scale = image.motion.shutters[1].sweep / self.newer.motion.shutters[1].sweep
         return resize(image.flow, size_of(self.newer.flow)) * (-scale * self.seconds)
 
-    def _flow(self, stages: tuple[Stage, ...]) -> Tensor:
+    def _found(self, step: Callable[..., Tensor], *earlier: Tensor) -> Tensor:
         with timed("trace"):
             now, then = self.expected(self.newer), self.expected(self.older)
             guess = now + (then - now).mean(dim=(1, 2), keepdim=True) / 2
-            return self.graphs(flow, Views(self.newer.grey, self.older.grey), guess, stages)
+            return self.graphs(step, Views(self.newer.grey, self.older.grey), guess, *earlier)
 
 
 def outline(problem: Problem, fit: Fit, stage: Stage, traced: Tensor) -> Fit:
@@ -110,10 +111,10 @@ def outline(problem: Problem, fit: Fit, stage: Stage, traced: Tensor) -> Fit:
     """
     with timed("refine"):
         level = Level.of(grey := problem.grey(fit.photometry, stage.side), stage.side)
-        grid, device = scaled(level.size, 1 / stage.cell), traced.device
+        grid = scaled(level.size, 1 / stage.cell)
         motion = fit.motion.on_grid(grid)
         found = sample(traced, positions(motion.warp(), traced.new_zeros(1))[0])
-        change = combine(dominant(motion.field[:2] - found[:2], found[2]), ramps(grid, device))
+        change = dominant(motion.field[:2] - found[:2], found[2])
         fields = torch.stack([motion.field, motion.with_flow(found[:2] + change).field])
         ours, theirs = pooled(costs(level, motion, fields), ADOPT_WINDOW, grid) + PLAIN / 2
         share = found[2].square() / (1 + (theirs / (FAVOUR * ours)) ** 8)

@@ -25,9 +25,9 @@ EXPOSURES = 0.04, 0.1, 0.2, 0.36, 0.6, 0.9  # periods; a pair's own evidence rea
 DELAYS = -0.4, -0.2, 0.2, 0.4  # periods
 NARROWER = 0.85, 0.72, 0.6  # one view's width, in the other's
 # The most that a hypothesis may leave, as a share of what the pair as it is leaves.
-BETTER_COST, BETTER_MISFIT = 0.85, 0.4
+BETTER_TIMING, BETTER_LAYOUT = 0.72, 0.4
 CONVINCING = 1.5 * POOR  # and the most misfit
-HIDING = 0.1  # the power of a longer exposure by which its cost is raised
+HIDING = 0.2  # the power of a longer exposure by which its cost is raised
 LEAST_CHANGE = 4.0  # levels; noise alone makes less
 
 Hypothesis = tuple[Measurement, Finding]  # another reading of a pair, and what it would mean
@@ -73,7 +73,7 @@ class Diagnosis:
             fit = self._estimator.estimate(*trial).fit
             # A longer blur hides more, whether it is there or not.
             longer = max(trial[0].rig.gs.exposure / estimate.motion.shutters[0].exposure, 1)
-            return float(fit.cost) * longer**HIDING if fit.misfit < CONVINCING else 1.0
+            return float(fit.misfit) * longer**HIDING if fit.misfit < CONVINCING else 1.0
 
         period, as_stated = stated.rig.frame_period, state.with_direction(state.forward)
         own = min(
@@ -87,14 +87,14 @@ class Diagnosis:
             rivals += [as_stated.restarted(Part.DELAY, x * period / stated.readout) for x in DELAYS]
             rivals.append(state.with_direction(2 * FORWARD * (1 if state.scan_reversed else -1)))
         best = min([own, *rivals], key=known)
-        best = best if known(best) < BETTER_COST * known(own) else own
-        return best if known(best) < BETTER_COST * float(estimate.fit.cost) else None
+        best = best if known(best) < BETTER_TIMING * known(own) else own
+        return best if known(best) < BETTER_TIMING * float(estimate.fit.misfit) else None
 
     def fault(self, pair: Measurement, earlier: Sequence[Measurement]) -> Finding | None:
         """Names another pairing or layout of the images, if that fits far better."""
         if (own := self.misfit(pair)) < GOOD:
             return None
-        enough = min(BETTER_MISFIT * own, CONVINCING)
+        enough = min(BETTER_LAYOUT * own, CONVINCING)
         for kind in (_partners(pair, earlier), _layouts(pair) if own > POOR else ()):
             tried = [(self.misfit(measurement), finding) for measurement, finding in kind]
             misfit, finding = min(tried, key=itemgetter(0), default=(enough, None))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from torch import Tensor
 
 from dualbr_ros.reconstruct.measurement import Measurement
 from dualbr_ros.reconstruct.physics.estimate import Images, PhysicsEstimate
@@ -26,12 +27,23 @@ class LoadedPair:
     last: PhysicsEstimate | None
 
     def solved(self, state: RigState, refit_photometry: bool = True) -> PhysicsEstimate:
-        return self.estimator.estimate(*self._under(state), self.last, None, refit_photometry)
+        """From the last pair's alignment, as far as that pair could tell it from motion.
+
+        Only a blur shows the motion apart from where the rows lie, so the rest is the state's.
+        """
+        alignment = None
+        if self.last and self.last.rs_image.solved:
+            motion = self.last.motion
+            blurred = motion.shutters[0].exposure / motion.duration
+            alignment = self._alignment(state).lerp(motion.alignment, blurred)
+        return self.estimator.estimate(*self._under(state), self.last, alignment, refit_photometry)
 
     def solved_again(self, state: RigState) -> PhysicsEstimate:
         """From the state's alignment, as the last pair's may have made up for a wrong timing."""
-        alignment = self.views.other.new_tensor(state.mean[:6]).view(2, 3)
-        return self.estimator.estimate(*self._under(state), self.last, alignment)
+        return self.estimator.estimate(*self._under(state), self.last, self._alignment(state))
+
+    def _alignment(self, state: RigState) -> Tensor:
+        return self.views.other.new_tensor(state.mean[:6]).view(2, 3)
 
     def _under(self, state: RigState) -> tuple[Measurement, Images, Views]:
         views = self.views.softened(DEFOCUS_UNIT * state.in_force[Part.DEFOCUS])

@@ -15,10 +15,10 @@ from dualbr_ros.reconstruct.kernels import kernels
 from dualbr_ros.reconstruct.physics.cuda_graph import CudaGraphs
 from dualbr_ros.reconstruct.physics.flow import flow
 from dualbr_ros.reconstruct.physics.level import Views
-from dualbr_ros.reconstruct.physics.motion import combine, length
+from dualbr_ros.reconstruct.physics.motion import length
 from dualbr_ros.reconstruct.physics.refine import dominant
 from dualbr_ros.reconstruct.physics.search import pooled
-from dualbr_ros.reconstruct.resample import ramps, resize, size_of
+from dualbr_ros.reconstruct.resample import resize, size_of
 from dualbr_ros.reconstruct.solution import Solution
 from dualbr_ros.reconstruct.stopwatch import timed
 from dualbr_ros.reconstruct.stream.detour import Detour
@@ -124,7 +124,7 @@ def _completed(found: Tensor, back: Tensor, guess: Tensor) -> Tensor:
     """A flow whose unsure cells take the guess, corrected like the sure ones around."""
     grid, sure = size_of(found), found[2] * _returns(found, back)
     guess, weight = resize(guess, grid, extrapolate=True), sure.square()
-    guess = guess + combine(dominant(found[:2] - guess, weight), ramps(grid, guess.device))
+    guess = guess + dominant(found[:2] - guess, weight)
     errors = torch.cat([(found[:2] - guess) * weight, weight[None]])
     errors = pooled(errors, NEAR, grid) + pooled(errors, 3 * NEAR, grid) / 20
     guess = guess + errors[:2] / (errors[2] + UNMATCHED / 3)

@@ -11,7 +11,7 @@ from dualbr_ros.imaging.forward import Warp, in_view, positions
 from dualbr_ros.reconstruct.kernels import kernels
 from dualbr_ros.reconstruct.physics.level import fitted
 from dualbr_ros.reconstruct.physics.motion import Motion, length
-from dualbr_ros.reconstruct.physics.presets import FLOW
+from dualbr_ros.reconstruct.physics.presets import FINE_FLOW
 from dualbr_ros.reconstruct.solution import Solution
 
 INSET = 0.06  # of a pair's span, from the end of its exposure; the very end is drawn less well
@@ -38,7 +38,7 @@ class KeyFrame:
         time = towards * max(gs.exposure / 2 - INSET * motion.duration, 0)
         time_ns = middle_ns + round(time * 1e9)
         image = solution.estimate.render([time])[0]
-        size = fitted((image.shape[0], image.shape[1]), FLOW[-1].side)
+        size = fitted((image.shape[0], image.shape[1]), FINE_FLOW.side)
         grey = kernels(image).shrink(image, size).mean(dim=0, keepdim=True)
         seen = in_view(positions(motion.warp(), warp.flow.new_tensor([time])))[0]
         streak = length(warp.flow) * max(gs.exposure - rs.exposure, 0)
