@@ -34,7 +34,7 @@ class Noisy:
 
 
 @dataclass(frozen=True)
-class Observation:
+class View:
     """A view on the RS image's pixels."""
 
     levels: Tensor
@@ -59,17 +59,17 @@ def deconvolve(rs: Noisy, gs: Noisy | None, warp: Warp, gs_exposure: float, step
 
     sides = 0, geometry.size[1] - width, 0, geometry.size[0] - height
     padded, streaks = F.pad(rs.levels[None], sides, mode="replicate")[0], geometry.row_streaks()
-    views = [Observation(padded, straight(streaks, padded.device), step)]
+    views = [View(padded, straight(streaks, padded.device), step)]
     if gs and gs_weight:
         aligned, seen = geometry.aligned(gs.levels)
-        views.append(Observation(aligned, geometry.gs_blur(padded.device), seen * step * gs_weight))
+        views.append(View(aligned, geometry.gs_blur(padded.device), seen * step * gs_weight))
 
     smoothing = step * SMOOTHING * math.hypot(rs.noise, RS_ERROR) ** SMOOTHING_POWER
     usual = np.percentile(np.abs(streaks), 75, axis=(0, 1))
     return without_ripples(_descend(views, smoothing, steps), padded, usual)[:height, :width]
 
 
-def _descend(views: list[Observation], smoothing: float, steps: int) -> Tensor:
+def _descend(views: list[View], smoothing: float, steps: int) -> Tensor:
     sharp = ahead = views[0].levels
     dual = sharp.new_zeros(2, len(sharp) + 1, sharp.shape[1] + 1)
     rounds = min(1 + int(smoothing * ROUNDS_PER_LEVEL), MOST_ROUNDS)

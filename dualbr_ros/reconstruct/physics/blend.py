@@ -21,13 +21,12 @@ from dualbr_ros.reconstruct.confidence import Survey
 from dualbr_ros.reconstruct.kernels import kernels
 from dualbr_ros.reconstruct.kernels.plain import detail
 from dualbr_ros.reconstruct.kernels.records import Blend
-from dualbr_ros.reconstruct.physics.level import fitted, matching_instants
+from dualbr_ros.reconstruct.physics.level import fitted, matching_instants, reblurred
 from dualbr_ros.reconstruct.physics.motion import Motion, pixels_per_unit
+from dualbr_ros.reconstruct.physics.presets import Preset
 from dualbr_ros.reconstruct.physics.search import pooled
 from dualbr_ros.reconstruct.resample import size_of
 
-COARSE_SIDE = 200  # at which the images are weighed
-ENDS = 0.44  # of the exposure from its middle, where the weights are judged besides the middle
 WINDOW = 8.0  # coarse pixels, over which an error is averaged
 BLAME = 0.4  # of the squared detail that the re-blur misses, which a single frame has as its error
 PROOF = 0.6  # times what a motion leaves, which it has to explain to be believed by half
@@ -42,19 +41,19 @@ DARK = 0.01  # light that is added for those, so that shadows do not ring
 
 
 def blended(
-    gs: Tensor, rs: Tensor, motion: Motion, gamma: float, change: Tensor | None, borders: bool
+    gs: Tensor, rs: Tensor, motion: Motion, gamma: float, change: Tensor | None, preset: Preset
 ) -> tuple[Blend, Survey]:
     """Weigh an H×W×C uint8 GS image with this gamma against the RS image in its levels.
 
-    `change` is how that differs from the RS image before, in coarse grey levels. Without
-    `borders`, the GS image is deblurred only if the RS camera's view is the narrower one.
+    `change` is how that differs from the RS image before, in coarse grey levels. Without the
+    preset's `borders`, the GS image is deblurred only if the RS camera's view is the narrower one.
     """
     kernel, warp, gs_warp = kernels(gs), motion.warp(), motion.reference_warp()
-    small, coarse = _coarse(gs, rs, motion)
+    small, coarse = _coarse(gs, rs, motion, preset.stages[-1].side)
     levels = small.permute(2, 0, 1).float().contiguous()
     times = matching_instants(warp.shutter, gs_warp.shutter, size_of(levels), gs.device)
-    reach, grey = ENDS * gs_warp.shutter.exposure, levels.mean(dim=0)
-    deblur = borders or min(motion.mounting.rs_span()) < 1
+    reach, grey = gs_warp.shutter.exposure / 2, levels.mean(dim=0)
+    deblur = preset.borders or min(motion.mounting.rs_span()) < 1
     blend = Blend(
         gs=small,
         rs=coarse,
@@ -71,8 +70,10 @@ def blended(
     survey = Survey.of(small, drawn[:3], drawn[3:], gamma)
 
     missed, still = survey.lacking.mean(dim=0), torch.zeros_like(warp.flow)
-    at_rest = replace(blend, warp=replace(warp, flow=still, shake=0 * warp.shake))
-    unmoved = grey - kernel.draw(at_rest, probes[:1])[0].permute(2, 0, 1).sum(dim=0) / len(levels)
+    at_rest = replace(warp, flow=still[None], offset=warp.offset[None], shake=0 * warp.shake)
+    rs_grey = coarse.float() @ grey.new_full(coarse.shape[2:], 1 / coarse.shape[2])
+    found, seen = reblurred(rs_grey, at_rest, warp.shutter, size_of(grey))[0]
+    unmoved = (grey - found) * seen
     blur, fine = survey.frames + (missed - grey), detail(torch.stack([missed, unmoved]))
     squares = torch.cat([blur, fine, (missed - fine[0])[None]]).square_()
     middle, late, early, fine, unmoved, smooth = pooled(squares, WINDOW, size_of(still))
@@ -121,15 +122,15 @@ def alone(image: Tensor, warp: Warp, shape: tuple[int, ...]) -> Blend:
     )
 
 
-def _coarse(gs: Tensor, rs: Tensor, motion: Motion) -> tuple[Tensor, Tensor]:
-    """Both images halved until they are nearest to the coarse size, and to one scale."""
+def _coarse(gs: Tensor, rs: Tensor, motion: Motion, side: int) -> tuple[Tensor, Tensor]:
+    """Both images halved until they are nearest to a square with this side, and to one scale."""
 
     def halved(image: Tensor, area: float) -> Tensor:
         while math.prod(image.shape[:2]) > 2 * area and min(image.shape[:2]) >= MIN_SIDE:
             image = kernels(image).halve(image)
         return image
 
-    small = halved(gs, COARSE_SIDE**2)
+    small = halved(gs, side**2)
     return small, halved(rs, math.prod(small.shape[:2]) * math.prod(motion.mounting.rs_span()))
 
 

@@ -114,7 +114,7 @@ class PhysicsEstimate:
             if gs is None:
                 return alone(rs, self.motion.warp(), self.images.shape), None
             change = self.trace.change if self.trace else None
-            return blended(gs, rs, self.motion, self.images.gamma, change, self.preset.borders)
+            return blended(gs, rs, self.motion, self.images.gamma, change, self.preset)
 
     def _restored(self) -> Tensor:
         """The best RS image that the views allow, in the GS camera's levels."""

@@ -4,7 +4,9 @@ A dark sensor's noise is coloured, comes in blotches after demosaicing, and vari
 So it is measured for each band, for brightness and colour apart, and for each range of levels.
 """
 
+from functools import reduce
 from itertools import pairwise
+from operator import add, mul
 
 import torch
 import torch.nn.functional as F
@@ -66,21 +68,22 @@ def denoised(image: Tensor) -> Tensor:
     levels, order = resize(usual, (SAMPLES, SAMPLES)).flatten().sort()
     levels, order = levels.view(RANGES, -1).mean(dim=1)[:, None, None], order.view(RANGES, -1)
 
-    bands, ceiling = [], levels.new_full((2, RANGES), torch.inf)
+    bands, ceiling = [], levels.new_full((), torch.inf)
     for fine, coarse in pairwise(pyramid):
         size, grid = size_of(fine), scaled(size_of(fine), 1 / BAND_WINDOW)
-        colour = fine - resize(coarse, size)
-        colour -= (grey := colour.mean(dim=0, keepdim=True))
-        power = resize(torch.cat([grey.square(), colour.square().mean(dim=0, keepdim=True)]), grid)
+        parts = [band := fine - resize(coarse, size)]
+        if len(band) > 1:  # its grey, and its colour
+            parts = [grey := band.mean(dim=0, keepdim=True), band.sub_(grey)]
+        power = resize(torch.stack([part.square().mean(dim=0) for part in parts]), grid)
         some = F.interpolate(power[None], (SAMPLES, SAMPLES))[0].flatten(1)[:, order]
         quiet = some.kthvalue(round(QUIET * order.shape[1]), dim=2).values
         noises = (quiet / QUIET_SHARE).minimum(ceiling)
         ceiling = DECAY * noises
         steps = ((resize(usual, grid) - levels[:-1]) / (levels.diff(dim=0) + 1e-3)).clamp(0, 1)
         at_level = noises[:, :1, None] + torch.tensordot(noises.diff(dim=1), steps, 1)
-        shares = torch.stack([CAUTION[0] * at_level[0], CAUTION[1] * at_level[1]]) / (power + 1e-6)
-        of_grey, of_colour = resize((1 - shares**2).clamp(min=0), size)  # steeper than Wiener's
-        bands.append(colour.mul_(of_colour).addcmul_(grey, of_grey))
+        shares = torch.stack([*map(mul, at_level, CAUTION)]) / (power + 1e-6)
+        gains = resize((1 - shares**2).clamp(min=0), size)  # steeper than Wiener's
+        bands.append(reduce(add, map(mul, parts, gains)))
 
     result = pyramid[-1]
     for band in bands[::-1]:

@@ -48,6 +48,7 @@ class Preset:
 
 
 COARSE = Stage(side=56, cell=2, steps=2, shake_terms=1, reaches=(0.15,))
+HALFWAY = Stage(side=96, cell=3, steps=1, shake_terms=3, smoothness=0.005)
 MIDDLE = Stage(side=160, cell=3, steps=3, shake_terms=3, reaches=(0.04, 0.12))
 FINE = Stage(side=224, cell=4, steps=3, shake_terms=8)
 # From one pair to the next. Between two sharp images, the residual outweighs a re-blur's.
@@ -66,7 +67,7 @@ QUALITY = Preset(
 )
 REALTIME = Preset(
     search_side=24,
-    stages=(COARSE, replace(FINE, side=MIDDLE.side, steps=2, smoothness=0.005)),
+    stages=(COARSE, HALFWAY, replace(FINE, side=MIDDLE.side, steps=1, smoothness=0.005)),
     deconvolve_steps=5,
     least_shrink=4.4,
     tolerance=1.6,
@@ -77,6 +78,6 @@ PRESETS = {"quality": QUALITY, "realtime": REALTIME}
 # Enough to tell whether a pair's views can agree at all.
 ROUGH = replace(
     REALTIME,
-    stages=(COARSE, Stage(side=96, cell=4, steps=2, shake_terms=3)),
+    stages=(COARSE, replace(HALFWAY, steps=2)),
     second_try=False,
 )

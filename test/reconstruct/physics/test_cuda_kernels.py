@@ -120,8 +120,8 @@ def test_the_solver_gives_each_kernel_the_types_that_it_declares(arguments, monk
     monkeypatch.setattr(Kernel, "_start", start)
     monkeypatch.setattr(sys.modules[kernels.__module__], "cpu", gpu)
     image = arguments((48, 64), None).picture(3).numpy()
-    moment = Reconstructor(Rig.load("sim"), preset="realtime", device="cpu")(image, image)
-    assert moment.confidence.shape == (48, 64)
+    reconstruct = Reconstructor(Rig.load("sim"), preset="realtime", device="cpu", fallback=False)
+    assert reconstruct(image, image).frames.shape == (9, 48, 64, 3)
     assert started == set(KERNELS)
 
 

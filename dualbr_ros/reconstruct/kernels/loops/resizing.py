@@ -12,7 +12,7 @@ from numpy import uint32 as u32
 from dualbr_ros.reconstruct.kernels.loops import inner, serial, threaded
 from dualbr_ros.reconstruct.kernels.pixel import ZERO, inlined
 
-STRIP = 768  # pixels that a pass should take at least, in whole rows
+STRIP = 1024  # pixels that a pass takes at most, unless one row is longer
 
 Taps = tuple[Array, Array]  # for each new pixel, its first old one and the weights from there on
 
@@ -34,7 +34,7 @@ def band(count: int, part: int, parts: int) -> tuple[int, int]:
 @inlined
 def strips(rows: tuple[int, int], width: int) -> range:
     """The first row of each."""
-    return range(rows[0], rows[1], -(-STRIP // width))
+    return range(rows[0], rows[1], max(STRIP // width, 1))
 
 
 @inner
@@ -105,7 +105,7 @@ def enlarged(
     """For a band of the rows of an image of this size."""
     first, weights = rows = taps(size[0], planes.shape[1], extrapolate)
     needed = np.int64(first[min(band[0], size[0] - 1)]), first[band[1] - 1] + weights.shape[1]
-    strip = np.zeros((len(planes), -(-STRIP // size[1]) * size[1]), f32)
+    strip = np.zeros((len(planes), max(STRIP // size[1], 1) * size[1]), f32)
     return Enlarged(widened(planes, size[1], extrapolate, *needed), rows, strip)
 
 

@@ -100,6 +100,7 @@ class PairInputs:
 
 def products(bands: Tensor, grid: Size) -> Tensor:
     """The mean product of each two of T×K×C×H×W bands around each cell: their upper triangle."""
+    bands = bands[..., ::2, ::2].contiguous()  # a quarter of the pixels says nearly as much
     rows = (bands[:, k, None] * bands[:, k:] for k in range(bands.shape[1]))
     means = (each[:, :, 0] if bands.shape[2] == 1 else each.mean(dim=2) for each in rows)
     return torch.cat([resized(each, grid) for each in means], dim=1)
