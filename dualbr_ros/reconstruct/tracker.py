@@ -54,6 +54,7 @@ class Tracker:
         self._rows = 0  # of the last RS image
         self._exposure: tuple[bool, float] | None = None  # whether the last was given; its length
         self._fault: Finding | None = None  # why the views disagree, if that is known
+        self._frozen = False  # whether a camera repeated its image in the last pair
         self._pairs = 0  # that were solved since the last gap
         self._poor = self._good = self._doubted = 0  # pairs in a row
 
@@ -89,7 +90,8 @@ class Tracker:
             raise InputError(f"an RS image alone cannot be straightened without a gyro{why}")
         stated, self._shape = replace(stated, rates=rates), self._shape_of(stated)
         self._follow_exposure(stated)
-        estimate, fault = None, before and frozen(stated, before)
+        estimate, fault = None, before and frozen(stated, before, self._frozen)
+        self._frozen = bool(fault)
         if stated.rs is not None and not fault:
             estimate = self._solve(stated, before)
             fault = self._fault
@@ -134,22 +136,28 @@ class Tracker:
         self, pair: LoadedPair, estimate: PhysicsEstimate, worse: bool
     ) -> PhysicsEstimate:
         """Try other hypotheses where there is cause to, and ever more seldom if none helps."""
-        stated, misfit = pair.stated, float(estimate.fit.misfit)
+        stated, state, misfit = pair.stated, self.state, float(estimate.fit.misfit)
         poor = misfit > POOR or self._delayed(stated)
         self._poor = self._poor + 1 if poor else 0
         self._good = 0 if poor else self._good + 1
-        self._fault = self._fault if self._good < MAX_LAG else None
         retry = poor and (self._poor <= MAX_LAG + 1 or self._poor % PAUSE == 0)
-        unsure = self._doubted.bit_count() == 1
-        ask = not self._fault and (retry or unsure or (worse and misfit > GOOD / 2))
-        if ask and (better := self._diagnosis.timing(stated, self.state, estimate, retry)):
-            self.state, estimate = better, pair.solved_again(better)
-        if retry and ((delayed := self._delayed(stated)) or estimate.fit.misfit > POOR):
-            # An image that fitted its own partner on time belongs to no other.
-            earlier = list(self._earlier)[0 if delayed else -self._poor : -1]
-            state = self.state.with_direction(self.state.forward) if delayed else self.state
-            if fault := self._diagnosis.fault(state.applied(stated), earlier):
-                self._fault, self.state = fault, state
+        if self._fault:
+            ask = retry or (not poor and self._good % MAX_LAG == 0)
+        else:
+            ask = retry or self._doubted.bit_count() == 1 or (worse and misfit > GOOD / 2)
+            if ask and (better := self._diagnosis.timing(stated, state, estimate, retry)):
+                self.state, estimate = better, pair.solved_again(better)
+        if not ask:
+            return estimate
+        # Another timing can make up for a wrong partner, and then fits well enough.
+        afresh, misfit = state.with_direction(state.forward), float(estimate.fit.misfit)
+        state, misfit = (afresh, POOR) if self._delayed(stated) else (state, misfit)
+        named = self._fault is not None
+        earlier = list(self._earlier)[0 if poor or named else -2 : -1]
+        if fault := self._diagnosis.fault(state.applied(stated), earlier, misfit, named):
+            self._fault, self.state, self._good = fault, afresh, 0
+        elif not poor:
+            self._fault = None
         return estimate
 
     def _delayed(self, stated: Measurement) -> bool:

@@ -25,7 +25,7 @@ CASES = {
     "18 ms, with no trigger": ([18] * PAIRS, True, 2, 4),
     "From 2 to 30 ms": (DUSK_MS, True, 0, 3.5),
     "The same, not reported": (DUSK_MS, False, 0, 2),
-    "2 ms, not reported": ([2] * PAIRS, False, 0, -5),
+    "2 ms, not reported": ([2] * PAIRS, False, 0, -4),
 }
 
 
@@ -67,4 +67,4 @@ def test_blurred_images_gain_and_with_a_reported_exposure_none_loses_much(data):
     print("", Table(["GS exposure", "Gain, dB", "Worst pair"], rows), sep="\n")
     for name, (_, reported, _, least_db) in CASES.items():
         assert np.mean(gains[name]) > least_db, name
-        assert min(gains[name]) > -2.5 or not reported, name
+        assert min(gains[name]) > -1.5 or not reported, name

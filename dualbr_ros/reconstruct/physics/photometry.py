@@ -27,8 +27,7 @@ THUMBNAIL = 24  # pixels a side; so small that blur hardly changes an image's st
 OVERSAMPLED = 2  # views are compared finer and then averaged, as interpolation costs contrast
 REGIONS = 7  # the patterns in `_shadings`
 GAIN_GRID = 4 * BANDS, 16
-# Motion errors alone give about this much: the log of a gamma, and the σ of a gain's log.
-SAME_GAMMA, EVEN = 0.12, 0.03
+EVEN = 0.03  # the σ of a gain's logarithm that errors of the motion alone give
 
 # What the square of each costs, beside the mean squared residual.
 TONE_BEND = 5e-3
@@ -83,14 +82,13 @@ def as_values(image: Tensor, gamma: float) -> Tensor:
 def match_gamma(rough: Photometry, views: Views, motion: Motion) -> Photometry:
     """Bend a rough tone by the power that gives both views the same contrast.
 
-    A few knots cannot follow a power in the shadows. One that is near 1 is left to them.
+    A few knots cannot follow a power in the shadows.
     """
     both, share = _overlap(rough, views, motion)
     grey = both.mean(dim=1)
     logs = (grey / (grey @ share)[:, None].clamp(min=BLACK**2) + 2 * BLACK).log()
     gs, rs = ((logs - (logs @ share)[:, None]).square() @ share).sqrt() + BLACK
-    change = _significant((gs / rs).log().clamp(-1, 1), (gs / rs).log().abs() / SAME_GAMMA)
-    return replace(rough, tone=rough.tone ** change.exp())
+    return replace(rough, tone=rough.tone ** (gs / rs).log().clamp(-1, 1).exp())
 
 
 def match_brightness(earlier: Photometry, views: Views, motion: Motion) -> Photometry:
@@ -135,7 +133,8 @@ def match_pixels(
     tones = channels * KNOTS
     rhs = (spread.mT @ products[:, :-1, -1:]).sum(dim=0) - held[:, tones:] @ close.shading[:, None]
     shading = (close.shading + kernel.solve(normal, rhs)[tones:, 0]).clamp(-3, 3)
-    shading = _significant(shading, (shading @ _shadings(GAIN_GRID, device)).std() / EVEN)
+    # None of a gain that chance explains, and all of one that is twice as large.
+    shading = shading * ((shading @ _shadings(GAIN_GRID, device)).std() / EVEN - 1).clamp(0, 1)
     rhs = rhs[:tones] - normal[:tones, tones:] @ (shading - close.shading)[:, None]
     change = kernel.solve(normal[:tones, :tones], rhs).view(channels, KNOTS, 1)
     bend = (hats(rough.tone / spacing, KNOTS) @ change)[..., 0]
@@ -153,11 +152,6 @@ def _overlap(photometry: Photometry, views: Views, motion: Motion) -> tuple[Tens
     planes = F.adaptive_avg_pool2d(planes, scaled(size, 1 / OVERSAMPLED)).flatten(1)
     seen = (planes[-1] > 0.99) + 1e-6
     return planes[:-1].view(2, -1, len(seen)), seen / seen.sum()
-
-
-def _significant(correction: Tensor, sigmas: Tensor) -> Tensor:
-    """None of a correction that chance explains, and all of one that is twice as large."""
-    return correction * (sigmas - 1).clamp(0, 1)
 
 
 @lru_cache(maxsize=32)

@@ -24,16 +24,13 @@ from dualbr_ros.reconstruct.resample import Size, ramps, resize, scaled, size_of
 ALIGNMENT, FLOW, SHAKE = slice(0, 6), slice(6, 18), slice(18, None)
 
 # What a squared image size of each unknown costs, per pixel along the image's side.
-SHIFT_STIFFNESS = 1e-4  # the cameras are easily a few pixels apart
-TURN_STIFFNESS = 0.02  # less easily turned or zoomed
-SHEAR_STIFFNESS = 0.3  # and a shear is far more likely to be motion
-BEND_DAMPING = 0.03  # of the flow's quadratic terms
+DAMPING = 1e-4  # holds a flow or a shift that no texture shows
+TURN_STIFFNESS = 0.05  # cameras are easily a few pixels apart, but less easily turned or zoomed
 SHAKE_STIFFNESS = 0.016  # times the square of the term's number
 SPARSE_POWER = 3  # the less of the span an image covers, the more of a shake would go unseen
-DAMPING = 1e-4  # holds a flow that no texture shows
 SWEEPS = 20
-TILT_CELLS = 16  # along each side, that a field's median slope is judged from
-ROBUST_ROUNDS, ROBUST_CELLS = 5, 28  # of `dominant`; the latter along each side
+SAMPLED_CELLS = 28  # along each side, from which a field's trend is judged
+ROBUST_ROUNDS = 5
 
 
 @dataclass(frozen=True)
@@ -77,8 +74,8 @@ def global_step(motion: Motion, planes: Tensor, prior: Prior) -> tuple[Motion, T
             motion.shake[:, :terms].T.flatten(),
         ]
     )
-    rhs = products[:-1, -1] - held @ strain
-    step = kernels(planes).solve(products[:-1, :-1] + held, rhs[:, None])[:, 0]
+    rhs = products[:-1, -1] - held * strain
+    step = kernels(planes).solve(products[:-1, :-1] + held.diag(), rhs[:, None])[:, 0]
 
     alignment, field = step[ALIGNMENT].view(2, 3), step[FLOW].view(2, 6)
     if motion.stereo:  # an offset along the baseline is parallax
@@ -102,7 +99,7 @@ def shake_stiffness(motion: Motion, terms: int) -> np.ndarray:
 def dominant(field: Tensor, weight: Tensor) -> Tensor:
     """The quadratic field that most of a D×h×w field follows."""
     whole = ramps(size_of(field), field.device)
-    down, across = (slice(None, None, -(-side // ROBUST_CELLS)) for side in size_of(field))
+    down, across = (slice(None, None, -(-side // SAMPLED_CELLS)) for side in size_of(field))
     basis = whole[:, down, across].flatten(1)
     values = field[:, down, across].flatten(1)
     weight, ridge = weight[down, across].flatten(), 1e-6 * torch.eye(6, device=field.device)
@@ -133,7 +130,7 @@ def _local_step(
 def _tilt(field: Tensor) -> Tensor:
     """The plane with a D×h×w field's median slopes."""
     height, width = grid = size_of(field)
-    down, across = (side // TILT_CELLS + 1 for side in grid)
+    down, across = (side // SAMPLED_CELLS + 1 for side in grid)
     some, right, below = (
         field[:, y : height - 1 + y : down, x : width - 1 + x : across]
         for y, x in ((0, 0), (0, 1), (1, 0))
@@ -146,27 +143,11 @@ def _tilt(field: Tensor) -> Tensor:
 def _stiffness(
     size: Size, shake_terms: int, certainty: float, stereo: bool, device: torch.device
 ) -> tuple[Tensor, Tensor]:
-    """The prior's quadratic form over the unknowns, in two parts: the shake's is the second."""
-    aspect = size[1] / size[0]
-    # How much of each kind of movement an alignment holds, measured in square pixels.
-    kinds = torch.tensor(
-        [
-            [1, 0, 0, 0, 0, 0],  # shift along x
-            [0, 0, 0, 1, 0, 0],  # shift along y
-            [0, 0.5, 0, 0, 0, 0.5],  # zoom
-            [0, 0, -0.5 * aspect, 0, 0.5 / aspect, 0],  # turn
-            [0, 0.5, 0, 0, 0, -0.5],  # squeeze
-            [0, 0, 0.5 * aspect, 0, 0.5 / aspect, 0],  # shear
-        ]
-    )
-    costs = torch.tensor([SHIFT_STIFFNESS, TURN_STIFFNESS, SHEAR_STIFFNESS]).repeat_interleave(2)
-    alignment = kinds.T @ torch.diag(costs + certainty) @ kinds
-    if stereo:
-        alignment[:3], alignment[:, :3] = 0, 0
-        alignment[:3, :3] = torch.diag(torch.tensor([SHIFT_STIFFNESS, BEND_DAMPING, BEND_DAMPING]))
-    flow = torch.tensor([DAMPING, BEND_DAMPING]).repeat_interleave(3).repeat(2)
+    """The diagonal of the prior's quadratic form, in two parts: the shake's is the second."""
+    axis = torch.tensor([DAMPING, TURN_STIFFNESS, TURN_STIFFNESS])
+    alignment = axis if stereo else axis + certainty, axis + certainty  # parallax is never certain
+    steady = torch.cat([*alignment, torch.full((FLOW.stop - FLOW.start,), DAMPING)])
     shake = SHAKE_STIFFNESS * torch.arange(1, shake_terms + 1).repeat_interleave(2) ** 2
-    prior = torch.block_diag(alignment, torch.diag(flow), torch.diag(shake))
-    prior = (math.sqrt(size[0] * size[1]) * prior).to(device)
-    of_shake = torch.arange(len(prior), device=device) >= SHAKE.start
-    return prior * ~of_shake, prior * of_shake
+    parts = F.pad(steady, (0, len(shake))), F.pad(shake, (len(steady), 0))
+    of_steady, of_shake = (math.sqrt(size[0] * size[1]) * part.to(device) for part in parts)
+    return of_steady, of_shake

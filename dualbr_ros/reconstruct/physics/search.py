@@ -19,13 +19,10 @@ MAX_FLOW = 0.36  # image sizes in one span
 SPACING = 2  # pixels, on average, between the flows that are tried
 MAX_NUDGE = 0.08  # image sizes, from one pair to the next
 WORST = 0.06  # no pixel's residual costs more than this
-UNSEEN = 0.5  # of its detail, which a pixel costs where the other image does not show it
-SEARCH_WINDOWS = (4, 12)  # pixels; the wide one settles what the narrow one leaves open
-WHOLE_IMAGE = 0.5  # the weight of the whole image beside those windows
-WINDOW = 2.5  # pixels, over which a cell compares its neighbours' motions
+WHOLE_IMAGE = 0.5  # the weight of the whole image in a search, beside a cell's surroundings
+SEARCH_WINDOW, WINDOW = 4, 2.5  # pixels, over which a cell compares flows and neighbours' motions
 PLAIN = 0.002  # the residual of a patch with no texture, which fits any motion
 STRAY = 0.15  # a flow this far from the common one has to fit twice as well
-LOYALTY = 0.9  # a cell keeps its motion unless another costs less than this share of it
 
 
 def search(level: Level, motion: Motion) -> Motion:
@@ -35,7 +32,7 @@ def search(level: Level, motion: Motion) -> Motion:
     fields = motion.on_grid(grid).field + flows
     found = costs(level, motion, fields)
     total = WHOLE_IMAGE * found.mean(dim=(1, 2), keepdim=True)
-    total = total + sum(pooled(found, window, grid) for window in SEARCH_WINDOWS)
+    total = total + pooled(found, SEARCH_WINDOW, grid)
     return cell_by_cell(motion, fields, (total + PLAIN) * (1 + PLAIN * length(flows) / MAX_NUDGE))
 
 
@@ -77,9 +74,7 @@ def propagate(
 
     stray = length(fields[:, :2] - (fields[-1, :2] if rival and trusted else common))
     total = pooled(costs(level, motion, fields), WINDOW, grid) + PLAIN
-    total = total * (1 + (stray / STRAY).clamp(max=1))
-    total[0] *= LOYALTY
-    return cell_by_cell(motion, fields, total)
+    return cell_by_cell(motion, fields, total * (1 + (stray / STRAY).clamp(max=1)))
 
 
 def cheapest(level: Level, motions: list[Motion], last_by: float = 1.0) -> Motion:
@@ -107,9 +102,9 @@ def cost(level: Level, motion: Motion) -> Tensor:
 
 
 def costs(level: Level, motion: Motion, fields: Tensor) -> Tensor:
-    """What each pixel costs with each of K fields."""
+    """What each pixel costs with each of K fields. One that is out of view costs all its detail."""
     residual, seen = level.mismatch(motion, fields)
-    unseen = (1 - counted(seen)) * (UNSEEN * level.detail.abs())
+    unseen = (1 - counted(seen)) * level.detail.abs()
     return (residual.abs() + unseen).clamp(max=WORST)
 
 

@@ -185,8 +185,8 @@ def polish(problem: Problem, guess: Guess) -> Fit:
     with timed("judge"):
         level = Level.of(grey, JUDGED_SIDE)
         motion, (residual, seen) = or_at_rest(level, motion, problem)
-        planes = torch.stack([residual, level.detail * counted(seen)])
-        return Fit(motion, photometry, guess.cost, _misfit(views, planes))
+        misfit = _misfit(views, residual, level.detail, counted(seen))
+        return Fit(motion, photometry, guess.cost, misfit)
 
 
 def or_at_rest(level: Level, motion: Motion, problem: Problem) -> tuple[Motion, Tensor]:
@@ -215,11 +215,15 @@ def or_at_rest(level: Level, motion: Motion, problem: Problem) -> tuple[Motion, 
     ), moved.where(needed, unmoved)
 
 
-def _misfit(views: Views, planes: Tensor) -> Tensor:
-    """The residual's share of the squared detail, on average over the patches that have any."""
-    left, there = pooled(planes.square(), 1, PATCHES)
+def _misfit(views: Views, residual: Tensor, wanted: Tensor, seen: Tensor) -> Tensor:
+    """The residual's share of the squared detail, on average over the patches that have any.
+
+    What is out of view has the say of one patch, or a motion that hides everything would fit.
+    """
+    left, there = pooled(torch.stack([residual, wanted * seen]).square(), 1, PATCHES)
     say = there / (there + FAINT**2)
-    share = (say * (left / (there + FAINT**2 / 4)).clamp(max=1)).sum() / (say.sum() + 1)
+    shares = say * (left / (there + FAINT**2 / 4)).clamp(max=1)
+    share = (shares.sum() + 1 - seen.mean()) / (say.sum() + 1)
     # A tone curve can flatten any RS view to fit a covered GS lens, so compare them without it.
     gs, rs = (to_display(view[0, ::6, ::6]).std() for view in (views.reference, views.other))
     return torch.where(gs.maximum(rs) < MAX_CONTRAST_RATIO * gs.minimum(rs) + FAINT, share, 1)

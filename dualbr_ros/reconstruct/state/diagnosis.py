@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from operator import itemgetter
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ from dualbr_ros.reconstruct.measurement import Measurement
 from dualbr_ros.reconstruct.physics.estimate import PhysicsEstimate
 from dualbr_ros.reconstruct.physics.estimator import Estimator
 from dualbr_ros.reconstruct.physics.presets import ROUGH
-from dualbr_ros.reconstruct.physics.solver import GOOD, POOR
+from dualbr_ros.reconstruct.physics.solver import POOR
 from dualbr_ros.reconstruct.settings import ReconstructSettings
 from dualbr_ros.reconstruct.state.filter import FORWARD, Part, RigState, exposure_part
 
@@ -25,12 +26,10 @@ EXPOSURES = 0.04, 0.1, 0.2, 0.36, 0.6, 0.9  # periods; a pair's own evidence rea
 DELAYS = -0.4, -0.2, 0.2, 0.4  # periods
 NARROWER = 0.85, 0.72, 0.6  # one view's width, in the other's
 # The most that a hypothesis may leave, as a share of what the pair as it is leaves.
-BETTER_TIMING, BETTER_LAYOUT = 0.72, 0.4
+BETTER, FAR_BETTER = 0.72, 0.4
 CONVINCING = 1.5 * POOR  # and the most misfit
-HIDING = 0.2  # the power of a longer exposure by which its cost is raised
+HIDING = 0.2  # the power of a longer exposure by which its misfit is raised
 LEAST_CHANGE = 4.0  # levels; noise alone makes less
-
-Hypothesis = tuple[Measurement, Finding]  # another reading of a pair, and what it would mean
 
 FROZEN = "the {} camera repeats its last image: restart its driver, and check its trigger"
 LAGGING = (
@@ -51,6 +50,12 @@ OTHER_LENS = (
 )
 
 
+class Hypothesis(NamedTuple):
+    reading: Measurement  # another one of a pair
+    instead: Measurement  # the pair that it takes apart
+    finding: Finding  # what it would mean
+
+
 class Diagnosis:
     """Each trial is a quick solution, from scratch."""
 
@@ -62,12 +67,13 @@ class Diagnosis:
     ) -> RigState | None:
         """A state with another timing or alignment, if that fits far better than the estimate.
 
-        Unless that is `poor`, the scan is not in doubt.
+        The scan is in doubt only if that is `poor`, or another exposure fits better.
         """
         views = estimate.problem.views.shrunk(ROUGH.stages[-1].side)
         parallax = estimate if estimate.motion.stereo else None  # which it takes from there
 
-        def cost(state: RigState) -> float:
+        @cache
+        def misfit(state: RigState) -> float:
             alignment = views.other.new_tensor(state.in_force[:6]).view(2, 3)
             trial = state.applied(stated), estimate.images, views, parallax, alignment
             fit = self._estimator.estimate(*trial).fit
@@ -75,31 +81,38 @@ class Diagnosis:
             longer = max(trial[0].rig.gs.exposure / estimate.motion.shutters[0].exposure, 1)
             return float(fit.misfit) * longer**HIDING if fit.misfit < CONVINCING else 1.0
 
+        def better(own: RigState, rivals: list[RigState], share: float = BETTER) -> RigState:
+            best = min(rivals, key=misfit)
+            return best if misfit(best) < share * misfit(own) else own
+
         period, as_stated = stated.rig.frame_period, state.with_direction(state.forward)
-        own = min(
-            [as_stated, state] if state.refuted.any() else [as_stated], key=(known := cache(cost))
-        )
+        own = min([as_stated, state], key=misfit) if state.refuted.any() else as_stated
         exposures = (exposure_part(stated, share * period) for share in EXPOSURES)
         rivals = [state.restarted(Part.EXPOSURE, each) for each in exposures]
         if stated.rates and not state.gyro_believed and not state.refuted[Part.GYRO_TURN]:
             rivals.append(state.with_gyro())
-        if poor:
-            rivals += [as_stated.restarted(Part.DELAY, x * period / stated.readout) for x in DELAYS]
-            rivals.append(state.with_direction(2 * FORWARD * (1 if state.scan_reversed else -1)))
-        best = min([own, *rivals], key=known)
-        best = best if known(best) < BETTER_TIMING * known(own) else own
-        return best if known(best) < BETTER_TIMING * float(estimate.fit.misfit) else None
+        best = better(own, rivals)
+        if poor or best is not own:  # a wrong scan can pass for another exposure
+            scans = [as_stated.restarted(Part.DELAY, x * period / stated.readout) for x in DELAYS]
+            scans.append(state.with_direction(2 * FORWARD * (1 if state.scan_reversed else -1)))
+            best = better(best, scans, BETTER if best is own else FAR_BETTER)
+        return best if misfit(best) < BETTER * float(estimate.fit.misfit) else None
 
-    def fault(self, pair: Measurement, earlier: Sequence[Measurement]) -> Finding | None:
-        """Names another pairing or layout of the images, if that fits far better."""
-        if (own := self.misfit(pair)) < GOOD:
-            return None
-        enough = min(BETTER_LAYOUT * own, CONVINCING)
-        for kind in (_partners(pair, earlier), _layouts(pair) if own > POOR else ()):
-            tried = [(self.misfit(measurement), finding) for measurement, finding in kind]
-            misfit, finding = min(tried, key=itemgetter(0), default=(enough, None))
-            if misfit < enough:
-                return finding
+    def fault(
+        self, pair: Measurement, earlier: Sequence[Measurement], misfit: float, named: bool
+    ) -> Finding | None:
+        """Names another pairing or layout of the images, if that leaves far less than `misfit`.
+
+        It takes less to keep a fault that is `named` already.
+        """
+        own, share = self.misfit(pair), BETTER if named else FAR_BETTER
+        enough = min(share * own, share * misfit, CONVINCING)
+        for kind in (_partners(pair, earlier), _layouts(pair) if min(own, misfit) > POOR else ()):
+            tried = [(self.misfit(each.reading), each) for each in kind]
+            least, best = min(tried, key=itemgetter(0), default=(enough, None))
+            # An image that fitted its own partner belongs to no other.
+            if best and least < enough and least < share * self.misfit(best.instead):
+                return best.finding
         return None
 
     def misfit(self, measurement: Measurement) -> float:
@@ -109,8 +122,8 @@ class Diagnosis:
         return float(self._estimator.estimate(measurement, *loaded).fit.misfit)
 
 
-def frozen(now: Measurement, before: Measurement) -> Finding | None:
-    """Names a camera whose view of a scene repeats exactly, while the other's changes."""
+def frozen(now: Measurement, before: Measurement, was_frozen: bool) -> Finding | None:
+    """Names a camera whose view of a scene repeats exactly, since the other's changed."""
     if now.gs is None or now.rs is None or before.gs is None or before.rs is None:
         return None
     views = {"GS": (now.gs, before.gs), "RS": (now.rs, before.rs)}
@@ -119,8 +132,9 @@ def frozen(now: Measurement, before: Measurement) -> Finding | None:
     if now.rs_stamped and abs(now.rs_middle_ns - before.rs_middle_ns) < now.rig.period_ns / 2:
         return None  # without a trigger, an RS image may serve twice
     still = min(changes, key=changes.__getitem__)
+    moved = was_frozen or max(changes.values()) >= LEAST_CHANGE
     # A covered or a blinded camera repeats itself too.
-    if changes[still] or min(some[still][0].std(), max(changes.values())) < LEAST_CHANGE:
+    if changes[still] or not moved or some[still][0].std() < LEAST_CHANGE:
         return None
     return Finding(Cause.FROZEN, FROZEN.format(still))
 
@@ -137,7 +151,7 @@ def _partners(pair: Measurement, earlier: Sequence[Measurement]) -> Iterator[Hyp
                 late="late" if late > 0 else "early",
                 offset=round(rig.rs.stamp_offset - late * rig.frame_period, 6) + 0,
             )
-            yield paired, Finding(Cause.STAMP_OFFSET, text)
+            yield Hypothesis(paired, other, Finding(Cause.STAMP_OFFSET, text))
 
 
 def _layouts(pair: Measurement) -> Iterator[Hypothesis]:
@@ -156,7 +170,7 @@ def _layouts(pair: Measurement) -> Iterator[Hypothesis]:
         for share in NARROWER:
             layouts.append((replace(pair, gs=_zoomed(gs, share)), OTHER_LENS.format("RS", share)))
             layouts.append((replace(pair, rs=_zoomed(rs, share)), OTHER_LENS.format("GS", share)))
-    return ((measurement, Finding(Cause.LAYOUT, text)) for measurement, text in layouts)
+    return (Hypothesis(each, pair, Finding(Cause.LAYOUT, text)) for each, text in layouts)
 
 
 def _zoomed(image: np.ndarray, share: float) -> np.ndarray:
