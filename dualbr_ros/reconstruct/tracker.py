@@ -152,9 +152,8 @@ class Tracker:
         # Another timing can make up for a wrong partner, and then fits well enough.
         afresh, misfit = state.with_direction(state.forward), float(estimate.fit.misfit)
         state, misfit = (afresh, POOR) if self._delayed(stated) else (state, misfit)
-        named = self._fault is not None
-        earlier = list(self._earlier)[0 if poor or named else -2 : -1]
-        if fault := self._diagnosis.fault(state.applied(stated), earlier, misfit, named):
+        earlier = list(self._earlier)[0 if poor or self._fault else -2 : -1]
+        if fault := self._diagnosis.fault(state.applied(stated), earlier, misfit, self._fault):
             self._fault, self.state, self._good = fault, afresh, 0
         elif not poor:
             self._fault = None

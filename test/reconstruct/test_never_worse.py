@@ -123,7 +123,7 @@ def test_under_a_fault_no_pair_is_worse_than_its_blurred_input(footage, name, ki
     assert min(gains[fault.shows_from :]) > -LOSSES.get((name, kind), SLACK_DB)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(64))
 def test_at_any_exposure_phase_and_field_of_view_no_frame_loses_and_blur_gains(footage, seed):
     random = np.random.default_rng(seed)
     exposures = tuple(np.exp(random.uniform(np.log(0.0005), np.log(0.035), 3)).round(4))

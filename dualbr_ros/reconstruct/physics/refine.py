@@ -24,8 +24,9 @@ from dualbr_ros.reconstruct.resample import Size, ramps, resize, scaled, size_of
 ALIGNMENT, FLOW, SHAKE = slice(0, 6), slice(6, 18), slice(18, None)
 
 # What a squared image size of each unknown costs, per pixel along the image's side.
-DAMPING = 1e-4  # holds a flow or a shift that no texture shows
-TURN_STIFFNESS = 0.05  # cameras are easily a few pixels apart, but less easily turned or zoomed
+DAMPING = 1e-4  # holds a flow that no texture shows
+SHIFT_STIFFNESS = 0.01  # or two sharp images would trade a flow for a shift between the cameras
+BEND_STIFFNESS = 0.05  # of a turn or a zoom between the cameras, and of a step that curves the flow
 SHAKE_STIFFNESS = 0.016  # times the square of the term's number
 SPARSE_POWER = 3  # the less of the span an image covers, the more of a shake would go unseen
 SWEEPS = 20
@@ -144,9 +145,11 @@ def _stiffness(
     size: Size, shake_terms: int, certainty: float, stereo: bool, device: torch.device
 ) -> tuple[Tensor, Tensor]:
     """The diagonal of the prior's quadratic form, in two parts: the shake's is the second."""
-    axis = torch.tensor([DAMPING, TURN_STIFFNESS, TURN_STIFFNESS])
-    alignment = axis if stereo else axis + certainty, axis + certainty  # parallax is never certain
-    steady = torch.cat([*alignment, torch.full((FLOW.stop - FLOW.start,), DAMPING)])
+    axis = torch.tensor([SHIFT_STIFFNESS, BEND_STIFFNESS, BEND_STIFFNESS]) + certainty
+    parallax = torch.tensor([DAMPING, BEND_STIFFNESS, BEND_STIFFNESS])
+    alignment = parallax if stereo else axis, axis
+    flow = torch.tensor([DAMPING, BEND_STIFFNESS]).repeat_interleave(3)
+    steady = torch.cat([*alignment, flow, flow])
     shake = SHAKE_STIFFNESS * torch.arange(1, shake_terms + 1).repeat_interleave(2) ** 2
     parts = F.pad(steady, (0, len(shake))), F.pad(shake, (len(steady), 0))
     of_steady, of_shake = (math.sqrt(size[0] * size[1]) * part.to(device) for part in parts)

@@ -99,19 +99,29 @@ class Diagnosis:
         return best if misfit(best) < BETTER * float(estimate.fit.misfit) else None
 
     def fault(
-        self, pair: Measurement, earlier: Sequence[Measurement], misfit: float, named: bool
+        self,
+        pair: Measurement,
+        earlier: Sequence[Measurement],
+        misfit: float,
+        named: Finding | None,
     ) -> Finding | None:
         """Names another pairing or layout of the images, if that leaves far less than `misfit`.
 
-        It takes less to keep a fault that is `named` already.
+        A fault that is `named` already need only fit as well as the others.
         """
-        own, share = self.misfit(pair), BETTER if named else FAR_BETTER
-        enough = min(share * own, share * misfit, CONVINCING)
-        for kind in (_partners(pair, earlier), _layouts(pair) if min(own, misfit) > POOR else ()):
-            tried = [(self.misfit(each.reading), each) for each in kind]
+
+        def weighed(each: Hypothesis) -> float:
+            return self.misfit(each.reading) * (FAR_BETTER if each.finding == named else 1)
+
+        least_own = min(self.misfit(pair), misfit)
+        enough = min(FAR_BETTER * least_own, CONVINCING)
+        for kind in (_partners(pair, earlier), _layouts(pair) if least_own > POOR else ()):
+            tried = [(weighed(each), each) for each in kind]
             least, best = min(tried, key=itemgetter(0), default=(enough, None))
+            if not best or least >= enough:
+                continue
             # An image that fitted its own partner belongs to no other.
-            if best and least < enough and least < share * self.misfit(best.instead):
+            if best.finding == named or least < FAR_BETTER * self.misfit(best.instead):
                 return best.finding
         return None
 
