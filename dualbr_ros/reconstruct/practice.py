@@ -10,7 +10,7 @@ from dualbr_ros.imaging.shutter import span_of
 
 # Image widths in a pair's span. The first pair, the next few, a steady one, a change and a reversal
 # each take their own path.
-SPEEDS = 0.04, 0.04, 0.04, 0.04, 0.047, -0.1, -0.1
+SPEEDS = 0.04, 0.04, 0.04, 0.04, 0.06, -0.1, -0.1
 NOISE = 20  # levels at most, in the last pair, which takes the path for low light
 GRAIN = 32, 24  # random values across and down the scene
 

@@ -153,7 +153,9 @@ class Tracker:
         afresh, misfit = state.with_direction(state.forward), float(estimate.fit.misfit)
         state, misfit = (afresh, POOR) if self._delayed(stated) else (state, misfit)
         earlier = list(self._earlier)[0 if poor or self._fault else -2 : -1]
-        if fault := self._diagnosis.fault(state.applied(stated), earlier, misfit, self._fault):
+        if fault := self._diagnosis.fault(
+            state.applied(stated), earlier, misfit, poor, self._fault
+        ):
             self._fault, self.state, self._good = fault, afresh, 0
         elif not poor:
             self._fault = None

@@ -166,7 +166,7 @@ class Footage:
         return self._levels(total, 1.5 * random.standard_normal(total.shape, np.float32), gamma)
 
     def _levels(self, light, noise, gamma):
-        return (255 * light ** (1 / gamma) + noise).round().clip(0, 255).astype(np.uint8)
+        return (255 * light.clip(0) ** (1 / gamma) + noise).round().clip(0, 255).astype(np.uint8)
 
 
 @pytest.fixture(scope="session")

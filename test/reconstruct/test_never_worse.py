@@ -10,7 +10,7 @@ import pytest
 from dualbr_ros import Reconstructor
 from dualbr_ros.reconstruct.findings import Cause
 
-SLACK_DB = 1.5
+SLACK_DB = 1.0
 CLEAN_DB = 40  # above which no loss is visible
 PAIRS = 5
 
@@ -91,11 +91,7 @@ SCENES = {
 
 
 # The most dB that a pair may lose where a wrong timing meets stripes, as docs/checks.md says.
-LOSSES = {
-    ("start delay of an exposure", "moving"): 8,
-    ("line delay halved", "moving"): 8,
-    ("exposure", "moving"): 8,
-}
+LOSSES = {("start delay of an exposure", "moving"): 6, ("exposure", "moving"): 6}
 
 
 def gains_db(scene, fault, preset, enough_db=np.inf, pairs=PAIRS):

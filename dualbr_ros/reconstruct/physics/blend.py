@@ -69,16 +69,13 @@ def blended(
     drawn = kernel.draw(blend, torch.cat([probes, times]))
     survey = Survey.of(small, drawn[:3], drawn[3:], gamma)
 
-    missed, still = survey.lacking.mean(dim=0), torch.zeros_like(warp.flow)
-    at_rest = replace(warp, flow=still[None], offset=warp.offset[None], shake=0 * warp.shake)
-    rs_grey = coarse.float() @ grey.new_full(coarse.shape[2:], 1 / coarse.shape[2])
-    found, seen = reblurred(rs_grey, at_rest, warp.shutter, size_of(grey))[0]
-    unmoved = (grey - found) * seen
-    blur, fine = survey.frames + (missed - grey), detail(torch.stack([missed, unmoved]))
+    missed, grid = survey.lacking.mean(dim=0), size_of(warp.flow)
+    unmoved = _missed_at_rest(grey, coarse, motion)
+    blur, fine = survey.frames + (missed - grey), detail(torch.cat([missed[None], unmoved]))
     squares = torch.cat([blur, fine, (missed - fine[0])[None]]).square_()
-    middle, late, early, fine, unmoved, smooth = pooled(squares, WINDOW, size_of(still))
+    middle, late, early, fine, aligned, stated, smooth = pooled(squares, WINDOW, grid)
     # A motion that explains little more than rest does may be made up, and so may its blur.
-    gained = (unmoved - fine).clamp(min=0).square()
+    gained = (aligned.minimum(stated) - fine).clamp(min=0).square()
     of_gs = (
         torch.stack([middle, (late + early) / 2])
         * gained
@@ -87,7 +84,7 @@ def blended(
     where = positions(warp, torch.cat([probes[:1], times]))
     if change is not None:  # nor has anything blurred more than it changed in a whole period
         change = kernel.resize(change, fitted(size_of(change), NOISELESS))
-        most = pooled(change.square(), WINDOW, size_of(still))
+        most = pooled(change.square(), WINDOW, grid)
         most = MOST_BLUR * sample(most, where[0])
         of_gs = of_gs * most / (of_gs + most + LEAST_ERROR)
     weights = of_gs / (of_gs + BLAME * fine + (1 - CORRECTED) ** 2 * smooth + LEAST_ERROR)
@@ -132,6 +129,19 @@ def _coarse(gs: Tensor, rs: Tensor, motion: Motion, side: int) -> tuple[Tensor, 
 
     small = halved(gs, side**2)
     return small, halved(rs, math.prod(small.shape[:2]) * math.prod(motion.mounting.rs_span()))
+
+
+def _missed_at_rest(grey: Tensor, rs: Tensor, motion: Motion) -> Tensor:
+    """2×h×w: a grey GS image less an RS image that is aligned as solved, and as the rig states.
+
+    A made-up motion comes with a made-up alignment, so rest is granted either.
+    """
+    solved, stated = motion.warp(), replace(motion, alignment=0 * motion.alignment).warp()
+    offsets = torch.stack([solved.offset, stated.offset])
+    still = replace(solved, flow=0 * offsets, offset=offsets, shake=0 * solved.shake)
+    levels = rs.float() @ grey.new_full(rs.shape[2:], 1 / rs.shape[2])
+    found, seen = reblurred(levels, still, still.shutter, size_of(grey)).unbind(1)
+    return (grey - found) * seen
 
 
 def _deblurred(levels: Tensor, warp: Warp, times: Tensor, gamma: float) -> Tensor:

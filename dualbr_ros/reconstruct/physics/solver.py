@@ -195,9 +195,11 @@ def or_at_rest(level: Level, motion: Motion, problem: Problem) -> tuple[Motion, 
     Two still cameras differ by a shift, their sharpness and their tone, which a small motion can
     imitate. So rest is granted those.
     """
-    rest, aligned = problem.rest, problem.rest if problem.aligned else motion
+    rest = problem.rest
     flow = resize(rest.field[:2], size_of(motion.field), extrapolate=True)
-    still = replace(motion.with_flow(flow), shake=rest.shake, alignment=aligned.alignment)
+    still = replace(motion.with_flow(flow), shake=rest.shake, alignment=rest.alignment)
+    if not problem.aligned:
+        still = cheapest(level, [still, replace(still, alignment=motion.alignment)])
     moved, unmoved = (torch.cat(level.mismatch(each)) for each in (motion, still))
     down, across = torch.gradient(sharp := level.detail - unmoved[0] / 2)
     lenses = torch.stack([across, down, laplacian(sharp), sharp, detail(sharp.square())])
@@ -205,7 +207,7 @@ def or_at_rest(level: Level, motion: Motion, problem: Problem) -> tuple[Motion, 
     normal = lenses @ lenses.T + PLAIN * torch.eye(len(lenses), device=sharp.device)
     amounts = kernels(normal).solve(normal, lenses @ unmoved[0].view(-1, 1))
     left = unmoved[:1] - (amounts.T @ lenses).view_as(sharp)
-    needed = pooled(left.abs() - moved[:1].abs(), 1, PATCHES).max() > PLAIN
+    needed = pooled(left.abs() * counted(moved[1]) - moved[:1].abs(), 1, PATCHES).max() > PLAIN
     shift = amounts[:2] / pixels_per_unit(size_of(level.other), sharp.device)[:2, 0]
     return replace(
         motion,

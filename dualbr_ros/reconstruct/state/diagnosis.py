@@ -103,19 +103,21 @@ class Diagnosis:
         pair: Measurement,
         earlier: Sequence[Measurement],
         misfit: float,
+        poor: bool,
         named: Finding | None,
     ) -> Finding | None:
         """Names another pairing or layout of the images, if that leaves far less than `misfit`.
 
-        A fault that is `named` already need only fit as well as the others.
+        Only a `poor` fit puts the layout in doubt. A fault that is `named` already need only fit as
+        well as the others.
         """
 
         def weighed(each: Hypothesis) -> float:
             return self.misfit(each.reading) * (FAR_BETTER if each.finding == named else 1)
 
-        least_own = min(self.misfit(pair), misfit)
-        enough = min(FAR_BETTER * least_own, CONVINCING)
-        for kind in (_partners(pair, earlier), _layouts(pair) if least_own > POOR else ()):
+        own = self.misfit(pair)
+        enough = min(FAR_BETTER * min(own, misfit), CONVINCING)
+        for kind in (_partners(pair, earlier), _layouts(pair) if poor and own > POOR else ()):
             tried = [(weighed(each), each) for each in kind]
             least, best = min(tried, key=itemgetter(0), default=(enough, None))
             if not best or least >= enough:
