@@ -146,11 +146,10 @@ def morph(first: Tensor, second: Tensor, sources: Tensor) -> Tensor:
 
 
 def amend(images: Tensor, changes: Tensor) -> Tensor:
-    frames = np.empty(images.shape, np.uint8)
     planes = torch.cat([changes[:, :-2].expand(-1, 3, -1, -1), changes[:, -2:]], dim=1)
-    for image, change, frame in zip(images, planes, frames, strict=True):
-        drawing.amend(_words(image), _array(change), threads_for(frame.size), frame)
-    return torch.from_numpy(frames)
+    for image, change in zip(images := images.contiguous(), planes, strict=True):
+        drawing.amend(_words(image), _array(change), threads_for(image.numel()), image.numpy())
+    return images
 
 
 def _words(image: Tensor) -> np.ndarray:

@@ -262,7 +262,7 @@ def morph(first: Tensor, second: Tensor, sources: Tensor) -> Tensor:
 
 
 def amend(images: Tensor, changes: Tensor) -> Tensor:
-    """T×H×W×C uint8 images, with T×(C + 2)×h×w changes added.
+    """T×H×W×C uint8 images, with T×(C + 2)×h×w changes added. The former may be overwritten.
 
     Those are levels for each channel, then a multiple of the image's grey, and one of its colour.
     """

@@ -17,7 +17,7 @@ def some(request, arguments):
 
 
 def gap(kernel, *arguments):
-    tuned, wanted = (getattr(module, kernel)(*arguments) for module in (cpu, plain))
+    wanted, tuned = (getattr(module, kernel)(*arguments) for module in (plain, cpu))
     assert (tuned.shape, tuned.dtype) == (wanted.shape, wanted.dtype)
     return (tuned.float() - wanted.float()).abs()
 

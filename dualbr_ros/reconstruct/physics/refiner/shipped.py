@@ -13,16 +13,18 @@ from dualbr_ros.reconstruct.physics.refiner.model import OUTPUTS, Refiner
 from dualbr_ros.reconstruct.resample import size_of
 
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
+CPU_BATCH = 3  # frames; the planes of more would be fresh pages of memory at every call
 
 
 def refined(pair: PairInputs, frames: Tensor, times: Tensor) -> Tensor:
     """From the T×H×W×C uint8 frames that were drawn at these times."""
-    # A CPU is as quick one by one, and a frame then never depends on the others.
-    refiner, batch = _loaded(frames.device), 1 if frames.is_cpu else len(frames)
-    changes = []
+    refiner, changes = _loaded(frames.device), []
+    # A convolution's rounding depends on its batch, and on a CPU a frame should not.
+    batch, together = (CPU_BATCH, 1) if frames.is_cpu else (len(frames), len(frames))
     for some, when in zip(frames.split(batch), times.split(batch), strict=True):
         inputs = pair.of_frames(some, when)
-        weights = resized(refiner(inputs.features, inputs.weight), size_of(inputs.frames))
+        each = map(refiner, inputs.features.split(together), inputs.weight.split(together))
+        weights = resized(torch.cat([*each]), size_of(inputs.frames))
         of_greys, of_colours, fine_grey, fine_colour = weights.split(OUTPUTS, dim=1)
         grey, colour = split(inputs.frames)
         change = (of_colours[:, :, None] * inputs.colour).sum(dim=1) - fine_colour * colour
