@@ -147,19 +147,20 @@ class Tracker:
             ask = retry or self._doubted.bit_count() == 1 or (worse and misfit > GOOD / 2)
             if ask and (better := self._diagnosis.timing(stated, state, estimate, retry)):
                 self.state, estimate = better, pair.solved_again(better)
-        if not ask:
-            return estimate
-        # Another timing can make up for a wrong partner, and then fits well enough.
-        afresh, misfit = state.with_direction(state.forward), float(estimate.fit.misfit)
-        state, misfit = (afresh, POOR) if self._delayed(stated) else (state, misfit)
-        earlier = list(self._earlier)[0 if poor or self._fault else -2 : -1]
-        if fault := self._diagnosis.fault(
-            state.applied(stated), earlier, misfit, poor, self._fault
-        ):
+        if ask:
+            self._find_fault(stated, state, float(estimate.fit.misfit), poor)
+        return estimate
+
+    def _find_fault(self, stated: Measurement, state: RigState, misfit: float, poor: bool) -> None:
+        """Name a fault, or drop one. What was learnt under a fault is forgotten."""
+        afresh, named = state.with_direction(state.forward), self._fault
+        if self._delayed(stated):  # then the fit says nothing
+            state, misfit = afresh, POOR
+        earlier = list(self._earlier)[0 if poor or named else -2 : -1]
+        if fault := self._diagnosis.fault(state.applied(stated), earlier, misfit, poor, named):
             self._fault, self.state, self._good = fault, afresh, 0
         elif not poor:
             self._fault = None
-        return estimate
 
     def _delayed(self, stated: Measurement) -> bool:
         """Whether the delay in force is so long that it may make up for a wrong partner."""

@@ -102,7 +102,7 @@ def cost(level: Level, motion: Motion) -> Tensor:
 
 
 def costs(level: Level, motion: Motion, fields: Tensor) -> Tensor:
-    """What each pixel costs with each of K fields. One that is out of view costs half its detail."""
+    """What each pixel costs with each of K fields. An unseen one costs half its detail."""
     residual, seen = level.mismatch(motion, fields)
     unseen = (1 - counted(seen)) * (level.detail.abs() / 2)
     return (residual.abs() + unseen).clamp(max=WORST)
