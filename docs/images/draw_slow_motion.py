@@ -5,7 +5,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from dualbr_ros import Reconstructor, Rig, Stream
-from dualbr_ros.evaluate.film import side_by_side
+from dualbr_ros.evaluate.uniform import side_by_side
 from dualbr_ros.recordings.recording import Pair
 from dualbr_ros.simulate import Simulator
 
