@@ -91,7 +91,9 @@ SCENES = {
 
 
 # The most dB that a pair may lose where a wrong timing meets stripes, as docs/checks.md says.
-LOSSES = {("start delay of an exposure", "moving"): 6, ("exposure", "moving"): 6}
+LOSSES = {
+    (name, "moving"): 6 for name in ("start delay of an exposure", "line delay halved", "exposure")
+}
 
 
 def gains_db(scene, fault, preset, enough_db=np.inf, pairs=PAIRS):

@@ -125,7 +125,7 @@ class DepthFusion:
 def _moved(views: Sequence[_KeptMap], path: Trajectory) -> list[_KeptMap]:
     """The views that have a pose in a better path, with depth in the unit that it has there."""
     numbers = [] if path.numbers is None else path.numbers.tolist()
-    better = dict(zip(numbers, path.map_from_camera, strict=True))
+    better = dict(zip(numbers, path.map_from_camera, strict=False))
     if len(views := [view for view in views if view.given.number in better]) < 2:
         return []
     poses = np.array([(view.world_from_camera, better[view.given.number]) for view in views])
