@@ -144,7 +144,8 @@ class Tracker:
         if self._fault:
             ask = retry or (not poor and self._good % MAX_LAG == 0)
         else:
-            ask = retry or self._doubted.bit_count() == 1 or (worse and misfit > GOOD / 2)
+            usual = GOOD if self._last else GOOD / 2  # no earlier pair has borne the rig out
+            ask = retry or self._doubted.bit_count() == 1 or (worse and misfit > usual)
             if ask and (better := self._diagnosis.timing(stated, state, estimate, retry)):
                 self.state, estimate = better, pair.solved_again(better)
         if ask:
