@@ -111,11 +111,14 @@ class Diagnosis:
         Only a `poor` fit puts the layout in doubt. A fault that is `named` already need only fit as
         well as the others.
         """
+        if not (earlier or poor):
+            return None
+        misfit_of = cache(self.misfit)
 
         def weighed(each: Hypothesis) -> float:
-            return self.misfit(each.reading) * (FAR_BETTER if each.finding == named else 1)
+            return misfit_of(each.reading) * (FAR_BETTER if each.finding == named else 1)
 
-        own = self.misfit(pair)
+        own = misfit_of(pair)
         enough = min(FAR_BETTER * min(own, misfit), CONVINCING)
         for kind in (_partners(pair, earlier), _layouts(pair) if poor and own > POOR else ()):
             tried = [(weighed(each), each) for each in kind]
@@ -123,7 +126,7 @@ class Diagnosis:
             if not best or least >= enough:
                 continue
             # An image that fitted its own partner belongs to no other.
-            if best.finding == named or least < FAR_BETTER * self.misfit(best.instead):
+            if best.finding == named or least < FAR_BETTER * misfit_of(best.instead):
                 return best.finding
         return None
 
